@@ -1,0 +1,1 @@
+"""Ready-made sweeps, shipped as YAML files and run by name."""
