@@ -1,0 +1,1 @@
+"""Rules that need only the updates: a stack in, one update out."""

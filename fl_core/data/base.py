@@ -1,0 +1,118 @@
+"""The contract of a data set, and where its files are found."""
+
+import os
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from fl_core.errors import InputError
+from fl_core.registry import Component
+
+
+def default_data_dir() -> Path:
+    return Path(os.environ.get("TAILORBENCH_DATA") or "data")
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where data comes from. A relative path is looked for under `relative_to`, then under `data_dir`."""
+
+    data_dir: Path = field(default_factory=default_data_dir)
+    relative_to: Path | None = Path()
+    download: bool = False
+
+    def find(self, path: str) -> Path:
+        roots = [root for root in (self.relative_to, self.data_dir) if root is not None]
+        candidates = list(dict.fromkeys((root / Path(path).expanduser()).absolute() for root in roots))
+        for candidate in candidates:
+            if candidate.is_file():
+                return candidate
+        raise InputError(
+            f"path = {path!r}: no such file. Looked for {' and '.join(map(str, candidates))}. "
+            "Correct the path, or point --data-dir (or TAILORBENCH_DATA) at the folder that holds it"
+        )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Model-ready arrays: inputs become float32, and labels are whole numbers from 0.
+
+    `owners` and `groups` hold one code, counted from 0, for each training row: the client that it came from,
+    and the group (a patient, say) that must stay on one side of any split.
+    """
+
+    x_train: np.ndarray
+    y_train: np.ndarray
+    x_test: np.ndarray
+    y_test: np.ndarray
+    owners: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    foreign: tuple[np.ndarray, np.ndarray] | None = None
+    """Inputs and labels of `public_dataset`, encoded like this set's."""
+
+    def __post_init__(self) -> None:
+        for half in ("train", "test"):
+            x, y = np.asarray(getattr(self, f"x_{half}")), np.asarray(getattr(self, f"y_{half}"))
+            if x.ndim < 2 or y.ndim != 1 or len(x) != len(y) or not len(y):
+                raise InputError(
+                    f"x_{half} has shape {x.shape} and y_{half} has shape {y.shape}: "
+                    "they must be (N, ...) and (N,), with N at least 1"
+                )
+            if y.dtype.kind not in "iubf" or not np.isfinite(y).all() or (y % 1 != 0).any() or y.min() < 0:
+                raise InputError(f"y_{half} must hold class numbers 0, 1, 2, ...")
+            x = np.ascontiguousarray(x, dtype=np.float32)
+            if not np.isfinite([x.min(), x.max()]).all():
+                raise InputError(f"x_{half} holds NaN or infinite values")
+            object.__setattr__(self, f"x_{half}", x)
+            object.__setattr__(self, f"y_{half}", np.ascontiguousarray(y, dtype=np.int64))
+        if self.x_test.shape[1:] != self.shape:
+            raise InputError(
+                f"training samples have shape {self.shape}, test samples {self.x_test.shape[1:]}"
+            )
+        if not 2 <= self.classes <= len(self.y_train):
+            raise InputError(
+                f"the labels give {self.classes} classes: number them 0, 1, 2, ..., at least two"
+            )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.x_train.shape[1:]
+
+    @property
+    def classes(self) -> int:
+        return int(max(self.y_train.max(), self.y_test.max())) + 1
+
+
+class DataSource(Component):
+    """A data set. It is loaded once, in the main process, and sent to whoever needs it."""
+
+    kind: ClassVar[str] = "dataset"
+
+    @abstractmethod
+    def load(self, files: Files) -> Dataset:
+        """Read the data. It must not depend on a trial's seed; raise `InputError` if it is missing or bad."""
+
+    def paths(self) -> tuple[str, ...]:
+        """The user's files that `load` reads. Their content is part of every `run_id` that uses them."""
+        return ()
+
+    def load_foreign(self, other: "DataSource", files: Files) -> tuple[np.ndarray, np.ndarray]:
+        """The training samples of `other`, for a model that is trained on this set."""
+        data = other.load(files)
+        return data.x_train, data.y_train
+
+
+def standardised(x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray) -> Dataset:
+    """Zero mean and unit variance by the training set's figures, for each channel or feature (axis 1)."""
+    data = Dataset(x_train.astype(np.float32), y_train, x_test.astype(np.float32), y_test)
+    axes = (0, *range(2, data.x_train.ndim))
+    mean = data.x_train.mean(axis=axes, keepdims=True, dtype=np.float64).astype(np.float32)
+    for x in (data.x_train, data.x_test):
+        x -= mean
+    spread = np.sqrt(np.square(data.x_train).mean(axis=axes, keepdims=True, dtype=np.float64))
+    for x in (data.x_train, data.x_test):
+        x /= np.where(spread > 0, spread, 1.0).astype(np.float32)
+    return data

@@ -1,0 +1,1 @@
+"""Ways to share the training set among clients."""

@@ -1,0 +1,33 @@
+"""Labelled samples as tensors."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Samples:
+    x: Tensor
+    y: Tensor
+
+    @classmethod
+    def sharing(cls, x: np.ndarray, y: np.ndarray) -> "Samples":
+        """Without a copy, so that every process on a node reads the same memory."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            return cls(torch.from_numpy(x), torch.from_numpy(y))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, indices: np.ndarray) -> "Samples":
+        rows = torch.from_numpy(indices).to(self.y.device, non_blocking=True)
+        return Samples(self.x.index_select(0, rows), self.y.index_select(0, rows))
+
+    def to(self, device: torch.device) -> "Samples":
+        if self.y.device == device:
+            return self
+        return Samples(self.x.to(device, non_blocking=True), self.y.to(device, non_blocking=True))

@@ -1,0 +1,1 @@
+"""Defences that need a pool of rules, server data or memory."""

@@ -1,0 +1,1 @@
+"""Model architectures, and the flat-vector view through which they are trained."""

@@ -1,0 +1,133 @@
+"""A model as a pure function of one flat parameter vector."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, grad, vmap
+from torch.nn.functional import cross_entropy
+
+from fl_core.data.samples import Samples
+from fl_core.errors import InputError
+from fl_core.models import dense
+from fl_core.models.base import Model
+from fl_core.streams import seeded_torch, stream
+
+_CHUNK = 500  # samples in one pass over a large set, which bounds the memory for activations
+
+
+class Network:
+    """Logits and gradients at any parameters. It holds no training state of its own."""
+
+    def __init__(
+        self, model: Model, shape: tuple[int, ...], classes: int, seed: int, device: torch.device
+    ) -> None:
+        with seeded_torch(stream(seed, "initialisation"), torch.device("cpu")):
+            module = model.build(shape, classes)
+        _check_module(model, module, shape, classes)
+        self.module = module.to(device)
+        self.device, self.classes = device, classes
+        trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
+        self.initial = torch.cat([value.detach().flatten() for value in trainable.values()])
+        self._names = list(trainable)
+        self._shapes = [value.shape for value in trainable.values()]
+        self._sizes = [value.numel() for value in trainable.values()]
+        self._dense = dense.is_dense(module)
+        self._vectorise = device.type == "cuda"
+
+    @torch.no_grad()
+    def logits(self, parameters: Tensor, x: Tensor) -> Tensor:
+        layers = self._layers(parameters)
+        if self._dense:
+            return torch.cat([dense.activations(layers, chunk)[-1] for chunk in x.split(_CHUNK)])
+        self.module.eval()
+        return torch.cat([self._forward(layers, chunk) for chunk in x.split(_CHUNK)])
+
+    def loss(self, parameters: Tensor, samples: Samples) -> float:
+        """The mean cross-entropy; inf where it is not a number, so that it never wins a comparison."""
+        loss = float(cross_entropy(self.logits(parameters, samples.x), samples.y))
+        return np.inf if np.isnan(loss) else loss
+
+    def gradient(self, parameters: Tensor, samples: Samples) -> Tensor:
+        """The gradient of `loss` on a set of any size, with dropout off."""
+        total, chunk_gradient = torch.zeros_like(parameters), torch.empty_like(parameters)
+        self.module.eval()
+        for x, y in zip(samples.x.split(_CHUNK), samples.y.split(_CHUNK), strict=True):
+            self._write_gradient(self._layers(parameters), Samples(x, y), chunk_gradient)
+            total.add_(chunk_gradient, alpha=len(y) / len(samples))
+        return total
+
+    def write_gradients(
+        self,
+        parameters: Tensor,
+        batches: Sequence[Samples],
+        rngs: Sequence[np.random.Generator],
+        rows: Sequence[Tensor],
+    ) -> None:
+        """Write each batch's training gradient into its row. `rngs` seed dropout, one for each batch.
+
+        The CPU takes one batch at a time, so that no bit depends on which clients share a process.
+        """
+        layers = self._layers(parameters)
+        if not self._dense:
+            self.module.train()
+        if self._vectorise and len(batches) > 1:
+            try:
+                with seeded_torch(rngs[0], self.device):
+                    return self._write_vectorised(layers, batches, rows)
+            except RuntimeError:  # vmap cannot trace every module; the loop below reports any real fault
+                self._vectorise = False
+        for batch, rng, row in zip(batches, rngs, rows, strict=True):
+            if self._dense:
+                self._write_gradient(layers, batch, row)
+            else:
+                with seeded_torch(rng, self.device):
+                    self._write_gradient(layers, batch, row)
+
+    def _write_gradient(self, layers: list[Tensor], batch: Samples, row: Tensor) -> None:
+        if self._dense:
+            return dense.write_gradient(layers, batch.x, batch.y, self._layers(row))
+        with torch.enable_grad():
+            leaves = [layer.detach().requires_grad_() for layer in layers]
+            loss = self._batch_loss(leaves, batch.x, batch.y)
+            gradients = torch.autograd.grad(loss, leaves, allow_unused=True, materialize_grads=True)
+        torch._foreach_copy_(self._layers(row), gradients)
+
+    def _write_vectorised(
+        self, layers: list[Tensor], batches: Sequence[Samples], rows: Sequence[Tensor]
+    ) -> None:
+        x, y = torch.stack([batch.x for batch in batches]), torch.stack([batch.y for batch in batches])
+        gradients = vmap(grad(self._batch_loss), in_dims=(None, 0, 0), randomness="different")(layers, x, y)
+        stack = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1)
+        torch._foreach_copy_(list(rows), stack.unbind())
+
+    def _batch_loss(self, layers: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
+        return cross_entropy(self._forward(layers, x), y)
+
+    def _forward(self, layers: list[Tensor], x: Tensor) -> Tensor:
+        return functional_call(self.module, dict(zip(self._names, layers, strict=True)), (x,))
+
+    def _layers(self, flat: Tensor) -> list[Tensor]:
+        pieces = flat.split_with_sizes(self._sizes)
+        return [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+
+
+def _check_module(model: Model, module: nn.Module, shape: tuple[int, ...], classes: int) -> None:
+    for name, layer in module.named_modules():
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm) or getattr(layer, "track_running_stats", False):
+            raise InputError(
+                f"model {model.name}: layer {name!r} ({type(layer).__name__}) uses batch statistics. They are not "
+                "part of an update, so they would bypass the defence and differ between clients: use GroupNorm"
+            )
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        raise InputError(f"model {model.name} has no trainable parameter")
+    try:
+        with torch.no_grad():
+            produced = tuple(module.eval()(torch.zeros(2, *shape)).shape)
+    except RuntimeError as error:
+        raise InputError(f"model {model.name} cannot take samples of shape {shape}: {error}") from None
+    if produced != (2, classes):
+        raise InputError(
+            f"model {model.name} gives logits of shape {produced} for 2 samples of {classes} classes"
+        )

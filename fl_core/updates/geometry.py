@@ -1,0 +1,88 @@
+"""Inner products and distances between updates: fast where float32 is safe, careful where it is not."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_BLOCK_COLUMNS = 8192
+_CANCELLATION = 1e-2  # a squared distance below this share of the squared norms has lost two digits
+_UNDERFLOW = 1e-25
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """All in float64. `gram` is taken about zero, or about a central point where `centred` is set."""
+
+    gram: np.ndarray
+    squared_distances: np.ndarray
+    finite: np.ndarray
+    centred: bool
+
+    def subset(self, rows: np.ndarray) -> "Geometry":
+        pairs = np.ix_(rows, rows)
+        return Geometry(self.gram[pairs], self.squared_distances[pairs], self.finite[rows], self.centred)
+
+
+def from_gram(gram: np.ndarray, twins: np.ndarray) -> Geometry | None:
+    """The geometry behind a low-precision Gram matrix; None if it overflowed, underflowed or cancels."""
+    norms = np.diag(gram)
+    if not np.isfinite(gram).all() or norms.min() < _UNDERFLOW:
+        return None
+    distances = _squared_distances(gram, twins)
+    if (distances < _CANCELLATION * np.add.outer(norms, norms))[~twins].any():
+        return None
+    return Geometry(gram, distances, np.ones(len(gram), dtype=bool), centred=False)
+
+
+def about_centre(rows: Tensor, centre: Tensor, twins: np.ndarray) -> Geometry:
+    """The geometry of any rows. One that is not finite is infinitely far from every other."""
+    total = rows.new_zeros((len(rows), len(rows)), dtype=torch.float64)
+    origin = centre.nan_to_num(0.0, 0.0, 0.0).double()
+    for block, offset in zip(rows.split(_BLOCK_COLUMNS, dim=1), origin.split(_BLOCK_COLUMNS), strict=True):
+        shifted = block - offset
+        total += shifted @ shifted.T
+    gram = total.cpu().numpy()
+    finite = np.isfinite(np.diag(gram))
+    usable = np.outer(finite, finite)
+    gram = np.where(usable, gram, 0.0)
+    distances = np.where(usable, _squared_distances(gram, twins), np.inf)
+    np.fill_diagonal(distances, 0.0)
+    return Geometry(gram, distances, finite, centred=True)
+
+
+def norms(rows: Tensor, p: int = 2) -> np.ndarray:
+    """The ℓp norm of each row, in float64 and without overflow. A row that is not finite has norm inf."""
+    if p == 2:
+        quick = to_numpy(torch.linalg.vector_norm(rows, dim=1))
+        if np.isfinite(quick).all() and quick.min() > _UNDERFLOW**0.5:
+            return quick
+    sizes = rows.abs()
+    largest = sizes.amax(dim=1, keepdim=True)
+    powers = _power(sizes.div_(largest.clamp_min(torch.finfo(rows.dtype).tiny)), p)
+    scale = np.maximum(to_numpy(largest[:, 0]), torch.finfo(rows.dtype).tiny)
+    result = scale * to_numpy(powers.sum(dim=1)) ** (1 / p)
+    return np.where(np.isfinite(result), result, np.inf)
+
+
+def distance(first: Tensor, second: Tensor) -> float:
+    return float(norms((first - second)[None])[0])
+
+
+def to_numpy(values: Tensor) -> np.ndarray:
+    return values.cpu().double().numpy()
+
+
+def _squared_distances(gram: np.ndarray, twins: np.ndarray) -> np.ndarray:
+    squared_norms = np.diag(gram)
+    distances = np.add.outer(squared_norms, squared_norms) - (gram + gram.T)
+    return np.where(twins, 0.0, np.maximum(distances, 0.0))
+
+
+def _power(base: Tensor, exponent: int) -> Tensor:
+    """By repeated squaring, which is many times faster than `pow`."""
+    if exponent == 1:
+        return base
+    squared = _power(base * base, exponent // 2)
+    return squared.mul_(base) if exponent % 2 else squared

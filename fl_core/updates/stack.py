@@ -1,0 +1,191 @@
+"""The `(n, d)` stack of a round, with everything that rules derive from it computed at most once."""
+
+from functools import cached_property, cmp_to_key
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fl_core.updates.geometry import Geometry, about_centre, from_gram, norms, to_numpy
+from fl_core.updates.sorting import sort_columns
+
+_SKETCH_COLUMNS = 64
+
+
+class Updates:
+    """One update per row. Treat `rows`, and every tensor returned from here, as read-only."""
+
+    def __init__(self, rows: Tensor) -> None:
+        self._rows = rows
+        self.n, self.d = rows.shape
+        self._lp_distances: dict[int, np.ndarray] = {}
+
+    @property
+    def rows(self) -> Tensor:
+        return self._rows
+
+    def row(self, index: int) -> Tensor:
+        return self.rows[index]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return self.rows.mean(dim=0)
+
+    @cached_property
+    def median(self) -> Tensor:
+        """Per coordinate; for even n, the mean of the middle two."""
+        low = self.order_statistic((self.n - 1) // 2)
+        return low if self.n % 2 else (low / 2).add_(self.order_statistic(self.n // 2), alpha=0.5)
+
+    @cached_property
+    def sorted(self) -> Tensor:
+        """Each column in rising order, NaN last."""
+        return sort_columns(self.rows)
+
+    def order_statistic(self, rank: int) -> Tensor:
+        return self.sorted[rank]
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """Each row's Euclidean norm; inf for a row that is not finite."""
+        return norms(self.rows)
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        quick = from_gram(to_numpy(self.rows @ self.rows.T), self.twins)
+        return quick or about_centre(self.rows, self.median, self.twins)
+
+    def distances(self, p: int = 2) -> np.ndarray:
+        """The `(n, n)` ℓp distances. A row that is not finite is infinitely far from every other."""
+        if p == 2:
+            return np.sqrt(self.geometry.squared_distances)
+        if p not in self._lp_distances:
+            upper = np.zeros((self.n, self.n))
+            for index in range(self.n - 1):
+                upper[index, index + 1 :] = norms(self.rows[index + 1 :] - self.rows[index], p)
+            self._lp_distances[p] = upper + upper.T
+        return self._lp_distances[p]
+
+    def weighted_sum(self, weights: np.ndarray) -> Tensor:
+        """Σ weightᵢ·rowᵢ. A row with weight 0 is left out, whatever it holds."""
+        used = np.flatnonzero(weights)
+        if len(used) and np.abs(weights[used]).min() < 1e-30:  # a huge row's weight underflows in float32
+            exact = torch.as_tensor(weights[used], device=self.rows.device) @ self.rows[used].double()
+            return exact.to(self.rows.dtype)
+        if len(used) == self.n:
+            return self.rows.new_tensor(weights) @ self.rows
+        total = torch.zeros_like(self.row(0))
+        for index in used:
+            total.add_(self.row(index), alpha=float(weights[index]))
+        return total
+
+    def ranking(self, scores: np.ndarray) -> np.ndarray:
+        """Row indices from the lowest score to the highest, NaN last.
+
+        Ties go to the more central row and then by content, never by slot: attackers sit in the last slots.
+        """
+        scores = np.where(np.isnan(scores), np.inf, scores)
+        if len(np.unique(scores)) == self.n:
+            return np.argsort(scores)
+        distances = np.sort(self.distances(), axis=1)
+        unreachable = np.isinf(distances)
+        remoteness = np.where(unreachable, 0.0, distances).sum(axis=1)
+        return np.lexsort((self._content_ranks, remoteness, unreachable.sum(axis=1), scores))
+
+    def shares(self, chosen: np.ndarray) -> np.ndarray:
+        """Client weights for an equal mix of the `chosen` rows. Identical rows split their weight evenly."""
+        weights = np.bincount(chosen, minlength=self.n) / len(chosen)
+        return self.twins @ weights / self.twins.sum(axis=1)
+
+    @cached_property
+    def twins(self) -> np.ndarray:
+        """`(n, n)`: which pairs of rows are identical."""
+        return np.equal.outer(self._content_ranks, self._content_ranks)
+
+    def subset(self, indices: np.ndarray) -> "Updates":
+        """The given rows, with the distances that are already known."""
+        subset = Updates(self.rows[indices])
+        subset._lp_distances = {p: known[np.ix_(indices, indices)] for p, known in self._lp_distances.items()}
+        if "geometry" in self.__dict__:
+            subset.geometry = self.geometry.subset(indices)
+            subset._content_ranks = self._content_ranks[indices]
+        return subset
+
+    def joined(self, forged: Tensor, copies: int) -> "Updates":
+        """These rows followed by a `(copies, d)` stack, or by `copies` of one `(d,)` vector."""
+        if copies == 0:
+            return self
+        if forged.dim() == 1:
+            return _WithCopies(self, forged, copies)
+        return Updates(torch.cat([self.rows, forged]))
+
+    @cached_property
+    def _content_ranks(self) -> np.ndarray:
+        """Each row's place in an order that depends on content alone; identical rows share a place."""
+        step = max(self.d // _SKETCH_COLUMNS, 1)
+        sketches = torch.stack([self.row(index)[::step] for index in range(self.n)])
+        keys = sketches.nan_to_num(np.inf, np.inf, -np.inf).tolist()
+
+        def compare(first: int, second: int) -> int:
+            if keys[first] != keys[second]:
+                return -1 if keys[first] < keys[second] else 1
+            return _compare_rows(self.row(first), self.row(second))
+
+        order = sorted(range(self.n), key=cmp_to_key(compare))
+        ranks = np.zeros(self.n, dtype=int)
+        ranks[order[1:]] = np.cumsum([compare(*pair) != 0 for pair in zip(order, order[1:], strict=False)])
+        return ranks
+
+
+def _compare_rows(first: Tensor, second: Tensor) -> int:
+    if first.data_ptr() == second.data_ptr() or torch.equal(first, second):
+        return 0
+    first, second = (row.nan_to_num(np.inf, np.inf, -np.inf) for row in (first, second))
+    differing = (first != second).nonzero()
+    if not len(differing):
+        return 0
+    return -1 if first[differing[0]] < second[differing[0]] else 1
+
+
+class _WithCopies(Updates):
+    """Honest rows plus copies of one forged row. Trying many attacks sorts and multiplies the honest rows once."""
+
+    def __init__(self, honest: Updates, forged: Tensor, copies: int) -> None:
+        self._honest, self._forged, self._copies = honest, forged, copies
+        self.n, self.d = honest.n + copies, honest.d
+        self._lp_distances = {}
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return torch.cat([self._honest.rows, self._forged.expand(self._copies, -1)])
+
+    def row(self, index: int) -> Tensor:
+        return self._honest.row(index) if index < self._honest.n else self._forged
+
+    @cached_property
+    def mean(self) -> Tensor:
+        return (self._honest.mean * (self._honest.n / self.n)).add_(self._forged, alpha=self._copies / self.n)
+
+    def order_statistic(self, rank: int) -> Tensor:
+        """The forged value, clamped between two honest order statistics."""
+        value = self._forged
+        if rank >= self._copies:
+            value = torch.maximum(value, self._honest.order_statistic(rank - self._copies))
+        if rank < self._honest.n:
+            ceiling = self._honest.order_statistic(rank)
+            if value.device.type == "cpu":  # torch's fmin is not vectorised there
+                return torch.from_numpy(np.fmin(value.numpy(), ceiling.numpy()))
+            return torch.fmin(value, ceiling)
+        return value
+
+    @cached_property
+    def geometry(self) -> Geometry:
+        known, m = self._honest.geometry, self._honest.n
+        if not known.centred:
+            gram = np.full((self.n, self.n), float(self._forged @ self._forged))
+            gram[:m, :m] = known.gram
+            gram[m:, :m] = to_numpy(self._honest.rows @ self._forged)
+            gram[:m, m:] = gram[m:, :m].T
+            if quick := from_gram(gram, self.twins):
+                return quick
+        return about_centre(self.rows, self.median, self.twins)
