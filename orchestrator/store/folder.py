@@ -1,0 +1,111 @@
+"""A local folder or an object store's prefix, with writes that are whole or absent."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from fl_core.errors import InputError
+
+_STAGING = ".staging"
+
+
+class StoreError(OSError):
+    """A file could not be written. What was stored before is intact."""
+
+
+class Folder:
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        text = os.fspath(location)
+        self.filesystem: fs.FileSystem = fs.LocalFileSystem()
+        if "://" in text:
+            try:
+                self.filesystem, self.root = fs.FileSystem.from_uri(text)
+            except (OSError, pa.ArrowException) as error:
+                raise InputError(f"cannot open {text.partition('?')[0]}: {error}") from None
+        else:
+            self.root = Path(text).expanduser().absolute().as_posix()
+        self.root = self.root.rstrip("/")
+        self.local = Path(self.root) if isinstance(self.filesystem, fs.LocalFileSystem) else None
+        # Without the query or the user part of a URI, which can hold a secret.
+        self._shown = self.root if self.local else f"{text.partition('://')[0]}://{self.root}"
+
+    def __str__(self) -> str:
+        return self._shown
+
+    def shown(self, name: str) -> str:
+        return f"{self._shown}/{name}"
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def names(self, subfolder: str, suffix: str) -> list[str]:
+        """The files in `subfolder` that end in `suffix`, without it. Hidden ones (macOS's `._x`) are not ours."""
+        selector = fs.FileSelector(self.path(subfolder), allow_not_found=True)
+        found = (entry.base_name for entry in self.filesystem.get_file_info(selector) if entry.is_file)
+        return sorted(name.removesuffix(suffix) for name in found if name.endswith(suffix) and name[0] != ".")
+
+    def read(self, name: str) -> bytes | None:
+        try:
+            with self.filesystem.open_input_file(self.path(name)) as file:
+                return bytes(file.read())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, name: str, content: bytes) -> None:
+        try:
+            if self.local:
+                _write_and_rename(self.local / _STAGING / uuid.uuid4().hex, self.local / name, content)
+            else:  # an object appears whole when its upload completes
+                with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
+                    file.write(content)
+        except OSError as error:
+            raise StoreError(f"could not write {self.shown(name)}: {error.strerror or error}") from error
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_file(self.path(name))
+
+    @contextmanager
+    def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        """Be the only sweep in a local folder. The lock dies with its process.
+
+        An object store has no lock; two sweeps there may repeat a cell, and then write the same rows.
+        """
+        if not self.local:
+            yield
+            return
+        from filelock import FileLock, Timeout  # only a writer needs it
+
+        lock = FileLock(self.local / ".lock")
+        try:
+            self.local.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            on_wait()
+            lock.acquire(poll_interval=0.5)
+        except OSError as error:
+            raise InputError(f"cannot write results to {self}: {error.strerror}") from None
+        try:
+            for leftover in (self.local / _STAGING).glob("*"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+
+def _write_and_rename(staged: Path, target: Path, content: bytes) -> None:
+    for path in (staged, target):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        staged.replace(target)
+    finally:
+        staged.unlink(missing_ok=True)
