@@ -1,0 +1,32 @@
+"""A mean over seeds, with Student's 95% interval."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    margin: float | None
+    """Half of the interval's width. One seed gives none."""
+    seeds: int
+
+
+def estimate(values: Collection[float]) -> Estimate | None:
+    if not (seeds := len(values)):
+        return None
+    mean = math.fsum(values) / seeds
+    if seeds == 1:
+        return Estimate(mean, None, 1)
+    deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (seeds - 1))
+    return Estimate(mean, margin_factor(seeds) * deviation, seeds)
+
+
+@cache
+def margin_factor(seeds: int) -> float:
+    """The margin, in sample standard deviations."""
+    from scipy.special import stdtrit  # slow to import, and one seed needs none
+
+    return float(stdtrit(seeds - 1, 0.975)) / math.sqrt(seeds)

@@ -1,0 +1,157 @@
+"""The frame that all figures share: a title, panels, a legend, and a caption that states what is lacking."""
+
+import io
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from orchestrator.analysis.pivot import Entry, Pivot
+from orchestrator.analysis.wording import at_most, device_notes, marks_of, one_line
+
+_STYLE: dict[str, Any] = {
+    "text.parse_math": False,  # a $ in a label is a dollar sign
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#e6e6e6",
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "savefig.dpi": 150,
+}
+_LEAST_WIDTH, _MARGIN, _LINE = 6.4, 0.12, 0.17  # inches
+_CHARACTERS_PER_INCH = 13.5  # at 9 points
+
+
+def rendered(draw: Callable[[], Figure], formats: Sequence[str]) -> dict[str, bytes]:
+    """Draw and save under our style, leaving the caller's matplotlib settings as they were."""
+    files = {}
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = draw()
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")  # laid out once for all formats
+        for suffix in formats:
+            content = io.BytesIO()
+            figure.savefig(content, format=suffix, metadata={"CreationDate": None} if suffix == "pdf" else None)
+            files[suffix] = content.getvalue()
+    return files
+
+
+def wrapped(text: str, width: float) -> str:
+    text = one_line(text)
+    name, bracket, options = text.partition("(")
+    if len(text) > width > len(name) > 0 and not name.endswith(" "):
+        return "\n".join([name, *textwrap.wrap(bracket + options, int(width))])
+    return "\n".join(textwrap.wrap(text, int(width)))
+
+
+class Canvas:
+    def __init__(
+        self,
+        panels: int,
+        *,
+        columns: int | None = None,
+        size: tuple[float, float] = (3.4, 2.6),
+        share: bool = True,
+    ) -> None:
+        self._columns = columns or (panels if panels <= 3 else 2 if panels == 4 else 3 if panels <= 9 else 4)
+        rows = math.ceil(panels / self._columns)
+        self._width = max(_LEAST_WIDTH, self._columns * size[0])
+        self._height = max(rows * size[1], 3.2 if panels == 1 else 0)
+        self.figure = Figure(layout="constrained")
+        self.panels: list[Axes] = []
+        for position in range(1, panels + 1):
+            first = self.panels[0] if share and self.panels else None
+            self.panels.append(self.figure.add_subplot(rows, self._columns, position, sharex=first, sharey=first))
+
+    def name(self, panel: Axes, *lines: str) -> None:
+        room = _CHARACTERS_PER_INCH * (self._width / self._columns - 0.7)
+        panel.set_title("\n".join(wrapped(line, room) for line in lines))
+
+    def label_axes(self, x: str, y: str, *, grid: bool = True) -> None:
+        for position, panel in enumerate(self.panels):
+            panel.grid(grid)
+            if position % self._columns == 0:
+                panel.set_ylabel(wrapped(y, 30))
+            if position + self._columns >= len(self.panels):
+                panel.set_xlabel(wrapped(x, 44))
+
+    def finish(
+        self,
+        heading: str,
+        subject: str,
+        caption: Sequence[str],
+        legend: Mapping[str, dict[str, Any]] | None = None,
+    ) -> Figure:
+        """Grow the figure by what the texts need, so that labels never squeeze the panels."""
+        room = _CHARACTERS_PER_INCH * (self._width - 2 * _MARGIN)
+        title = textwrap.fill(one_line(f"{heading}: {subject}" if subject else heading), int(room * 0.8))
+        footer = "\n".join(textwrap.fill(one_line(line), int(room * 1.2)) for line in caption)
+        labels = [wrapped(label, 46) for label in legend or ()]
+        widest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+        columns = max(1, min(len(labels), int(room // (widest + 8))))
+        rows = math.ceil(len(labels) / columns)
+        tallest = sorted((label.count("\n") + 1 for label in labels), reverse=True)[:rows]
+        above = _MARGIN + 1.2 * _LINE * (title.count("\n") + 1)
+        below_legend = _MARGIN + 0.8 * _LINE * (footer.count("\n") + 1)
+        below = below_legend + 0.05 + 0.85 * _LINE * sum(tallest) + 0.065 * rows + 0.1 * bool(labels)
+        height = above + self._height + below
+        figure, left = self.figure, _MARGIN / self._width
+        figure.set_size_inches(self._width, height)
+        figure.set_layout_engine("constrained", rect=(0, below / height, 1, self._height / height))
+        figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11)
+        figure.text(left, 0.08 / height, footer, va="bottom", fontsize=7.5, color="#444444")
+        if legend:
+            handles = [Line2D([], [], **look) for look in legend.values()]
+            anchor = (0.5, below / height)
+            # Set afterwards, because a legend would drop a label that starts with an underscore.
+            box = figure.legend(
+                handles,
+                ["x"] * len(labels),
+                loc="upper center",
+                bbox_to_anchor=anchor,
+                ncols=columns,
+                handlelength=3,
+            )
+            for text, label in zip(box.get_texts(), labels, strict=True):
+                text.set_text(label)
+        return figure
+
+
+def seeds_phrase(entries: Iterable[Entry], spread: str = "") -> str:
+    counts = sorted({len(entry.values) for entry in entries if entry.values}) or [0]
+    if counts == [1]:
+        return "1 seed, so no interval." if spread else "1 seed."
+    span = f"{counts[0]} to {counts[-1]}" if counts[1:] else str(counts[0])
+    return f"Mean over {span} seeds; {spread}." if spread else f"Mean over {span} seeds."
+
+
+def caption_of(pivot: Pivot, basis: str, notes: Sequence[str], method: str | None = None) -> list[str]:
+    """`basis`, the settings, and every planned entry (of `method`) that did not simply complete."""
+    marked = [
+        f"{', '.join([row[0], *map('='.join, zip(pivot.row_keys[1:], row[1:], strict=True))])} "
+        f"against {column[0]}: {', '.join(marks_of(entry))}"
+        for (row, column), entry in pivot.entries.items()
+        if entry.marks and method in (None, row[0])
+    ]
+    lines = [f"{basis} Settings: {', '.join(pivot.context)}." if pivot.context else basis]
+    if marked:
+        lines.append(f"Marked: {'; '.join(at_most(8, marked))}.")
+    return lines + [f"{note}." for note in (*device_notes(pivot), *at_most(3, notes))]
+
+
+def marker_spacing(position: int, count: int) -> tuple[float, float]:
+    """A `markevery` that staggers the lines' markers, so that lines which coincide can still be told apart."""
+    return 0.25 * position / count, 0.25

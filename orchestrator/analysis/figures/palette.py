@@ -1,0 +1,39 @@
+"""One look for each method, in every figure of a folder."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from orchestrator.analysis.cells import Cell
+
+# From Okabe and Ito's and Paul Tol's sets. No twelve colours are distinct to every reader, so each method
+# also has its own marker, and neighbours in the list differ in their dashes.
+_COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#332288", "#882255", "#999933", "#777777", "#117733", "#EE6677"),
+)
+_MARKERS = "os^DvPX*<>hpd"
+_DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)))
+_SOLID = 6
+_REFERENCE = {"color": "black", "linestyle": (0, (1, 1.5)), "marker": "", "zorder": 3}
+
+
+class Palette:
+    """Looks are dealt over the whole folder, so that a filter changes none."""
+
+    def __init__(self, cells: Iterable[Cell] = ()) -> None:
+        defenses = {cell.method: cell.settings["defense"] for cell in cells}
+        oracles = [method for method, defense in defenses.items() if defense == "oracle"]
+        self.reference = "oracle" if "oracle" in oracles else next(iter(oracles), None)
+        methods = (method for method in defenses if method != self.reference)
+        self._positions = {method: position for position, method in enumerate(methods)}
+
+    def line(self, name: str) -> dict[str, Any]:
+        """Arguments for `Axes.plot`. A new name, such as a pool's member, gets the next look."""
+        if name == self.reference:
+            return dict(_REFERENCE)
+        position = self._positions.setdefault(name, len(self._positions))
+        return {
+            "color": _COLOURS[position % len(_COLOURS)],
+            "marker": _MARKERS[position % len(_MARKERS)],
+            "linestyle": _DASHES[position // _SOLID % len(_DASHES)],
+        }

@@ -1,0 +1,1 @@
+"""How a table is written out. Each format keeps the names that users typed as text."""

@@ -1,0 +1,137 @@
+"""LaTeX floats that need only booktabs. Long labels wrap, and a wide or long table continues in another."""
+
+import textwrap
+import unicodedata
+from collections.abc import Iterator
+
+from orchestrator.analysis.sheet import Sheet, Text
+from orchestrator.analysis.wording import one_line
+
+# What fits the text block of the article class at \footnotesize, in characters and in lines.
+_PAGE_WIDTH, _PAGE_LINES = 80, 40
+_LABEL_WIDTH, _HEADING_WIDTH, _GAP = 26, 14, 2
+_FLOATS_IN_WAITING = 12  # LaTeX stops with an error when too many wait for a page
+
+_SYMBOLS = {
+    **{character: f"\\{character}" for character in "#$%&_{}"},
+    **{character: f"{{{character}}}" for character in "[]*"},  # \\ would read them as its argument
+    "\\": r"\textbackslash{}",
+    "^": r"\^{}",
+    "~": r"\~{}",
+    "`": r"\`{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "-": "-{}",
+    "–": "--",
+    "—": "---",
+    "’": "'",
+    "µ": r"$\mu$",
+    **{
+        sign: f"${code}$"
+        for sign, code in zip("−±×·≤≥→", [r"-", r"\pm", r"\times", r"\cdot", r"\leq", r"\geq", r"\to"], strict=True)
+    },
+    **{
+        sign: f"\\{code}{{}}"
+        for sign, code in zip("ßæÆøØłŁœŒ", ["ss", "ae", "AE", "o", "O", "l", "L", "oe", "OE"], strict=True)
+    },
+    **{
+        letter: f"$\\{name.capitalize() if letter.isupper() else name}$"
+        for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+        if (name := unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda"))
+    },
+}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
+)
+
+Lines = list[str]
+
+
+def render(sheets: list[Sheet], notes: list[str]) -> str:
+    floats = [part for sheet in sheets for part in _floats(sheet, notes)]
+    blocks = [r"% Needs \usepackage{booktabs}"]
+    for position, part in enumerate(floats, 1):
+        blocks += [part, r"\clearpage"] if position % _FLOATS_IN_WAITING == 0 else [part]
+    return "\n\n".join(blocks if floats else map(_escape, notes)) + "\n"
+
+
+def _floats(sheet: Sheet, notes: list[str]) -> Iterator[str]:
+    fixed = len(sheet.row_headings)
+    head = [_wrapped(text, _HEADING_WIDTH) for text in (*sheet.row_headings, *sheet.column_headings)]
+    body = [[*(_wrapped(label, _LABEL_WIDTH) for label in labels), *map(_lines, texts)] for labels, texts in sheet.rows]
+    widths = [_GAP + max(len(line) for lines in column for line in lines) for column in zip(head, *body, strict=True)]
+    caption = f"{sheet.title}. {sheet.caption}"
+    for columns in _fitting(widths[fixed:], _PAGE_WIDTH - sum(widths[:fixed])):
+        shown = [*range(fixed), *(fixed + column for column in columns)]
+        for rows in _fitting([max(len(row[column]) for column in shown) for row in body], _PAGE_LINES):
+            yield "\n".join(
+                [
+                    r"\begin{table}[htbp]",
+                    r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+                    rf"\caption{{{_escape(caption)}}}",
+                    rf"\begin{{tabular}}{{{'l' * fixed}{'r' * len(columns)}}}",
+                    r"\toprule",
+                    _row(head, shown, fixed),
+                    r"\midrule",
+                    *(_row(body[row], shown, fixed) for row in rows),
+                    r"\bottomrule",
+                    r"\end{tabular}",
+                    *(rf"\par\smallskip {_escape(note)}." for note in (*sheet.notes, *notes)),
+                    r"\end{table}",
+                ]
+            )
+            caption = f"{sheet.title}, continued."
+
+
+def _fitting(sizes: list[int], room: int) -> list[list[int]]:
+    """The positions of `sizes`, in runs that fit `room`."""
+    runs: list[list[int]] = [[]]
+    for position, size in enumerate(sizes):
+        if runs[-1] and size + sum(sizes[taken] for taken in runs[-1]) > room:
+            runs.append([])
+        runs[-1].append(position)
+    return runs
+
+
+def _wrapped(text: str, width: int) -> Lines:
+    text = one_line(text)
+    if len(text) <= width:
+        return [text]
+    name, bracket, options = text.partition("(")
+    parts = (name, bracket + options)
+    return [line for part in parts for line in textwrap.wrap(part, width, break_long_words=False)] or [""]
+
+
+def _lines(text: Text) -> Lines:
+    remarks = ", ".join(text.remarks)
+    if not text.figure:
+        return _wrapped(remarks, _HEADING_WIDTH)
+    return [text.figure, *textwrap.wrap(f"({remarks})" if remarks else "", _HEADING_WIDTH)]
+
+
+def _row(row: list[Lines], shown: list[int], fixed: int) -> str:
+    def stacked(lines: Lines, align: str) -> str:
+        signed = [f"−{line[1:]}" if align == "r" and line.startswith("-") else line for line in lines]
+        content = r" \\ ".join(map(_escape, signed))
+        return rf"\begin{{tabular}}[t]{{@{{}}{align}@{{}}}}{content}\end{{tabular}}" if lines[1:] else content
+
+    return " & ".join(stacked(row[column], "l" if column < fixed else "r") for column in shown) + r" \\"
+
+
+def _escape(text: str) -> str:
+    return "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
+
+
+def _character(character: str) -> str:
+    if character in _SYMBOLS or character.isascii():
+        return _SYMBOLS.get(character, character)
+    letter, *marks = unicodedata.normalize("NFD", character)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"{{[}}U+{ord(character):04X}{{]}}"  # pdfLaTeX has no glyph for it, and would stop

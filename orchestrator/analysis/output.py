@@ -1,0 +1,33 @@
+"""Where a table, a figure or a report is written."""
+
+import os
+from pathlib import Path
+
+from fl_core.errors import InputError
+from orchestrator.store.folder import Folder, StoreError
+
+Location = str | os.PathLike[str]
+
+
+def write_in_results(folder: Folder, name: str, content: bytes) -> str:
+    try:
+        folder.write(name, content)
+    except StoreError as error:
+        raise InputError(f"{error}. Choose another place with --out") from None
+    return folder.shown(name)
+
+
+def write_elsewhere(location: Location, content: bytes, name: str = "") -> str:
+    """Write the file `location`, or the file `name` in that folder, and leave no staging folder behind."""
+    place = Folder(location)
+    path, shown = (place.path(name), place.shown(name)) if name else (place.root, str(place))
+    try:
+        if place.local:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).write_bytes(content)
+        else:
+            with place.filesystem.open_output_stream(path, compression=None) as file:
+                file.write(content)
+    except OSError as error:
+        raise InputError(f"could not write {shown}: {error.strerror or error}") from None
+    return shown

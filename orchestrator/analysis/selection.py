@@ -1,0 +1,69 @@
+"""The cells that a filter leaves, with what a reader must be told about them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fl_core.errors import InputError, unknown
+from orchestrator.analysis.cells import Cell, load_cells
+from orchestrator.analysis.matching import as_label, find_setting, matching_labels
+from orchestrator.store.results import Results
+
+Where = Mapping[str, Any]
+"""A setting to a value, or to a list of values of which any may match."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    results: Results
+    cells: list[Cell]
+    everything: list[Cell]
+    filters: dict[str, list[str]]
+    """The labels that were asked for, by setting."""
+    left_out: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.results.notes, *self.left_out]
+
+    @property
+    def keys(self) -> list[str]:
+        """What can be a row, a column or a filter."""
+        return _keys(self.results)
+
+
+def select(results: Results, where: Where | None = None) -> Selection:
+    everything, left_out = load_cells(results)
+    wanted: dict[str, list[Any]] = {}
+    for typed, value in (where or {}).items():
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        wanted.setdefault(find_setting(typed, _keys(results)), []).extend(value if several else [value])
+    cells, filters = everything, {}
+    for key, values in wanted.items():
+        found = [_having(everything, key, value) for value in values]
+        filters[key] = list(dict.fromkeys(label for labels, _ in found for label in labels))
+        allowed = set().union(*(members for _, members in found))
+        cells = [cell for cell in cells if cell in allowed]
+    if filters and not cells:
+        raise InputError(f"no cell has {' and '.join(filter_phrases(filters))}")
+    return Selection(results, cells, everything, filters, left_out)
+
+
+def filter_phrases(filters: Mapping[str, list[str]]) -> list[str]:
+    return [f"{key}={' or '.join(labels) or '[]'}" for key, labels in filters.items()]
+
+
+def _keys(results: Results) -> list[str]:
+    return list(dict.fromkeys([*results.settings, "defense", "attack", "seed", "variant"]))
+
+
+def _having(cells: list[Cell], key: str, value: object) -> tuple[list[str], set[Cell]]:
+    if key == "variant":
+        readings = [[cell.variant or "none" for cell in cells]]
+    else:
+        other = [cell.method if key == "defense" else cell.settings[key] for cell in cells]
+        readings = [[cell.effective(key) for cell in cells], other]
+    for reading in readings:
+        if labels := matching_labels(value, reading):
+            return labels, {cell for cell, label in zip(cells, reading, strict=True) if label in labels}
+    raise unknown(f"{key} in these results:", as_label(value), set().union(*readings))

@@ -1,0 +1,112 @@
+"""How far a sweep has come, and what went wrong."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from orchestrator.analysis.cells import Cell, grouped, varies
+from orchestrator.analysis.selection import Selection
+from orchestrator.analysis.wording import at_most, counted, one_line
+
+_STATUSES = ("completed", "diverged", "failed", "stopped", "infeasible", "missing")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The cells that share a reason."""
+
+    reason: str
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Status:
+    counts: dict[str, int]
+    earlier: int
+    """How many of the cells come from an earlier plan."""
+    search_counts: dict[str, int]
+    findings: dict[str, list[Finding]]
+    """By heading."""
+
+    @property
+    def summary(self) -> list[str]:
+        done = self.counts["completed"] + self.counts["diverged"]
+        feasible = sum(self.counts.values()) - self.counts["infeasible"]
+        lines = []
+        if any(self.counts.values()):
+            lines.append(f"{done} of {counted(feasible, 'feasible cell')} done: {_listed(self.counts)}")
+        if self.earlier:
+            lines.append(f"{counted(self.earlier, 'cell')} here came from an earlier plan")
+        if self.search_counts:
+            lines.append(f"Trials of a search: {_listed(self.search_counts)}")
+        return lines or ["No cell is planned and no run is stored"]
+
+
+def read_status(selection: Selection) -> Status:
+    results = selection.results
+    # A run under two variants is one run.
+    cells = list({cell.run_id or id(cell): cell for cell in selection.cells}.values())
+    keys = [key for key in (cells[0].settings if cells else ()) if varies(cells, key)]
+    checkpoints = set(results.folder.names("checkpoints", ".npz"))
+    planned = {cell.run_id for cell in results.manifest.cells}
+    trials = results.runs[~results.runs["run_id"].isin(results.cells["run_id"])]
+
+    def findings(members: list[Cell], explained: bool = True) -> list[Finding]:
+        reasons = grouped(members, lambda cell: _last_line(cell.error) if explained else "")
+        return [Finding(reason, [_describe(cell, keys) for cell in same]) for reason, same in reasons.items()]
+
+    by_status = grouped(cells, lambda cell: cell.status)
+    failed_trials = trials[trials["status"] == "failed"].fillna({"error": ""}).to_dict("records")
+    found = {
+        "Failed": findings(by_status.get("failed", [])),
+        "Failed trials of a search": [
+            Finding(reason, [f"run {trial['run_id']}" for trial in same])
+            for reason, same in grouped(failed_trials, lambda trial: _last_line(trial["error"])).items()
+        ],
+        "Infeasible": findings(by_status.get("infeasible", [])),
+        "Diverged": findings(by_status.get("diverged", []), explained=False),
+        "Unfinished, with a checkpoint to go on from": findings(
+            [cell for cell in cells if not cell.done and cell.run_id in checkpoints], explained=False
+        ),
+    }
+    return Status(
+        {status: len(by_status.get(status, ())) for status in _STATUSES},
+        sum(cell.run_id not in planned for cell in cells) if planned else 0,
+        dict(Counter(trials["status"])),
+        {heading: listed for heading, listed in found.items() if listed},
+    )
+
+
+def status_text(selection: Selection, limit: int | None = 10) -> str:
+    """Plain text, with at most `limit` reasons under a heading and cells under a reason."""
+
+    def capped(lines: list[str]) -> list[str]:
+        return at_most(limit or len(lines), lines)
+
+    results, status = selection.results, read_status(selection)
+    name = results.manifest.name
+    lines = [f"{name} in {results.folder}" if name else str(results.folder), *status.summary]
+    for heading, findings in status.findings.items():
+        lines += ["", f"{heading} ({sum(len(finding.cells) for finding in findings)}):"]
+        for finding in findings[:limit]:
+            lines += [f"  {finding.reason}"] if finding.reason else []
+            lines += [f"    {cell}" for cell in capped(finding.cells)]
+        if limit and len(findings) > limit:
+            lines.append(f"  and {counted(len(findings) - limit, 'more reason')}")
+    if results.notes or selection.left_out:
+        lines += ["", *(f"Note: {note}" for note in capped(selection.notes))]
+    return "\n".join(map(one_line, lines)) + "\n"
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in counts.items() if count)
+
+
+def _last_line(error: str) -> str:
+    return (error.strip().splitlines() or ["no reason was recorded"])[-1].strip()
+
+
+def _describe(cell: Cell, keys: list[str]) -> str:
+    shown = [key for key in keys if key not in ("defense", "attack", *cell.named)]
+    words = [f"{cell.method} against {cell.settings['attack']}"]
+    words += [f"{key}={cell.effective(key)}" for key in shown]
+    return ", ".join(words) + (f" (run {cell.run_id})" if cell.run_id and cell.status != "infeasible" else "")

@@ -1,0 +1,34 @@
+"""Words that tables, figures and `status` share."""
+
+import re
+from collections.abc import Sequence
+
+from orchestrator.analysis.pivot import Entry, Pivot
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, terminal escapes or marks that reorder the text around them."""
+    return _CONTROL.sub(" ", text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def at_most(limit: int, lines: Sequence[str]) -> list[str]:
+    return [*lines[:limit], f"and {len(lines) - limit} more"] if len(lines) > limit else list(lines)
+
+
+def marks_of(entry: Entry) -> list[str]:
+    """Such as `1 failed`, or just `failed` where that holds for every seed."""
+    if not entry.cells:
+        return ["not planned"]
+    return [mark if count == len(entry.cells) else f"{count} {mark}" for mark, count in entry.marks.items()]
+
+
+def device_notes(pivot: Pivot) -> list[str]:
+    if len(devices := pivot.devices) < 2:
+        return []
+    return [f"This mixes devices ({', '.join(devices)}), whose results agree only statistically"]

@@ -1,0 +1,154 @@
+"""The commands that read a results folder. Each imports what it needs, so that `--help` stays quick."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from fl_core.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.store.results import Results
+
+Directory = Annotated[
+    str, Argument(metavar="DIR", help="A results folder, local or such as s3://bucket/sweep.")
+]
+Filters = Annotated[
+    list[str] | None,
+    Option(
+        "--where", metavar="KEY=VALUE", help="Keep only these cells. Repeat a key to allow several values."
+    ),
+]
+Rows = Annotated[list[str] | None, Option(metavar="KEYS", help="The rows' settings.", show_default="defense")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="KEYS", help="The columns' settings.", show_default="attack")
+]
+MetricName = Annotated[
+    str,
+    Option(
+        "--metric",
+        metavar="NAME",
+        help="Also tail_accuracy, worst_class_accuracy, validation_accuracy, tail_std, detection_precision, "
+        "detection_recall, detection_auc or seconds_per_round.",
+    ),
+]
+BaselineName = Annotated[
+    str | None,
+    Option("--baseline", metavar="ROW", help="Add differences from this row (or KEY=VALUE), paired by seed."),
+]
+Limit = Annotated[int, Option(help="The most figures of each kind.")]
+
+
+def status(
+    directory: Directory,
+    everything: Annotated[bool, Option("--all", help="List every cell, not ten for each reason.")] = False,
+) -> None:
+    """Show how far a sweep has come, and which cells failed or cannot run."""
+    from orchestrator.analysis.selection import select
+    from orchestrator.analysis.status import status_text
+
+    _show(status_text(select(_open(directory)), None if everything else 10))
+
+
+def table(
+    directory: Directory,
+    rows: Rows = None,
+    columns: Columns = None,
+    where: Filters = None,
+    metric: MetricName = "final_accuracy",
+    baseline: BaselineName = None,
+    format: Annotated[str, Option(metavar="markdown|latex|csv", help="How to write it.")] = "markdown",
+    out: Annotated[str | None, Option(metavar="FILE", help="Write to a file instead of printing.")] = None,
+) -> None:
+    """Print means and 95% intervals over seeds, with each row's worst case."""
+    from orchestrator.analysis.output import write_elsewhere
+    from orchestrator.analysis.table import make_table
+
+    results = _open(directory)
+    text = make_table(
+        results,
+        rows=rows or None,
+        columns=columns or None,
+        where=_filters(where),
+        metric=metric,
+        baseline=baseline,
+        format=format,
+    )
+    _show(text if out is None else f"{write_elsewhere(out, text.encode())}\n")
+    if out is not None or format.strip().lower() == "csv":
+        _tell(results.notes)
+
+
+def plot(
+    directory: Directory,
+    kind: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="curves, heatmap, public, choices, weights or cost; can be repeated.",
+            show_default="all that the data supports",
+        ),
+    ] = None,
+    where: Filters = None,
+    metric: MetricName = "final_accuracy",
+    limit: Limit = 12,
+    out: Annotated[
+        str | None, Option(metavar="FOLDER", help="Where to write.", show_default="DIR/plots")
+    ] = None,
+) -> None:
+    """Draw figures, as PNG and PDF."""
+    from orchestrator.analysis.plot import write_plots
+
+    results = _open(directory)
+    paths, notes = write_plots(results, kind or None, _filters(where), metric, limit, out)
+    _show("".join(f"{path}\n" for path in paths))
+    _tell([*results.notes, *notes])
+
+
+def report(
+    directory: Directory,
+    where: Filters = None,
+    metric: MetricName = "final_accuracy",
+    baseline: BaselineName = None,
+    limit: Limit = 12,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Where to write.", show_default="DIR/report.html")
+    ] = None,
+) -> None:
+    """Write one HTML file with the tables, the figures, what failed, and how to repeat the sweep."""
+    from orchestrator.analysis.report import make_report
+
+    results = _open(directory)
+    path = make_report(results, where=_filters(where), metric=metric, baseline=baseline, limit=limit, out=out)
+    _show(f"{path}\n")
+    _tell(results.notes)
+
+
+def _open(directory: str) -> "Results":
+    from orchestrator.store.folder import Folder
+    from orchestrator.store.results import Results
+
+    return Results(Folder(directory))
+
+
+def _filters(pairs: list[str] | None) -> dict[str, list[str]]:
+    filters: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--where {pair!r} is not allowed: write KEY=VALUE, such as mu=0.5")
+        filters.setdefault(key, []).append(value)
+    return filters
+
+
+def _show(text: str) -> None:
+    """Not through Rich, which would wrap a table and read a label's brackets as markup."""
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _tell(notes: list[str]) -> None:
+    from orchestrator.analysis.wording import at_most, one_line
+
+    for note in at_most(20, notes):
+        print(f"Note: {one_line(note)}", file=sys.stderr)
