@@ -12,6 +12,10 @@ class Infeasible(InputError):
     """Settings that are valid one by one but cannot run together, such as Krum with n < 2f + 3."""
 
 
+class NoPublicData(Infeasible):
+    """A piece needs the public set, and the trial has none."""
+
+
 def unknown(what: str, value: object, allowed: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = sorted(allowed)

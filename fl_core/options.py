@@ -82,12 +82,12 @@ class _Shape:
         return value
 
 
-def _alternatives(annotation: Any) -> Iterator[Any]:
+def alternatives(annotation: Any) -> Iterator[Any]:
     if get_origin(annotation) in (Union, UnionType):
         for member in get_args(annotation):
-            yield from _alternatives(member)
+            yield from alternatives(member)
     elif get_origin(annotation) is Annotated:
-        yield from _alternatives(get_args(annotation)[0])
+        yield from alternatives(get_args(annotation)[0])
     else:
         yield annotation
 
@@ -96,7 +96,7 @@ def _alternatives(annotation: Any) -> Iterator[Any]:
 def _shapes(owner: type[Options]) -> dict[str, _Shape]:
     shapes = {}
     for key, field in owner.model_fields.items():
-        kinds = list(_alternatives(field.annotation))
+        kinds = list(alternatives(field.annotation))
         shapes[key] = _Shape(
             words=frozenset(word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)),
             numeric=(int in kinds or float in kinds) and bool not in kinds,

@@ -163,4 +163,5 @@ def _import_built_ins() -> None:
     for name in _PACKAGES:
         package = importlib.import_module(f"fl_core.{name}")
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+            if "._" not in module.name:  # private modules register nothing, and may be slow to import
+                importlib.import_module(module.name)

@@ -14,7 +14,7 @@ from fl_core.data.base import DataSource
 from fl_core.data.digits import Digits
 from fl_core.data.partitions.base import Partition
 from fl_core.data.partitions.mu import Mu
-from fl_core.errors import Infeasible
+from fl_core.errors import Infeasible, NoPublicData
 from fl_core.models.base import Model
 from fl_core.models.mlp import Mlp
 from fl_core.options import Options
@@ -159,6 +159,6 @@ class Settings(Options):
             (self.attack, self.attack.knows_public_data or self.attack.knows_public_classes),
         ):
             if needs:
-                raise Infeasible(
+                raise NoPublicData(
                     f"{piece.name} needs public data, but public_fraction = 0: set it above 0, or set public_size"
                 )

@@ -1,0 +1,31 @@
+"""Running many trials on Ray Tune, and reading their results.
+
+The names in `__all__` are the public surface; the modules behind them may move.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from orchestrator.analysis.plot import make_plots
+    from orchestrator.analysis.report import make_report
+    from orchestrator.analysis.table import make_table
+    from orchestrator.store.results import load_results
+    from orchestrator.sweep import run_sweep
+
+__all__ = ["load_results", "make_plots", "make_report", "make_table", "run_sweep"]
+
+_HOMES = {
+    "load_results": "store.results",
+    "make_plots": "analysis.plot",
+    "make_report": "analysis.report",
+    "make_table": "analysis.table",
+    "run_sweep": "sweep",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that reading results loads neither torch nor Ray."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
+    return getattr(import_module(f"orchestrator.{_HOMES[name]}"), name)

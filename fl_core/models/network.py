@@ -28,6 +28,7 @@ class Network:
         _check_module(model, module, shape, classes)
         self.module = module.to(device)
         self.device, self.classes = device, classes
+        self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
         self.initial = torch.cat([value.detach().flatten() for value in trainable.values()])
         self._names = list(trainable)

@@ -35,6 +35,10 @@ class TrialResult:
         """The mean test accuracy of the evaluations in the last third of the rounds."""
         return float(np.mean(self._tail()))
 
+    def note_devices(self, names: list[str]) -> None:
+        """Add devices that took part, such as a client actor's, or the one on which the trial was resumed."""
+        self.device = " + ".join(sorted({*self.device.split(" + "), *names}))
+
     def summary(self) -> dict[str, Any]:
         """The trial's part of a row of the `runs` table."""
         last, tail = self.rounds[-1], self._tail()

@@ -62,8 +62,7 @@ class Trial:
         self._adversary = Adversary(settings, self._train, split.shards, device)
         self._roles = roles_by_round(settings)
         self.round = 0
-        name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        self.result = TrialResult(settings.rounds, len(public.samples), name)
+        self.result = TrialResult(settings.rounds, len(public.samples), self._network.device_name)
         if settings.defense.needs_public_data:
             divergence = public_divergence(public.samples.y.numpy(), data, split.shards)
             self.result.metrics.append({"round": 0, "name": "public.kl_divergence", "value": divergence})
@@ -102,8 +101,8 @@ class Trial:
 
     def restore(self, content: bytes) -> None:
         result, state = checkpoint.decode(content, self._network.device)
-        devices = dict.fromkeys([*result.device.split(" + "), self.result.device])
-        self.result = replace(result, device=" + ".join(devices))
+        result.note_devices([self._network.device_name])
+        self.result = result
         self._server.restore_state(part("server", state))
         self._adversary.memory = part("adversary", state)
         self._clients.restore_state(part("clients", state))

@@ -31,6 +31,7 @@ class Folder:
             self.root = Path(text).expanduser().absolute().as_posix()
         self.root = self.root.rstrip("/")
         self.local = Path(self.root) if isinstance(self.filesystem, fs.LocalFileSystem) else None
+        self.location = self.root if self.local else text
         # Without the query or the user part of a URI, which can hold a secret.
         self._shown = self.root if self.local else f"{text.partition('://')[0]}://{self.root}"
 

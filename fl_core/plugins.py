@@ -1,0 +1,70 @@
+"""Files outside the package that register pieces. They travel as text, so a worker needs no copy of the file."""
+
+import hashlib
+import linecache
+import sys
+import tokenize
+import traceback
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+
+from fl_core.errors import InputError
+from fl_core.registry import unregister
+
+
+@dataclass(frozen=True)
+class Plugin:
+    filename: str
+    source: str
+
+    @classmethod
+    def read(cls, path: Path) -> "Plugin":
+        try:
+            with tokenize.open(path) as file:  # evens out a BOM and line endings, which must not change an id
+                return cls(str(path), file.read())
+        except (OSError, SyntaxError, UnicodeDecodeError) as error:
+            raise InputError(f"plugins: cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.source.encode()).hexdigest()[:16]
+
+
+_loaded: dict[str, Plugin] = {}
+
+
+def use_plugins(plugins: Sequence[Plugin]) -> None:
+    """Make these, and no others, the plug-ins of this process."""
+    wanted = {f"tailorbench_plugin_{plugin.digest}": plugin for plugin in plugins}
+    for name in _loaded.keys() - wanted.keys():
+        _unload(name)
+    for name, plugin in wanted.items():
+        if name not in _loaded:
+            _load(name, plugin)
+
+
+def plugin_of(piece: type) -> Plugin | None:
+    return _loaded.get(piece.__module__)
+
+
+def _load(name: str, plugin: Plugin) -> None:
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = plugin.filename
+    _loaded[name] = plugin
+    # So that tracebacks show its lines on a node that lacks the file.
+    linecache.cache[plugin.filename] = (len(plugin.source), None, plugin.source.splitlines(True), plugin.filename)
+    try:
+        exec(compile(plugin.source, plugin.filename, "exec"), vars(module))
+    except Exception as error:
+        _unload(name)
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == plugin.filename]
+        line = lines[-1] if lines else getattr(error, "lineno", "?")
+        raise InputError(f"plug-in {plugin.filename}, line {line}: {type(error).__name__}: {error}") from None
+
+
+def _unload(name: str) -> None:
+    unregister(name)
+    del _loaded[name], sys.modules[name]

@@ -1,0 +1,61 @@
+"""The `tailorbench` command. Exit codes: 0 all done, 1 a cell or a write failed, 2 bad input, 130 interrupted."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import typer
+
+from fl_core.errors import InputError
+from orchestrator.commands import analysis, listing, sweeps
+
+app = typer.Typer(
+    help="Find out which federated-learning defence holds against tailored Byzantine attacks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            return command(**arguments)
+        except InputError as error:
+            message, code = f"error: {error}", 2
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message, code = f"error: {error}\nFinished cells are safe. Mend this and run the command again.", 1
+        except KeyboardInterrupt:
+            message, code = "Interrupted. Finished cells are safe; run the command again to go on.", 130
+        typer.echo(message, err=True)
+        raise typer.Exit(code)
+
+    return guarded
+
+
+for _name, _command in {
+    "run": sweeps.run,
+    "plan": sweeps.plan,
+    "status": analysis.status,
+    "table": analysis.table,
+    "plot": analysis.plot,
+    "report": analysis.report,
+    "list": listing.list_names,
+}.items():
+    app.command(_name)(_with_exit_codes(_command))
+
+
+def main() -> None:
+    logger = logging.getLogger("fl_core")  # says, for one, how a table's columns were read
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    app()
+
+
+if __name__ == "__main__":
+    main()

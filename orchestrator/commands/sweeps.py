@@ -1,0 +1,117 @@
+"""`run` and `plan`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fl_core.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.sweep import SweepOutcome
+
+SpaceArgument = Annotated[str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped name (see list).")]
+Out = Annotated[
+    str | None, typer.Option(metavar="DIR", help="The results folder, or s3://...", show_default="results/<name>")
+]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", envvar="TAILORBENCH_DATA", help="Data in torchvision's layout.", show_default="data"),
+]
+Download = Annotated[bool, typer.Option("--download", help="Fetch missing data sets.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Pin a setting, such as rounds=200 or resources.max_concurrent=1."),
+]
+Address = Annotated[str | None, typer.Option(metavar="ADDR", help="Join a Ray cluster: HOST:PORT, or auto.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for an autoscaling cluster where a trial does not yet fit.")]
+Dashboard = Annotated[bool, typer.Option("--dashboard", help="Start Ray's dashboard, on loopback.")]
+
+
+def run(
+    space: SpaceArgument,
+    out: Out = None,
+    data_dir: DataDir = None,
+    download: Download = False,
+    pairs: Set = None,
+    address: Address = None,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Run finished cells again too.")] = False,
+    wait: Wait = False,
+    dashboard: Dashboard = False,
+) -> None:
+    """Run the cells of a search space that are missing or failed."""
+    from orchestrator.sweep import run_sweep
+
+    outcome = run_sweep(
+        space,
+        out,
+        data_dir=data_dir,
+        download=download,
+        overrides=parse_overrides(pairs),
+        address=address,
+        rerun=rerun,
+        wait=wait,
+        dashboard=dashboard,
+    )
+    conclude(outcome)
+
+
+def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs: Set = None) -> None:
+    """Show the cells to run, done and infeasible, and the resources that they need. Starts nothing."""
+    from orchestrator.launch import ClusterOptions, Launch
+    from orchestrator.space.plan import feasible, title, varying_settings
+    from orchestrator.space.space import load_space
+    from orchestrator.sweep import summary
+
+    launch = Launch(load_space(space, parse_overrides(pairs)), out, data_dir, ClusterOptions())
+    cells = launch.planner.cells(launch.space)
+    runnable = feasible(cells)
+    trials = [cell.settings for cell in runnable]
+    launch.preflight.check(trials)
+    done = launch.done(runnable)
+    typer.echo("\n".join(summary(launch.space, cells, len(runnable) - len(done))))
+    keys, shown = varying_settings(cells), 40
+    for cell in cells[:shown]:
+        state = "infeasible" if cell.planned.infeasible else "done" if cell.run_id in done else "to run"
+        typer.echo(f"  {cell.run_id}  {state:<10}  {title(cell, keys)}")
+    if len(cells) > shown:
+        typer.echo(f"  ... and {len(cells) - shown:,} more")
+    allocation = launch.local_allocation()
+    typer.echo("\n".join(["On this machine:", *allocation.describe(trials)]))
+    allocation.require_fit(trials)
+
+
+def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
+    from orchestrator.space.document import parse_document
+
+    overrides = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip() or not value.strip():
+            raise InputError(f"--set {pair!r} is not allowed: write KEY=VALUE, such as rounds=200")
+        if key in overrides:
+            raise InputError(f"--set {key} is given twice: it pins one value, and a grid is the place for several")
+        overrides[key] = parse_document(value, f"--set {key}")
+    return overrides
+
+
+def conclude(outcome: "SweepOutcome") -> None:
+    """Print the table and where the files are; exit with 1 if a cell failed."""
+    import shlex
+
+    from orchestrator.analysis.table import make_table
+    from orchestrator.store.folder import Folder
+    from orchestrator.store.results import Results
+
+    folder = Folder(outcome.out)
+    typer.echo(f"\n{make_table(Results(folder)).rstrip()}\n")
+    typer.echo(f"Results:     {folder}  (Parquet folders: runs, rounds, choices, clients, metrics)")
+    typer.echo(f"Figures:     tailorbench plot {shlex.quote(str(folder))}")
+    typer.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tensorboard'))}")
+    if outcome.failed:
+        typer.echo(
+            f"{len(outcome.failed)} cell(s) failed. `tailorbench status` shows why, the column runs.error has "
+            "each traceback, and running the sweep again retries them.",
+            err=True,
+        )
+        raise typer.Exit(1)

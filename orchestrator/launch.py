@@ -1,0 +1,102 @@
+"""What a sweep and a search share: their inputs, the checks before Ray starts, and the way onto a cluster."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.runtime.allocation import Allocation
+from orchestrator.runtime.cluster import cluster_address, ray_cluster
+from orchestrator.runtime.interrupts import on_interrupt, raise_interrupt
+from orchestrator.runtime.placement import this_machine
+from orchestrator.runtime.progress import Display
+from orchestrator.space.plan import Cell, Planner, manifest_of
+from orchestrator.space.preflight import Preflight
+from orchestrator.space.space import Space
+from orchestrator.store.folder import Folder
+from orchestrator.store.manifest import DamagedManifest, Manifest
+from orchestrator.store.tables import Damage, done_ids
+
+if TYPE_CHECKING:
+    from orchestrator.runtime.session import Setup
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    address: str | None = None
+    wait: bool = False
+    dashboard: bool = False
+
+
+class Launch:
+    def __init__(
+        self,
+        space: Space,
+        out: str | os.PathLike[str] | None,
+        data_dir: str | Path | None,
+        cluster: ClusterOptions,
+        *,
+        download: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        self.space, self._cluster = space, cluster
+        self.planner = Planner.for_space(space, data_dir, download=download)
+        self.preflight = Preflight(self.planner.files)
+        self.folder = Folder(out or Path("results", space.name))
+        self.display = Display(quiet=quiet)
+
+    def local_allocation(self) -> Allocation:
+        return Allocation(self.space.resources, [this_machine()], self.preflight, wait=False)
+
+    def check(self, cells: list[Cell]) -> None:
+        """Raise `InputError` for all that can be known to be wrong without a cluster."""
+        self.preflight.check(cell.settings for cell in cells)
+        connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        if not connected and not cluster_address(self._cluster.address):
+            self.local_allocation().require_fit(cell.settings for cell in cells)
+
+    def done(self, cells: list[Cell]) -> set[str]:
+        damage = Damage()
+        done = done_ids(self.folder, {cell.run_id for cell in cells}, damage)
+        for message in damage.messages.values():
+            self.display.say(message)
+        return done
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        waiting = f"Another sweep is writing to {self.folder}; waiting for it to end"
+        with on_interrupt(raise_interrupt), self.folder.locked(lambda: self.display.say(waiting)):
+            yield
+
+    def write_manifest(self, space: Space, cells: list[Cell], also: list[Cell] | None = None) -> None:
+        """Plan `cells`. The sources of `also` become current too."""
+        earlier = None
+        with suppress(DamagedManifest):
+            earlier = Manifest.read(self.folder)
+        manifest_of(space, cells, manifest_of(space, also or [], earlier)).write(self.folder)
+
+    @contextmanager
+    def connected(self, cells: list[Cell]) -> Iterator[Allocation]:
+        """On the cluster, once it is known that trials like `cells` fit there."""
+        options = self._cluster
+        # Ray installs a SIGTERM handler of its own as it connects.
+        with ray_cluster(options.address, dashboard=options.dashboard) as cluster, on_interrupt(raise_interrupt):
+            allocation = Allocation(self.space.resources, cluster.nodes, self.preflight, wait=options.wait)
+            allocation.require_fit(cell.settings for cell in cells)
+            for line in allocation.describe(cell.settings for cell in cells):
+                self.display.say(line)
+            if cluster.dashboard:
+                self.display.say(f"Ray dashboard: {cluster.dashboard}")
+            yield allocation
+
+    def setup(self, allocation: Allocation, title: Callable[[Cell], str], origin: str, protected: set[str]) -> "Setup":
+        from orchestrator.runtime.records import Records  # these import Ray, which `plan` never needs
+        from orchestrator.runtime.session import Setup
+
+        resources = self.space.resources
+        reuse = not self._cluster.dashboard if resources.reuse_actors == "auto" else resources.reuse_actors
+        records = Records(self.folder, origin, protected, self.display.say)
+        return Setup(resources, self.planner.plugins, self.preflight, allocation, records, self.display, title, reuse)

@@ -1,0 +1,1 @@
+"""Running cells on Ray: the cluster, the actors, and the Tune session that joins them to the store."""

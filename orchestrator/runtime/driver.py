@@ -1,0 +1,112 @@
+"""The driver actor: a Tune Trainable that runs one trial's server, adversary and game."""
+
+import platform
+import time
+import traceback
+from dataclasses import dataclass, field
+from functools import cache, partial
+from importlib.metadata import version
+from typing import Any
+
+import ray
+from ray import tune
+from ray.exceptions import RayError, RayTaskError
+
+from fl_core.training.result import TrialResult
+from fl_core.training.tally import Row
+from fl_core.training.trial import Trial
+from orchestrator.runtime.client_actor import prepare_worker
+from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.remote_clients import RemoteClients
+from orchestrator.space.identity import code_sources
+
+REPORT = "report"
+
+_REPORT_SECONDS = 1.0  # quicker evaluations are sent together, which bounds the load on the controller
+
+
+@dataclass
+class Report:
+    """What a step sends to the main process, which alone writes to the store."""
+
+    rounds: list[Row] = field(default_factory=list)
+    choices: list[Row] = field(default_factory=list)
+    """These two hold the rows that have not been sent before."""
+    checkpoint: bytes | None = None
+    result: TrialResult | None = None
+    error: str | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+class Driver(tune.Trainable):
+    """An exception in the trial is reported as its result. Only a lost process is raised, to be tried again."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._clients: RemoteClients | None = None
+        self.reset_config(config)
+        self._name = self._ticket.title if self._ticket.name_actors else f"lane {config['ticket'][:4]}"
+
+    def __repr__(self) -> str:
+        return f"driver of {getattr(self, '_name', 'a trial')}"
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._ticket: Ticket = ray.get(ray.get_actor(new_config["depot"]).fetch.remote(new_config["ticket"]))
+        self._trial: Trial | None = None
+        self._sent_rounds = self._sent_choices = 0
+        return True
+
+    def step(self) -> dict[str, Any]:
+        try:
+            return self._advance()
+        except Exception as error:
+            if isinstance(error, RayError) and not isinstance(error, RayTaskError):
+                self.cleanup()
+                raise
+            text = error.traceback_str if isinstance(error, RayTaskError) else traceback.format_exc()
+            return {"done": True, REPORT: Report(error=text.strip(), versions=_versions())}
+
+    def cleanup(self) -> None:
+        if self._clients:
+            self._clients.close()
+            self._clients = None
+
+    def _advance(self) -> dict[str, Any]:
+        ticket = self._ticket
+        trial = self._trial = self._trial or self._begin()
+        deadline = time.monotonic() + min(_REPORT_SECONDS, ticket.checkpoint_seconds)
+        trial.advance()
+        while not (trial.finished or ticket.stepwise) and time.monotonic() < deadline:
+            trial.advance()
+
+        result = trial.result
+        report = Report(result.rounds[self._sent_rounds :], result.choices[self._sent_choices :])
+        self._sent_rounds, self._sent_choices = len(result.rounds), len(result.choices)
+        if trial.finished or ticket.stepwise:
+            report.result, report.versions = result, _versions()
+        if not trial.finished and time.monotonic() - self._saved_at >= ticket.checkpoint_seconds:
+            report.checkpoint, self._saved_at = trial.checkpoint(), time.monotonic()
+        figures = {key: value for key, value in result.rounds[-1].items() if value is not None}
+        return {**figures, "timesteps_total": trial.round, "done": trial.finished, REPORT: report}
+
+    def _begin(self) -> Trial:
+        ticket = self._ticket
+        if self._clients and self._clients.shape != ticket.actors:
+            self.cleanup()
+        if ticket.actors and not self._clients:
+            self._clients = RemoteClients(ticket, self._name)
+        settings, data, device = prepare_worker(ticket)
+        if (installed := code_sources(settings)) != ticket.code_sources:
+            differing = sorted({key for key, _ in installed.items() ^ ticket.code_sources.items()})
+            raise RuntimeError(f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere")
+        trial = Trial(settings, data, device, partial(self._clients.begin, ticket) if self._clients else None)
+        if ticket.checkpoint is not None:
+            trial.restore(ray.get(ticket.checkpoint))
+        trial.result.note_devices(self._clients.devices if self._clients else [])
+        self._saved_at = time.monotonic()
+        return trial
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = {name: version(name) for name in ("tailorbench", "torch", "numpy", "ray")}
+    return {**packages, "python": platform.python_version(), "machine": platform.machine()}

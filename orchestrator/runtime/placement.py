@@ -1,0 +1,171 @@
+"""What a trial asks of a cluster, and whether it fits. Ray waits for ever on one that does not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import joblib
+import psutil
+import torch
+
+from fl_core.errors import InputError
+from orchestrator.space.resources import Resources
+
+_UNITS = 10_000  # Ray counts resources in ten-thousandths
+_PROCESS_BYTES = 0.45e9  # a worker that has imported torch
+_CUDA_PROCESS_BYTES = 1.5e9
+_STACKS = 4  # the most copies of the (n, d) stack that a round holds
+
+
+@dataclass(frozen=True)
+class Node:
+    cpus: float
+    gpus: int
+    memory: float
+    cuda: bool
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """One actor's share, in Ray's units."""
+
+    cpu: int
+    gpu: int
+
+    @property
+    def cpus(self) -> float:
+        return _amount(self.cpu)
+
+    @property
+    def gpus(self) -> float:
+        return _amount(self.gpu)
+
+
+@dataclass(frozen=True)
+class Layout:
+    driver: Bundle
+    actors: tuple[Bundle, ...]
+    groups: tuple[range, ...]
+    """The clients in each actor; none where they live in the driver."""
+
+    @property
+    def bundles(self) -> tuple[Bundle, ...]:
+        return (self.driver, *self.actors)
+
+    def memory(self, clients: int, parameters: int) -> float:
+        """A rough figure in bytes, without the data, which a node holds once."""
+        processes = sum(_CUDA_PROCESS_BYTES if bundle.gpu else _PROCESS_BYTES for bundle in self.bundles)
+        return processes + _STACKS * 4 * clients * parameters
+
+    def __str__(self) -> str:
+        driver = f"a driver ({_share(self.driver)})"
+        if not self.actors:
+            return f"{driver} that holds the clients"
+        return f"{driver} and {len(self.actors)} client actor(s) ({_share(self.actors[0])} each)"
+
+
+def this_machine() -> Node:
+    """joblib's count respects `taskset` and cgroup quotas."""
+    gpus = torch.cuda.device_count()
+    return Node(joblib.cpu_count(), gpus, psutil.virtual_memory().total, cuda=gpus > 0)
+
+
+def lay_out(clients: int, resources: Resources, nodes: Sequence[Node]) -> Layout:
+    size = resources.clients_per_actor
+    groups = tuple(range(start, min(start + size, clients)) for start in range(0, clients, size)) if size else ()
+    if resources.gpus_per_client != "auto":
+        share = _units(resources.gpus_per_client, "gpus_per_client")
+    elif not any(node.cuda for node in nodes):
+        share = 0
+    elif resources.driver_gpus == "auto":
+        share = _UNITS // (clients + 1)
+    else:  # what the driver leaves of its device, or a device of their own
+        share = (_UNITS - _units(resources.driver_gpus, "driver_gpus") or _UNITS) // clients
+    driver_gpu = share if resources.driver_gpus == "auto" else _units(resources.driver_gpus, "driver_gpus")
+
+    cpus = int(max((node.cpus for node in nodes), default=0) * _UNITS) or 2 * _UNITS
+    if not groups:
+        layout = Layout(Bundle(_UNITS, driver_gpu + share * clients), (), ())
+    else:
+        driver_cpu = min(_UNITS, cpus // 2)
+        if resources.cpus_per_actor == "auto":
+            actor_cpu = max(min(_UNITS // 4, (cpus - driver_cpu) // len(groups)), 1)
+        else:
+            actor_cpu = _units(resources.cpus_per_actor, "cpus_per_actor")
+        actors = tuple(Bundle(actor_cpu, share * len(group)) for group in groups)
+        layout = Layout(Bundle(driver_cpu, driver_gpu), actors, groups)
+    for bundle in layout.bundles:
+        if bundle.gpu > _UNITS:
+            raise InputError(
+                f"gpus_per_client = {share / _UNITS:g} with clients_per_actor = {size} gives one actor "
+                f"{bundle.gpu / _UNITS:g} GPUs, and an actor can use at most 1"
+            )
+        if bundle.cpu > _UNITS and bundle.cpu % _UNITS:
+            raise InputError(f"cpus_per_actor = {bundle.cpu / _UNITS:g} is not allowed: above 1 it must be whole")
+    return layout
+
+
+def capacity(layout: Layout, nodes: Sequence[Node]) -> int:
+    """How many such trials fit at once.
+
+    Ray does not promise an order for unequal shares, so they must fit both largest first and smallest first.
+    """
+    ordered = sorted(layout.bundles, key=lambda bundle: (bundle.gpu, bundle.cpu))
+    return min(_copies_that_fit(bundles, nodes) for bundles in (ordered, ordered[::-1]))
+
+
+def require_fit(layout: Layout, nodes: Sequence[Node]) -> None:
+    if capacity(layout, nodes):
+        return
+    cpus, gpus = (sum(getattr(bundle, key) for bundle in layout.bundles) / _UNITS for key in ("cpu", "gpu"))
+    has_cpus, has_gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
+    fragmented = " Each share must fit on one device of one node." if cpus <= has_cpus and gpus <= has_gpus else ""
+    raise InputError(
+        f"a trial can never be placed: it needs {cpus:g} CPU(s) and {gpus:g} GPU(s), as {layout}, and the cluster "
+        f"has {has_cpus:g} CPU(s) and {has_gpus:g} GPU(s).{fragmented} Lower resources.gpus_per_client or "
+        "resources.cpus_per_actor, or pass --wait on a cluster that will grow"
+    )
+
+
+def gpu_packing(layout: Layout) -> list[list[float]]:
+    """The shares on each device that one trial uses."""
+    devices: list[list[int]] = []
+    for share in sorted((bundle.gpu for bundle in layout.bundles if bundle.gpu), reverse=True):
+        device = next((device for device in devices if sum(device) + share <= _UNITS), None)
+        devices.append([share]) if device is None else device.append(share)
+    return [[share / _UNITS for share in device] for device in devices]
+
+
+def _copies_that_fit(bundles: list[Bundle], nodes: Sequence[Node]) -> int:
+    cpus = [int(node.cpus * _UNITS) for node in nodes]
+    devices = [[_UNITS] * node.gpus for node in nodes]
+    copies = 0
+    while True:
+        for bundle in bundles:
+            for index, free in enumerate(devices):
+                fitting = [room for room in free if room >= bundle.gpu]
+                if cpus[index] >= bundle.cpu and (fitting or not bundle.gpu):
+                    cpus[index] -= bundle.cpu
+                    if bundle.gpu:
+                        free[free.index(min(fitting))] -= bundle.gpu
+                    break
+            else:
+                return copies
+        copies += 1
+
+
+def _units(amount: float, setting: str) -> int:
+    units = math.floor(round(amount * _UNITS, 6))
+    if amount and not units:
+        raise InputError(f"{setting} = {amount:g} is not allowed: Ray's smallest share is {1 / _UNITS:g}")
+    return units
+
+
+def _amount(units: int) -> float:
+    """Ray multiplies and truncates, which would turn 0.0769 into 0.0768 without the nudge."""
+    amount = units / _UNITS
+    return amount if int(amount * _UNITS) == units else math.nextafter(amount, math.inf)
+
+
+def _share(bundle: Bundle) -> str:
+    return f"{bundle.cpus:.4g} CPU" + (f", {bundle.gpus:.4g} GPU" if bundle.gpu else "")

@@ -1,0 +1,70 @@
+"""What the user sees while a sweep runs: a bar in a terminal, plain lines in a log."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_HEARTBEAT_SECONDS = 60
+
+
+class Display:
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
+        self._bar: Progress | None = None
+
+    def say(self, message: str) -> None:
+        self._console.print(message)
+        self._spoke_at = time.monotonic()
+
+    @contextmanager
+    def tracking(self, cells: int, rounds: int) -> Iterator[None]:
+        self._cells, self._ended = cells, 0
+        self._rounds, self._trained = rounds, 0
+        self._spoke_at = time.monotonic()
+        self._first: tuple[float, int] | None = None
+        columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+        bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
+        self._bar, self._task = bar, bar.add_task("starting", total=1)
+        if bar.disable:
+            yield
+        else:
+            with bar:
+                yield
+
+    def trained(self, rounds: int) -> None:
+        self._trained += rounds
+        # The pace is taken from the first report on, since start-up is paid only once.
+        self._first = self._first or (time.monotonic(), self._trained)
+
+    def skipped(self, rounds: int, cells: int = 0) -> None:
+        """Planned work that turned out not to be needed."""
+        self._rounds -= rounds
+        self._cells -= cells
+
+    def ended(self, title: str, run: dict[str, Any], figure: str) -> None:
+        self._ended += 1
+        if run["status"] == "completed":
+            outcome = f"{run[figure]:.1%}"
+        else:
+            outcome = f"failed: {run['error'].splitlines()[-1]}" if run["error"] else run["status"]
+        left = f" ({self._time_left()})" if self._ended < self._cells and not self._console.is_terminal else ""
+        self.say(f"[{self._ended}/{self._cells}] {title}: {outcome}{left}")
+
+    def refresh(self, running: int) -> None:
+        state = f"{running} reporting, {self._time_left()}" if running or self._first else "starting"
+        line = f"{self._ended}/{self._cells} cells, {state}"
+        if self._bar and not self._bar.disable:
+            self._bar.update(self._task, completed=self._trained / max(self._rounds, 1), description=line)
+        elif time.monotonic() - self._spoke_at > _HEARTBEAT_SECONDS:
+            self.say(line)
+
+    def _time_left(self) -> str:
+        if self._first is None or self._trained == self._first[1]:
+            return "estimating the time left"
+        pace = (time.monotonic() - self._first[0]) / (self._trained - self._first[1])
+        seconds = round(pace * max(self._rounds - self._trained, 0))
+        return f"about {seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02} left"

@@ -1,0 +1,79 @@
+"""What the main process keeps for a cell: its rows, and its checkpoint until it is done."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from fl_core.registry import Component, spec_of
+from fl_core.training import checkpoint
+from orchestrator.runtime.driver import Report
+from orchestrator.space.plan import Cell
+from orchestrator.store.folder import Folder
+from orchestrator.store.schema import AXES, DONE
+from orchestrator.store.tables import write_run
+
+
+class Records:
+    """`protected` are done cells being run again: a failure must not replace their stored results."""
+
+    def __init__(self, folder: Folder, origin: str, protected: set[str], warn: Callable[[str], None]) -> None:
+        self.folder = folder
+        self._origin, self._protected, self._warn = origin, protected, warn
+        self._checkpointed = set(folder.names("checkpoints", ".npz"))
+
+    def save_checkpoint(self, cell: Cell, content: bytes) -> None:
+        self.folder.write(_checkpoint_name(cell.run_id), content)
+        self._checkpointed.add(cell.run_id)
+
+    def load_checkpoint(self, cell: Cell) -> tuple[bytes, int] | None:
+        """The checkpoint and its round."""
+        name = _checkpoint_name(cell.run_id)
+        if cell.run_id not in self._checkpointed or (content := self.folder.read(name)) is None:
+            return None
+        try:
+            result, _ = checkpoint.decode(content, torch.device("cpu"))
+        except checkpoint.DamagedCheckpoint as error:
+            self._warn(f"{self.folder.shown(name)} is damaged: {error}. That cell starts from round 0")
+            return None
+        return content, result.rounds[-1]["round"]
+
+    def drop_checkpoint(self, run_id: str) -> None:
+        if run_id in self._checkpointed:
+            self.folder.delete(_checkpoint_name(run_id))
+            self._checkpointed.remove(run_id)
+
+    def save_run(self, cell: Cell, report: Report) -> dict[str, Any]:
+        """Store a cell that has ended in any way, and return its row of `runs`."""
+        settings, result = cell.settings, report.result
+        values = {key: getattr(settings, key) for key in AXES if key != "variant"}
+        axes = {key: value.label if isinstance(value, Component) else value for key, value in values.items()}
+        axes["variant"] = cell.planned.variant
+        run = {
+            **axes,
+            **(result.summary() if result else {"status": "failed"}),
+            "error": report.error,
+            "rounds": settings.rounds,
+            "origin": self._origin,
+            "config": json.dumps(spec_of(settings, defaults=True)),
+            "labels": json.dumps(cell.planned.labels),
+            "variant_keys": json.dumps(cell.planned.variant_keys),
+            "sources": json.dumps(cell.sources, sort_keys=True),
+            "versions": json.dumps(report.versions),
+        }
+        if run["status"] == "running":  # cut short by a scheduler, so it has no final figures
+            run |= {"status": "stopped", "final_accuracy": None, "tail_accuracy": None, "tail_std": None}
+        rows = {"runs": [run]}
+        if result:
+            rows["rounds"] = [axes | row for row in result.rounds]
+            rows |= {"choices": result.choices, "clients": result.clients, "metrics": result.metrics}
+        if run["status"] in DONE or cell.run_id not in self._protected:
+            write_run(self.folder, cell.run_id, rows)
+        if run["status"] != "failed":
+            self.drop_checkpoint(cell.run_id)
+        return run
+
+
+def _checkpoint_name(run_id: str) -> str:
+    return f"checkpoints/{run_id}.npz"

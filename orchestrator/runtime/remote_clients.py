@@ -1,0 +1,83 @@
+"""The `Clients` protocol over Ray actors."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from torch import Tensor
+
+from fl_core.state import State
+from fl_core.training.clients import Job
+from orchestrator.runtime.client_actor import ClientActor
+from orchestrator.runtime.depot import Ticket
+
+_START_SECONDS = 600  # many actors importing torch at once are slow without being lost
+
+
+class RemoteClients:
+    """A driver's client actors, in bundles 1, 2, ... of its placement group. They outlive a trial."""
+
+    def __init__(self, ticket: Ticket, owner: str) -> None:
+        self.shape = ticket.actors
+        self.devices: list[str] = []
+        group = ray.util.get_current_placement_group()
+        remote = ray.remote(ClientActor)
+        self._actors: list[Any] = []
+        self._homes: dict[int, int] = {}
+        for index, (clients, cpus, gpus) in enumerate(ticket.actors):
+            name = f"client {clients[0]}" if len(clients) == 1 else f"clients {clients[0]}-{clients[-1]}"
+            strategy = PlacementGroupSchedulingStrategy(group, placement_group_bundle_index=index + 1)
+            options = remote.options(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=strategy, enable_task_events=False)
+            self._actors.append(options.remote(f"{name} of {owner}"))
+            self._homes |= dict.fromkeys(clients, index)
+
+    def begin(self, ticket: Ticket, shards: dict[int, np.ndarray]) -> "RemoteClients":
+        self._timeout = ticket.client_timeout
+        calls = [
+            actor.begin.remote(ticket, {client: shards[client] for client in clients})
+            for actor, (clients, _, _) in zip(self._actors, self.shape, strict=True)
+        ]
+        self.devices = ray.get(calls, timeout=self._timeout + _START_SECONDS)
+        return self
+
+    def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
+        shared = ray.put(parameters.cpu().numpy())
+        self._jobs: dict[int, list[Job]] = defaultdict(list)
+        for job in jobs:
+            self._jobs[self._homes[job.client]].append(job)
+        self._calls = [
+            self._actors[home].compute.remote(shared, round, [(job.client, job.byzantine) for job in own])
+            for home, own in self._jobs.items()
+        ]
+
+    def collect(self, stack: Tensor) -> None:
+        target = stack if stack.device.type == "cpu" else torch.empty_like(stack, device="cpu")
+        for own, updates in zip(self._jobs.values(), self._wait(self._calls), strict=True):
+            target.numpy()[[job.row for job in own]] = updates
+        self._calls = []
+        if target is not stack:
+            stack.copy_(target)
+
+    def export_state(self) -> State:
+        states = self._wait([actor.export_state.remote() for actor in self._actors])
+        return {key: torch.tensor(value) for state in states for key, value in state.items()}
+
+    def restore_state(self, state: State) -> None:
+        shared = ray.put({key: value.cpu().numpy() for key, value in state.items()})
+        self._wait([actor.restore_state.remote(shared) for actor in self._actors])
+
+    def close(self) -> None:
+        for actor in self._actors:
+            ray.kill(actor)
+
+    def _wait(self, calls: list[ray.ObjectRef]) -> list[Any]:
+        try:
+            return ray.get(calls, timeout=self._timeout)
+        except ray.exceptions.GetTimeoutError:
+            raise ray.exceptions.GetTimeoutError(
+                f"a client did not answer within resources.client_timeout = {self._timeout:g} seconds"
+            ) from None

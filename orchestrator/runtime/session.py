@@ -1,0 +1,157 @@
+"""The main process's side of running cells: which goes next, and what becomes of its reports."""
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import ray
+
+from fl_core.plugins import Plugin
+from fl_core.registry import spec_of
+from orchestrator.runtime.allocation import Allocation
+from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.driver import Report
+from orchestrator.runtime.progress import Display
+from orchestrator.runtime.records import Records
+from orchestrator.runtime.tensorboard_log import TensorBoardLog
+from orchestrator.space.identity import code_sources
+from orchestrator.space.plan import Cell
+from orchestrator.space.preflight import Preflight, data_key
+from orchestrator.space.resources import Resources
+
+MAX_LOSSES = 3
+"""How often in a row a cell may lose a process without reaching a new checkpoint."""
+
+
+class Feed(Protocol):
+    """A source of cells, which may depend on the results so far."""
+
+    def next_cell(self) -> Cell | None:
+        """None if there is nothing to start now. With nothing running, that ends the session."""
+
+    def ended(self, cell: Cell, run: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    resources: Resources
+    plugins: list[Plugin]
+    preflight: Preflight
+    allocation: Allocation
+    records: Records
+    display: Display
+    title: Callable[[Cell], str]
+    reuse_actors: bool
+    stepwise: bool = False
+    figure: str = "final_accuracy"
+    """The column of `runs` to show when a cell ends."""
+
+
+@dataclass
+class _Attempt:
+    cell: Cell
+    losses: int = 0
+    round: int = 0
+
+
+class Session:
+    def __init__(self, setup: Setup, feed: Feed, depot: Any, scratch: Path) -> None:
+        self.setup = setup
+        self.failed: list[str] = []
+        self._feed, self._depot, self._scratch = feed, depot, scratch
+        self._waiting: deque[_Attempt] = deque()
+        self._live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
+        self._shared_data: dict[Hashable, ray.ObjectRef] = {}
+
+    @property
+    def idle(self) -> bool:
+        return not self._live and not self._waiting
+
+    @property
+    def reporting(self) -> int:
+        """How many trials have got as far as training."""
+        return sum(attempt.round > 0 for attempt, _ in self._live.values())
+
+    def cell(self, key: str) -> Cell:
+        return self._live[key][0].cell
+
+    def start_next(self, key: str) -> Cell | None:
+        """Leave the next cell's ticket at the depot under `key`, if there is a cell and room for it."""
+        setup = self.setup
+        if not self._waiting and (cell := self._feed.next_cell()):
+            self._waiting.append(_Attempt(cell))
+        if not self._waiting or len(self._live) >= setup.allocation.concurrency(self._waiting[0].cell.settings):
+            return None
+        attempt = self._waiting.popleft()
+        cell = attempt.cell
+        content, round = setup.records.load_checkpoint(cell) or (None, 0)
+        if round:
+            setup.display.say(f"{setup.title(cell)}: going on from its checkpoint at round {round}")
+        setup.display.skipped(round - attempt.round)
+        attempt.round = round
+        ray.get(self._depot.leave.remote(key, self._ticket(cell, content)))
+        self._live[key] = attempt, TensorBoardLog(setup.records.folder, self._scratch, setup.title(cell), cell.run_id)
+        return cell
+
+    def reported(self, key: str, report: Report, *, done: bool) -> None:
+        attempt, log = self._live[key]
+        if report.rounds:
+            reached = (report.result and report.result.diverged_round) or report.rounds[-1]["round"]
+            self.setup.display.trained(reached - attempt.round)
+            attempt.round = reached
+        if done:  # first, so that a fault in writing the curves cannot cost the result
+            self._end(attempt, report)
+        elif report.checkpoint:
+            self.setup.records.save_checkpoint(attempt.cell, report.checkpoint)
+            attempt.losses = 0
+        log.add(report)
+        if done:
+            self._release(key)
+
+    def lost(self, key: str, cause: str) -> None:
+        if key not in self._live:  # its result was already stored
+            return
+        attempt = self._release(key)
+        attempt.losses += 1
+        if attempt.losses < MAX_LOSSES:
+            self.setup.display.say(f"{self.setup.title(attempt.cell)}: lost a process, trying again ({cause})")
+            self._waiting.appendleft(attempt)
+        else:
+            self._end(attempt, Report(error=f"lost a process {MAX_LOSSES} times in a row; the last time: {cause}"))
+
+    def _end(self, attempt: _Attempt, report: Report) -> None:
+        setup, cell = self.setup, attempt.cell
+        run = setup.records.save_run(cell, report)
+        if run["status"] == "failed":
+            self.failed.append(cell.run_id)
+        setup.display.skipped(cell.settings.rounds - attempt.round)
+        setup.display.ended(setup.title(cell), run, setup.figure)
+        self._feed.ended(cell, run)
+
+    def _release(self, key: str) -> _Attempt:
+        attempt, log = self._live.pop(key)
+        log.close()
+        self._depot.discard.remote(key)
+        return attempt
+
+    def _ticket(self, cell: Cell, checkpoint: bytes | None) -> Ticket:
+        setup, settings = self.setup, cell.settings
+        if data_key(settings) not in self._shared_data:
+            self._shared_data[data_key(settings)] = ray.put(setup.preflight.data(settings))
+        layout = setup.allocation.layout(settings.clients)
+        actors = zip(layout.groups, layout.actors, strict=True)
+        return Ticket(
+            title=setup.title(cell),
+            settings=spec_of(settings),
+            code_sources=code_sources(settings),
+            plugins=setup.plugins,
+            data=self._shared_data[data_key(settings)],
+            checkpoint=None if checkpoint is None else ray.put(checkpoint),
+            actors=tuple((clients, bundle.cpus, bundle.gpus) for clients, bundle in actors),
+            name_actors=not setup.reuse_actors,
+            checkpoint_seconds=setup.resources.checkpoint_seconds,
+            client_timeout=setup.resources.client_timeout,
+            stepwise=setup.stepwise,
+        )

@@ -1,0 +1,55 @@
+"""A trial's curves for TensorBoard, under a readable name in the results folder."""
+
+import re
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.proto.summary_pb2 import Summary
+from tensorboardX.record_writer import RecordWriter
+
+from orchestrator.runtime.driver import Report
+from orchestrator.store.folder import Folder, StoreError
+
+TENSORBOARD = "tensorboard"
+
+
+class TensorBoardLog:
+    """Rewritten whenever the trial starts or resumes. An object store gets it when the trial ends."""
+
+    def __init__(self, folder: Folder, scratch: Path, title: str, run_id: str) -> None:
+        readable = re.sub(r"[^\w=.,()+ \[\]-]", "_", title).encode()[:150].decode(errors="ignore")
+        self._folder = folder
+        self._name = f"{TENSORBOARD}/{readable} {run_id[:6]}/events.out.tfevents.0"
+        self._path = (folder.local or scratch) / self._name
+        self._writer: RecordWriter | None = None
+
+    def add(self, report: Report) -> None:
+        by_round: dict[int, dict[str, float]] = defaultdict(dict)
+        for row in report.rounds:
+            by_round[row["round"]] |= {key: value for key, value in row.items() if key != "round" and value is not None}
+        for row in report.choices:
+            by_round[row["round"]][f"{row['player']}/{row['action']}"] = row["probability"]
+        try:
+            for round, figures in by_round.items():
+                values = [Summary.Value(tag=tag, simple_value=value) for tag, value in figures.items()]
+                self._write(Event(wall_time=time.time(), step=round, summary=Summary(value=values)))
+            if self._writer:
+                self._writer.flush()
+        except OSError as error:
+            raise StoreError(f"could not write {self._path}: {error.strerror}") from error
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+            if not self._folder.local:
+                self._folder.write(self._name, self._path.read_bytes())
+                self._path.unlink()
+
+    def _write(self, event: Event) -> None:
+        if self._writer is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = RecordWriter(str(self._path))
+            self._writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        self._writer.write(event.SerializeToString())

@@ -1,0 +1,182 @@
+"""Running a session under Ray Tune.
+
+Tune places, reuses and stops the drivers. What is left to run is decided by the store, never by
+`Tuner.restore`, which unpickles and cannot extend a sweep.
+"""
+
+import logging
+import re
+import tempfile
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import TrialScheduler
+from ray.tune.search import Searcher
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from orchestrator.runtime.cluster import environment
+from orchestrator.runtime.depot import Depot
+from orchestrator.runtime.driver import REPORT, Driver
+from orchestrator.runtime.interrupts import on_interrupt
+from orchestrator.runtime.session import Feed, Session, Setup
+
+_TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # they would write each report again, into a temporary folder
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Tune's own snapshots grow with the sweep and are never read
+    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the session sets the limit
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "3",
+    "TUNE_MAX_LEN_IDENTIFIER": "0",
+}
+_TRIALS_PER_TUNER = 1000  # Tune keeps every trial that it has run; a new Tuner now and then keeps memory flat
+
+
+def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialScheduler] | None = None) -> list[str]:
+    """Run every cell of `feed`, and return the ids of those that failed."""
+    name = f"tailorbench-{uuid.uuid4().hex}"
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    depot: Any = ray.remote(Depot).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
+    try:
+        with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_ENVIRONMENT), _quiet_tune():
+            session = Session(setup, feed, depot, Path(scratch))
+            bridge = _Bridge(session, name)
+            with on_interrupt(bridge.interrupt):
+                while not bridge.finished and not bridge.fault:
+                    _fit(bridge, scratch, scheduler(session) if scheduler else None)
+            if bridge.fault:
+                raise bridge.fault
+            return session.failed
+    finally:
+        ray.kill(depot)
+
+
+class _Bridge(tune.Callback, tune.Stopper):
+    """Passes Tune's events to the session. After a fault or a signal it has Tune stop every trial."""
+
+    def __init__(self, session: Session, depot: str) -> None:
+        self.session, self._depot = session, depot
+        self.fault: BaseException | None = None
+        self.finished = False
+        self.budget = 0
+        self._running: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()  # Tune pickles its arguments for a restore that never happens
+
+    def interrupt(self) -> None:
+        if self.fault:
+            raise KeyboardInterrupt
+        self.fault = KeyboardInterrupt()
+
+    def suggest(self, trial_id: str) -> Any:
+        with self._catching():
+            if self.fault or (self.budget <= 0 and not self._running):
+                return Searcher.FINISHED
+            if self.budget > 0 and (cell := self.session.start_next(trial_id)):
+                self.budget -= 1
+                self._running.add(trial_id)
+                bundles = self.session.setup.allocation.layout(cell.settings.clients).bundles
+                shares = [(bundle.cpus, bundle.gpus) for bundle in bundles]
+                return {"depot": self._depot, "ticket": trial_id, "shares": tuple(shares)}
+            self.finished = self.session.idle and self.budget > 0
+            return Searcher.FINISHED if self.finished else None
+        return Searcher.FINISHED
+
+    def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
+        with self._catching():
+            # Taken out, or Tune would hold each trial's last rows and checkpoint until the end.
+            self.session.reported(trial.trial_id, result.pop(REPORT), done=result["done"])
+        if result["done"]:
+            self._running.discard(trial.trial_id)
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
+        self._running.discard(trial.trial_id)
+        with self._catching():
+            self.session.lost(trial.trial_id, _cause(trial))
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        self.session.setup.display.refresh(self.session.reporting)
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.fault is not None
+
+    @contextmanager
+    def _catching(self) -> Iterator[None]:
+        """Tune would bury the exception in one of its own, and leave the actors running."""
+        try:
+            yield
+        except Exception as error:
+            self.fault = self.fault or error
+
+
+class _Suggestions(Searcher):
+    def __init__(self, bridge: _Bridge) -> None:
+        super().__init__()
+        self._bridge = bridge
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._bridge.suggest(trial_id)
+
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        """The bridge hears of this as a callback."""
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+
+class _PlacedDriver(Driver):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus} for cpus, gpus in config["shares"]])
+
+
+def _fit(bridge: _Bridge, scratch: str, scheduler: TrialScheduler | None) -> None:
+    session = bridge.session
+    bridge.budget = _TRIALS_PER_TUNER * max(int(ray.cluster_resources().get("CPU", 0)) // 16, 1)
+    tune.Tuner(
+        _PlacedDriver,
+        tune_config=tune.TuneConfig(
+            search_alg=_Suggestions(bridge),
+            scheduler=scheduler,
+            num_samples=-1,
+            reuse_actors=session.setup.reuse_actors,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            name=f"tune-{uuid.uuid4().hex[:8]}",
+            storage_path=scratch,
+            callbacks=[bridge],
+            stop=bridge,
+            verbose=0,
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        ),
+    ).fit()
+
+
+def _cause(trial: Trial) -> str:
+    """The line of Ray's long account that says what happened."""
+    lines = re.sub(r"\x1b\[[0-9;]*m", "", trial.get_error() or "").strip().splitlines() or ["no reason was given"]
+    return next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[-1]).strip()
+
+
+@contextmanager
+def _quiet_tune() -> Iterator[None]:
+    logger = logging.getLogger("ray")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray\.")
+            yield
+    finally:
+        logger.setLevel(level)

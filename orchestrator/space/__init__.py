@@ -1,0 +1,1 @@
+"""From a search space, as people write it, to a plan of cells."""

@@ -1,0 +1,151 @@
+"""Reading YAML (or JSON) as people save it. Whatever is ambiguous gets a message with its line."""
+
+import codecs
+import json
+import re
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from fl_core.errors import InputError
+from fl_core.options import normal_key
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 500_000
+"""With every alias written out."""
+
+_WHOLE_NUMBER_LISTS = {"seed", "final_seeds", "clients", "byzantine", "public_classes", "hidden", "channels"}
+_FREE_TEXT = {"name", "label", "description", "path", "missing"}
+_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_AFTER_COMMA = re.compile(r"\d+(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def read_document(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a search space")
+    return parse_document(_decode(content, path), str(path))
+
+
+def parse_document(text: str, origin: str) -> Any:
+    """YAML 1.2, in which `1e-3` is a number."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        text = text.replace("\t", " ")  # JSON may be indented with tabs
+    try:
+        _check_size(text)
+        yaml = _yaml()
+        root = yaml.compose(text)
+        if root is None:
+            return None
+        _check_node(root, "")
+        return yaml.constructor.construct_document(root)
+    except MarkedYAMLError as error:
+        line = (error.problem_mark or error.context_mark).line
+        has_tab = "\t" in "".join(text.split("\n")[line : line + 1])
+        problem = "it holds a tab; YAML needs spaces" if has_tab else ", ".join(filter(None, (error.context, error.problem)))
+        raise InputError(f"{origin}, line {line + 1}: {problem}") from None
+    except (YAMLError, ValueError, TypeError) as error:
+        raise InputError(f"{origin}: {error}") from None
+
+
+def _yaml() -> YAML:
+    return YAML(typ="safe", pure=True)
+
+
+def _decode(content: bytes, path: Path) -> str:
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
+        with suppress(UnicodeDecodeError):
+            return content.decode(encoding)
+    raise InputError(f"{path} is not text: save it as UTF-8")
+
+
+def _refuse(problem: str, mark: Any) -> MarkedYAMLError:
+    return MarkedYAMLError(problem=problem, problem_mark=mark)
+
+
+def _check_size(text: str) -> None:
+    """On the stream of events, before anything recursive sees the document."""
+    count = 0
+    anchors: dict[str, tuple[int, int]] = {}  # the values and the depth that each stands for
+    open_collections: list[list[Any]] = []  # the anchor, the count at its start, and the depth below it
+    for event in _yaml().parse(text):
+        height = 0
+        if isinstance(event, events.AliasEvent):
+            if event.anchor not in anchors:
+                raise _refuse(f"*{event.anchor} refers to nothing, or to itself", event.start_mark)
+            size, height = anchors[event.anchor]
+            count += size
+        elif isinstance(event, events.ScalarEvent):
+            count += 1
+            anchors[event.anchor] = (1, 0)
+        elif isinstance(event, events.CollectionStartEvent):
+            open_collections.append([event.anchor, count, 0])
+            count += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, start, below = open_collections.pop()
+            height = below + 1
+            anchors[anchor] = (count - start, height)
+        if open_collections:
+            open_collections[-1][2] = max(open_collections[-1][2], height)
+        if len(open_collections) + height > MAX_DEPTH:
+            raise _refuse(f"nesting is deeper than the limit of {MAX_DEPTH}", event.start_mark)
+        if count > MAX_VALUES:
+            raise _refuse(f"with aliases written out, it exceeds the limit of {MAX_VALUES:,} values", event.start_mark)
+
+
+def _check_node(node: nodes.Node, key: str) -> None:
+    if isinstance(node, nodes.MappingNode):
+        for (_, value), (next_key, next_value) in pairwise(node.value):
+            if _split_by_comma(value, next_key) and next_value.value == "":
+                raise _decimal_comma(f"{value.value},{next_key.value}", value)
+        lines: dict[str, int] = {}
+        for key_node, value in node.value:
+            if not isinstance(key_node, nodes.ScalarNode):
+                raise _refuse("a key must be a name", key_node.start_mark)
+            name = normal_key(key_node.value)
+            if name in lines:
+                raise _refuse(f"{key_node.value!r} is repeated from line {lines[name]}", key_node.start_mark)
+            lines[name] = key_node.start_mark.line + 1
+            _check_node(value, name)
+    elif isinstance(node, nodes.SequenceNode):
+        pairs = list(pairwise(node.value))
+        tight = [pair for pair in pairs if _split_by_comma(*pair)] if key not in _WHOLE_NUMBER_LISTS else []
+        spaced = any(second.start_mark.index - first.end_mark.index > 1 for first, second in pairs)
+        for first, second in tight:  # [1,2,3] is a list, but [0,1, 0,5] and [0,01] hold decimals
+            if spaced or re.match(r"0\d", second.value):
+                raise _decimal_comma(f"{first.value},{second.value}", first)
+        for member in node.value:
+            _check_node(member, key)
+    elif key not in _FREE_TEXT and _COMMA_NUMBER.fullmatch(node.value):
+        raise _decimal_comma(node.value, node)
+
+
+def _split_by_comma(first: nodes.Node, second: nodes.Node) -> bool:
+    return (
+        isinstance(first, nodes.ScalarNode)
+        and isinstance(second, nodes.ScalarNode)
+        and second.start_mark.index == first.end_mark.index + 1
+        and second.start_mark.line == first.end_mark.line
+        and not (first.style or second.style)
+        and bool(_AFTER_COMMA.fullmatch(second.value) and _COMMA_NUMBER.fullmatch(f"{first.value},{second.value}"))
+    )
+
+
+def _decimal_comma(typed: str, node: nodes.Node) -> MarkedYAMLError:
+    return _refuse(
+        f"{typed} has a comma in a number. Write {typed.replace(',', '.')} for a decimal, "
+        f"{typed.replace(',', '')} for thousands, or [{typed.replace(',', ', ')}] for a list",
+        node.start_mark,
+    )

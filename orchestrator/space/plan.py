@@ -1,0 +1,110 @@
+"""A space's cells, each with its id, and the reason where it cannot run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fl_core.data.base import Files, default_data_dir
+from fl_core.errors import Infeasible, InputError, NoPublicData
+from fl_core.plugins import Plugin, use_plugins
+from fl_core.registry import label_of
+from fl_core.settings import Settings
+from orchestrator.space.grid import expand
+from orchestrator.space.identity import FileHashes, code_sources, run_id
+from orchestrator.space.space import Space
+from orchestrator.store.manifest import Manifest, PlannedCell
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    planned: PlannedCell
+    settings: Settings
+    sources: dict[str, str]
+
+    @property
+    def run_id(self) -> str:
+        return self.planned.run_id
+
+
+@dataclass
+class Planner:
+    """Turns spaces that share their files and plug-ins into cells."""
+
+    files: Files
+    plugins: list[Plugin]
+    _hashes: FileHashes = field(init=False)
+    _shared_sources: dict[tuple[tuple[str, str], ...], dict[str, str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._hashes = FileHashes(self.files)
+        use_plugins(self.plugins)
+
+    @classmethod
+    def for_space(cls, space: Space, data_dir: str | Path | None = None, *, download: bool = False) -> "Planner":
+        files = Files(Path(data_dir or default_data_dir()).expanduser().absolute(), space.folder, download)
+        return cls(files, [Plugin.read((space.folder or Path()) / path) for path in space.sections.plugins])
+
+    def cells(self, space: Space) -> list[Cell]:
+        """Every cell once, in the order written."""
+        unique = {(cell.run_id, cell.planned.variant): cell for cell in self._cells(space)}
+        return list(unique.values())
+
+    def _cells(self, space: Space) -> Iterator[Cell]:
+        for point in expand(space):
+            settings = point.settings
+            sources = code_sources(settings) | self._hashes.of(settings)
+            sources = self._shared_sources.setdefault(tuple(sources.items()), sources)
+            labels = {key: label_of(value) for key, value in settings.changed().items()}
+            problem = _problem(settings)
+            reason = None if problem is None else str(problem)
+            planned = PlannedCell(run_id(settings, sources), labels, reason, point.variant, point.variant_keys)
+            yield Cell(planned, settings, sources)
+
+
+def feasible(cells: list[Cell]) -> list[Cell]:
+    """The cells to run, each id once. A space that gives nothing to run is bad input."""
+    if not any(cell.settings.has_public_data for cell in cells):
+        for cell in cells:
+            if isinstance(problem := _problem(cell.settings), NoPublicData):
+                raise InputError(str(problem))
+    runnable: dict[str, Cell] = {}
+    for cell in cells:
+        if not cell.planned.infeasible:
+            runnable.setdefault(cell.run_id, cell)
+    if not runnable:
+        reasons = list(dict.fromkeys(str(cell.planned.infeasible) for cell in cells))
+        raise InputError(f"no cell is feasible: {'; '.join(reasons[:5])}")
+    return list(runnable.values())
+
+
+def manifest_of(space: Space, cells: list[Cell], earlier: Manifest | None) -> Manifest:
+    sources = dict(earlier.sources) if earlier else {}
+    for cell in cells:
+        sources |= cell.sources
+    defaults = {key: label_of(value) for key, value in Settings()}
+    return Manifest(space.name, [cell.planned for cell in cells], defaults, sources, space.as_run())
+
+
+def varying_settings(cells: list[Cell]) -> list[str]:
+    """The settings that tell these cells apart, beside their variants."""
+    first = cells[0].planned.labels
+    varying = {key for cell in cells for key, _ in cell.planned.labels.items() ^ first.items()}
+    varying -= {key for cell in cells for key in cell.planned.variant_keys}
+    return [key for key in Settings.model_fields if key in varying]
+
+
+def title(cell: Cell, keys: list[str]) -> str:
+    """A short name for people, such as `krum, reverse(epsilon=0.5), seed=1`."""
+    parts = [cell.planned.variant] if cell.planned.variant else []
+    for key in keys if parts else dict.fromkeys(["defense", *keys]):
+        label = label_of(getattr(cell.settings, key))
+        parts.append(label if key in ("defense", "attack", "dataset", "model") else f"{key}={label}")
+    return ", ".join(parts)
+
+
+def _problem(settings: Settings) -> Infeasible | None:
+    try:
+        settings.check()
+    except Infeasible as problem:
+        return problem
+    return None

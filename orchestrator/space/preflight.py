@@ -1,0 +1,50 @@
+"""Load each data set once, and find what is wrong with data, models and splits before Ray starts."""
+
+from collections.abc import Hashable, Iterable
+
+import torch
+
+from fl_core.data.base import Dataset, Files
+from fl_core.data.public import public_set
+from fl_core.data.split import load_data, split_data
+from fl_core.settings import Settings
+from fl_core.training.trial import build_network
+
+_SPLIT_KEYS = ("clients", "byzantine", "partition", "mu", "validation_fraction")
+_PUBLIC_KEYS = ("public_fraction", "public_size", "public_donors", "public_classes")
+_SEEDS_TRIED = 10  # of each kind of split; a fault that shows only with a later seed fails that one cell
+
+
+def data_key(settings: Settings) -> Hashable:
+    return settings.dataset, settings.public_dataset
+
+
+class Preflight:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._datasets: dict[Hashable, Dataset] = {}
+        self._sizes: dict[Hashable, int] = {}
+        self._seeds: dict[Hashable, set[int]] = {}
+
+    def data(self, settings: Settings) -> Dataset:
+        key = data_key(settings)
+        if key not in self._datasets:
+            self._datasets[key] = load_data(settings, self._files)
+        return self._datasets[key]
+
+    def parameters(self, settings: Settings) -> int:
+        """d, the length of an update."""
+        key = (data_key(settings), settings.model, settings.augment)
+        if key not in self._sizes:
+            self._sizes[key] = len(build_network(settings, self.data(settings), torch.device("cpu")).initial)
+        return self._sizes[key]
+
+    def check(self, trials: Iterable[Settings]) -> None:
+        for settings in trials:
+            self.parameters(settings)
+            key = (data_key(settings), *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS)))
+            seeds = self._seeds.setdefault(key, set())
+            if settings.seed not in seeds and len(seeds) < _SEEDS_TRIED:
+                data = self.data(settings)
+                public_set(settings, data, split_data(settings, data).shards)
+                seeds.add(settings.seed)

@@ -1,0 +1,106 @@
+"""Run the cells of a grid that are not yet in its results folder."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fl_core.errors import InputError
+from orchestrator.launch import ClusterOptions, Launch
+from orchestrator.space.plan import Cell, feasible, title, varying_settings
+from orchestrator.space.space import Space, SpaceSource, load_space
+from orchestrator.store.results import Results, load_results
+
+
+@dataclass(frozen=True)
+class SweepOutcome:
+    """The run ids of a sweep's cells, by what this call did with them."""
+
+    out: str
+    ran: tuple[str, ...]
+    already_done: tuple[str, ...]
+    failed: tuple[str, ...]
+    """Those of `ran` that raised; `results.runs` has each one's error."""
+    infeasible: tuple[str, ...]
+
+    @property
+    def results(self) -> Results:
+        return load_results(self.out)
+
+
+def run_sweep(
+    space: SpaceSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    download: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    rerun: bool = False,
+    wait: bool = False,
+    dashboard: bool = False,
+    quiet: bool = False,
+) -> SweepOutcome:
+    """As `tailorbench run`. `space` is a file, a shipped name or a mapping; `overrides` are the pairs of `--set`.
+
+    Bad input raises `InputError` before Ray starts. If Ray is already connected, that cluster is used.
+    """
+    options = ClusterOptions(address, wait, dashboard)
+    launch = Launch(load_space(space, overrides), out, data_dir, options, download=download, quiet=quiet)
+    if launch.space.search:
+        raise InputError(f"{launch.space.name} has a search block: run it with `tailorbench search`")
+    cells = launch.planner.cells(launch.space)
+    launch.check(feasible(cells))
+    with launch.writing():
+        return run_cells(launch, launch.space, cells, rerun=rerun)
+
+
+def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = False) -> SweepOutcome:
+    runnable = feasible(cells)
+    done = launch.done(runnable)
+    launch.write_manifest(space, cells)
+    # Trials of one size follow each other, so that their actors can be reused.
+    pending = sorted((cell for cell in runnable if rerun or cell.run_id not in done), key=lambda c: c.settings.clients)
+    for line in summary(space, cells, len(pending)):
+        launch.display.say(line)
+    failed: list[str] = []
+    if pending:
+        with launch.connected(pending) as allocation:
+            from orchestrator.runtime.tuning import run_session
+
+            setup = launch.setup(allocation, partial(title, keys=varying_settings(cells)), "grid", done)
+            for cell in runnable:
+                if rerun or cell.run_id in done:
+                    setup.records.drop_checkpoint(cell.run_id)
+            with launch.display.tracking(len(pending), sum(cell.settings.rounds for cell in pending)):
+                failed = run_session(setup, _Queue(pending))
+    return SweepOutcome(
+        out=launch.folder.location,
+        ran=tuple(cell.run_id for cell in pending),
+        already_done=() if rerun else tuple(cell.run_id for cell in runnable if cell.run_id in done),
+        failed=tuple(failed),
+        infeasible=tuple(cell.run_id for cell in cells if cell.planned.infeasible),
+    )
+
+
+def summary(space: Space, cells: list[Cell], pending: int) -> list[str]:
+    """How many cells there are of each kind, and why any are infeasible."""
+    unique = {cell.run_id: cell.planned.infeasible for cell in cells}
+    reasons = Counter(reason for reason in unique.values() if reason)
+    done = len(unique) - pending - reasons.total()
+    lines = [f"{space.name}: {len(unique)} cells; {pending} to run, {done} done, {reasons.total()} infeasible"]
+    return lines + [f"  infeasible, {count} cell(s): {reason}" for reason, count in reasons.most_common(20)]
+
+
+class _Queue:
+    def __init__(self, cells: list[Cell]) -> None:
+        self._cells = deque(cells)
+
+    def next_cell(self) -> Cell | None:
+        return self._cells.popleft() if self._cells else None
+
+    def ended(self, cell: Cell, run: dict[str, Any]) -> None:
+        """A grid does not depend on its results."""

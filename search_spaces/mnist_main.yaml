@@ -1,0 +1,9 @@
+name: mnist_main
+description: RobustTailor's central experiment, on iid MNIST (Figures 1a, 1b, 2 and 3).
+base:
+  dataset: mnist
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, stochastic, attack_tailor]
