@@ -16,6 +16,7 @@ from fl_core.errors import InputError
 from fl_core.registry import resolve
 from fl_core.settings import Settings
 from fl_core.streams import stream
+from fl_core.threads import pinned_threads
 from fl_core.training.result import TrialResult
 from fl_core.training.trial import Trial
 from fl_core.updates import Updates
@@ -67,14 +68,10 @@ def run_trial(
     if device.startswith("cuda") and not torch.cuda.is_available():
         raise InputError(f"device = {device!r} is not allowed: torch finds no CUDA device here")
     data = load_data(parsed, Files(Path(data_dir or default_data_dir()), download=download))
-    threads_before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
+    with pinned_threads(threads):
         trial = Trial(parsed, data, torch.device(device))
         while not trial.finished:
             trial.advance()
-    finally:
-        torch.set_num_threads(threads_before)
     return trial.result
 
 

@@ -124,9 +124,7 @@ def _explain(owner: type[Options], error: ValidationError) -> str:
     field = owner.model_fields[key]
     if problems[0]["type"] == "missing":
         return f"{key} is required" + (f" ({field.description})" if field.description else "")
-    wanted = " or ".join(
-        dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in problems)
-    )
+    wanted = " or ".join(dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in problems))
     if bounds := allowed_range(field):
         out_of_range = problems[0]["type"].startswith(("greater", "less"))
         wanted = bounds if out_of_range else f"{wanted} ({bounds})"

@@ -33,15 +33,14 @@ class Probe:
         Batches are drawn with replacement; without, a set no larger than a batch would make them all equal.
         """
 
-        def batch(row: int, step: int) -> Samples:
-            if per_donor:
-                return self.samples.take(rng.choice(self.donors[row % len(self.donors)], self.batch_size))
-            return self.samples.take(rng.integers(len(self.samples), size=self.batch_size))
+        def batches(step: int) -> Samples:
+            if not per_donor:
+                return self.samples.take(rng.integers(len(self.samples), size=count * self.batch_size))
+            donors = np.resize(rng.permutation(len(self.donors)), count)
+            return self.samples.take(np.concatenate([rng.choice(self.donors[i], self.batch_size) for i in donors]))
 
         rows = self.parameters.new_empty((count, len(self.parameters)))
-        write_updates(
-            self.network, self.parameters, self.lr, self.local_steps, batch, [rng] * count, rows.unbind()
-        )
+        write_updates(self.network, self.parameters, self.lr, self.local_steps, batches, lambda _: rng, rows)
         return rows
 
     def after(self, update: Tensor) -> Tensor:
@@ -57,19 +56,19 @@ def write_updates(
     parameters: Tensor,
     lr: float,
     local_steps: int,
-    batch: Callable[[int, int], Samples],
-    rngs: Sequence[np.random.Generator],
-    rows: Sequence[Tensor],
+    batches: Callable[[int], Samples],
+    rng_of: Callable[[int], np.random.Generator],
+    rows: Tensor,
 ) -> None:
-    """Write each client's update into its row; `batch(row, step)` gives its data.
+    """Write each client's update into its row; `batches(step)` holds their batches one after another.
 
     An update is the sum of the gradients of its local SGD steps, so a server step of `lr` along the mean
     update is FedAvg.
     """
-    network.write_gradients(parameters, [batch(index, 0) for index in range(len(rows))], rngs, rows)
+    network.write_gradients(parameters, batches(0), rng_of, rows)
     for step in range(1, local_steps):
-        gradient = torch.empty_like(parameters)
-        for index, row in enumerate(rows):
-            local = torch.add(parameters, row, alpha=-lr)
-            network.write_gradients(local, [batch(index, step)], [rngs[index]], [gradient])
-            row += gradient
+        gradient = torch.empty_like(rows[:1])
+        for index, batch in enumerate(batches(step).split(len(rows))):
+            local, rng = torch.add(parameters, rows[index], alpha=-lr), rng_of(index)
+            network.write_gradients(local, batch, [rng].__getitem__, gradient)
+            rows[index] += gradient[0]

@@ -28,37 +28,23 @@ CORE_REVISION = 1
 class Settings(Options):
     dataset: Annotated[DataSource, ByName] = Field(default=Digits(), description="the data set")
     model: Annotated[Model, ByName] = Field(default=Mlp(), description="the architecture")
-    defense: Annotated[Defense, ByName] = Field(
-        default=Mean(), description="what the server does with the updates"
-    )
+    defense: Annotated[Defense, ByName] = Field(default=Mean(), description="what the server does with the updates")
     attack: Annotated[Attack, ByName] = Field(default=NoAttack(), description="what Byzantine clients send")
     seed: int = Field(default=0, ge=0, lt=2**63, description="the root of every random stream")
 
     clients: int = Field(default=12, ge=1, le=100_000, description="n")
     byzantine: int = Field(default=2, ge=0, description="f, at most n − 1")
-    assumed_byzantine: int | None = Field(
-        default=None, ge=0, description="the f that the server is told; default f"
-    )
+    assumed_byzantine: int | None = Field(default=None, ge=0, description="the f that the server is told; default f")
     schedule: Annotated[Schedule, ByName] = Field(default=Static(), description="who attacks when")
-    clients_per_round: int | None = Field(
-        default=None, ge=1, description="drawn anew each round; default all"
-    )
-    visible_honest: int | None = Field(
-        default=None, ge=1, description="updates that the adversary sees; default all"
-    )
+    clients_per_round: int | None = Field(default=None, ge=1, description="drawn anew each round; default all")
+    visible_honest: int | None = Field(default=None, ge=1, description="updates that the adversary sees; default all")
 
     partition: Annotated[Partition, ByName] = Field(default=Mu(), description="how clients' data differs")
     mu: float = Field(default=0.0, ge=0, le=1, description="the non-iid degree of the partition mu")
-    validation_fraction: float = Field(
-        default=0.0, ge=0, lt=1, description="training data held out for tuning"
-    )
+    validation_fraction: float = Field(default=0.0, ge=0, lt=1, description="training data held out for tuning")
 
-    public_fraction: float = Field(
-        default=0.05, ge=0, le=1, description="each donor's share that the server gets"
-    )
-    public_size: int | None = Field(
-        default=None, ge=1, description="the server's samples; overrides public_fraction"
-    )
+    public_fraction: float = Field(default=0.05, ge=0, le=1, description="each donor's share that the server gets")
+    public_size: int | None = Field(default=None, ge=1, description="the server's samples; overrides public_fraction")
     public_donors: Literal["honest", "byzantine"] = Field(
         default="honest", description="the first n − f clients, or the last f, whose skew the set then shares"
     )
@@ -71,25 +57,17 @@ class Settings(Options):
     public_poison: Literal["none", "flip", "random"] = Field(
         default="none", description="wrong public labels: y becomes C − 1 − y, or is drawn uniformly"
     )
-    public_poison_share: float = Field(
-        default=1 / 6, ge=0, le=1, description="the share that public_poison hits"
-    )
+    public_poison_share: float = Field(default=1 / 6, ge=0, le=1, description="the share that public_poison hits")
 
     rounds: int = Field(default=1500, ge=1, description="training rounds")
-    eval_every: int = Field(
-        default=50, ge=1, description="rounds between evaluations; the last is always evaluated"
-    )
+    eval_every: int = Field(default=50, ge=1, description="rounds between evaluations; the last is always evaluated")
     batch_size: int = Field(default=50, ge=1, description="samples behind one gradient")
     lr: float = Field(default=0.01, gt=0, le=1e30, description="the learning rate")
     lr_schedule: Annotated[LrSchedule, ByName] = Field(default=Constant(), description="how the rate changes")
     local_steps: int = Field(default=1, ge=1, description="SGD steps of a client in a round (FedAvg)")
-    client_momentum: float = Field(
-        default=0.0, ge=0, lt=1, description="β in m ← β·m + (1 − β)·g, at each client"
-    )
+    client_momentum: float = Field(default=0.0, ge=0, lt=1, description="β in m ← β·m + (1 − β)·g, at each client")
     server_momentum: float = Field(default=0.0, ge=0, lt=1, description="the same, on the aggregate")
-    weight_decay: float = Field(
-        default=0.0, ge=0, description="this times the parameters joins the server's step"
-    )
+    weight_decay: float = Field(default=0.0, ge=0, description="this times the parameters joins the server's step")
     augment: bool = Field(default=False, description="shift and mirror clients' images at random")
 
     @model_validator(mode="after")
@@ -129,9 +107,7 @@ class Settings(Options):
             if count >= self.clients:
                 raise Infeasible(f"{key} = {count} is not allowed: it must be below clients = {self.clients}")
         if n > self.clients:
-            raise Infeasible(
-                f"clients_per_round = {n} is not allowed: it must be <= clients = {self.clients}"
-            )
+            raise Infeasible(f"clients_per_round = {n} is not allowed: it must be <= clients = {self.clients}")
         if self.mu and not isinstance(self.partition, Mu):
             raise Infeasible(f"mu = {self.mu} would have no effect with partition = {self.partition.label}")
         self._check_public_set()
@@ -141,9 +117,7 @@ class Settings(Options):
         counts = self.schedule.counts(self.clients, self.byzantine)
         most = max(counts, default=0)
         if most >= n:
-            raise Infeasible(
-                f"clients_per_round = {n} must exceed {most}, or a round could hold only attackers"
-            )
+            raise Infeasible(f"clients_per_round = {n} must exceed {most}, or a round could hold only attackers")
         if most:
             self.attack.check_target(self.defense, n, self.assumed_f)
         for f in range(1 if n < self.clients else max(counts.start, 1), most + 1):

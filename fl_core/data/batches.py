@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import pad
 
-from fl_core.data.samples import Samples
 from fl_core.streams import stream
 
 _SHIFT = 4
@@ -30,15 +30,13 @@ class BatchOrder:
         return np.concatenate(pieces)
 
 
-def augmented(batch: Samples, rng: np.random.Generator) -> Samples:
+def augmented(images: Tensor, rng: np.random.Generator) -> Tensor:
     """The usual CIFAR augmentation: shift each image by up to 4 pixels, and mirror half of them."""
-    height, width = batch.x.shape[2:]
-    padded = pad(batch.x, (_SHIFT,) * 4)
-    corners = rng.integers(2 * _SHIFT + 1, size=(len(batch), 2)).tolist()
+    height, width = images.shape[2:]
+    padded = pad(images, (_SHIFT,) * 4)
+    corners = rng.integers(2 * _SHIFT + 1, size=(len(images), 2)).tolist()
     crops = [
-        image[:, top : top + height, left : left + width]
-        for image, (top, left) in zip(padded, corners, strict=True)
+        image[:, top : top + height, left : left + width] for image, (top, left) in zip(padded, corners, strict=True)
     ]
-    mirrored = rng.random(len(batch)) < 0.5
-    images = [crop.flip(2) if mirror else crop for crop, mirror in zip(crops, mirrored, strict=True)]
-    return Samples(torch.stack(images), batch.y)
+    mirrored = rng.random(len(images)) < 0.5
+    return torch.stack([crop.flip(2) if mirror else crop for crop, mirror in zip(crops, mirrored, strict=True)])

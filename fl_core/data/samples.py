@@ -27,6 +27,10 @@ class Samples:
         rows = torch.from_numpy(indices).to(self.y.device, non_blocking=True)
         return Samples(self.x.index_select(0, rows), self.y.index_select(0, rows))
 
+    def split(self, parts: int) -> list["Samples"]:
+        """Views of equal size."""
+        return [Samples(x, y) for x, y in zip(self.x.chunk(parts), self.y.chunk(parts), strict=True)]
+
     def to(self, device: torch.device) -> "Samples":
         if self.y.device == device:
             return self

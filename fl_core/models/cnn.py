@@ -1,19 +1,25 @@
 """A small convolutional model."""
 
+import torch
 from pydantic import Field, PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from fl_core.models.base import Model
 from fl_core.registry import register
+
+
+class _MaxPool(nn.MaxPool2d):
+    """On the CPU torch vectorises pooling only over channels, and only where they come last in memory."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.contiguous(memory_format=torch.channels_last) if input.is_cpu else input)
 
 
 @register("cnn")
 class Cnn(Model):
     """Convolutions, each with ReLU and 2 × 2 max pooling, then one hidden layer (ours)."""
 
-    channels: tuple[PositiveInt, ...] = Field(
-        default=(16, 32), min_length=1, description="of each convolution"
-    )
+    channels: tuple[PositiveInt, ...] = Field(default=(16, 32), min_length=1, description="of each convolution")
     kernel: int = Field(default=3, ge=1, description="side of each filter")
     padding: int = Field(default=1, ge=0, description="zeros added on each side")
     hidden: int = Field(default=64, ge=1, description="width of the hidden layer")
@@ -30,7 +36,7 @@ class Cnn(Model):
             # Pooling first gives the same function as ReLU first, on a quarter of the values.
             layers += [
                 nn.Conv2d(depth, channels, self.kernel, padding=self.padding),
-                nn.MaxPool2d(2),
+                _MaxPool(2),
                 nn.ReLU(),
             ]
             depth, height, width = channels, (height - shrink) // 2, (width - shrink) // 2

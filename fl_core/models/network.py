@@ -1,6 +1,6 @@
 """A model as a pure function of one flat parameter vector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,8 +10,8 @@ from torch.nn.functional import cross_entropy
 
 from fl_core.data.samples import Samples
 from fl_core.errors import InputError
-from fl_core.models import dense
 from fl_core.models.base import Model
+from fl_core.models.dense import Dense, is_dense
 from fl_core.streams import seeded_torch, stream
 
 _CHUNK = 500  # samples in one pass over a large set, which bounds the memory for activations
@@ -20,9 +20,7 @@ _CHUNK = 500  # samples in one pass over a large set, which bounds the memory fo
 class Network:
     """Logits and gradients at any parameters. It holds no training state of its own."""
 
-    def __init__(
-        self, model: Model, shape: tuple[int, ...], classes: int, seed: int, device: torch.device
-    ) -> None:
+    def __init__(self, model: Model, shape: tuple[int, ...], classes: int, seed: int, device: torch.device) -> None:
         with seeded_torch(stream(seed, "initialisation"), torch.device("cpu")):
             module = model.build(shape, classes)
         _check_module(model, module, shape, classes)
@@ -34,15 +32,15 @@ class Network:
         self._names = list(trainable)
         self._shapes = [value.shape for value in trainable.values()]
         self._sizes = [value.numel() for value in trainable.values()]
-        self._dense = dense.is_dense(module)
+        self._dense = Dense(module) if device.type == "cpu" and is_dense(module) else None
         self._vectorise = device.type == "cuda"
 
     @torch.no_grad()
     def logits(self, parameters: Tensor, x: Tensor) -> Tensor:
-        layers = self._layers(parameters)
         if self._dense:
-            return torch.cat([dense.activations(layers, chunk)[-1] for chunk in x.split(_CHUNK)])
+            return torch.from_numpy(self._dense.logits(parameters.numpy(), x.numpy()))
         self.module.eval()
+        layers = self._layers(parameters)
         return torch.cat([self._forward(layers, chunk) for chunk in x.split(_CHUNK)])
 
     def loss(self, parameters: Tensor, samples: Samples) -> float:
@@ -52,56 +50,48 @@ class Network:
 
     def gradient(self, parameters: Tensor, samples: Samples) -> Tensor:
         """The gradient of `loss` on a set of any size, with dropout off."""
-        total, chunk_gradient = torch.zeros_like(parameters), torch.empty_like(parameters)
-        self.module.eval()
+        total, row = torch.zeros_like(parameters), torch.empty_like(parameters)
         for x, y in zip(samples.x.split(_CHUNK), samples.y.split(_CHUNK), strict=True):
-            self._write_gradient(self._layers(parameters), Samples(x, y), chunk_gradient)
-            total.add_(chunk_gradient, alpha=len(y) / len(samples))
+            if self._dense:
+                self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy()[None], row.numpy()[None])
+            else:
+                self.module.eval()
+                self._write_by_autograd(self._layers(parameters), x, y, row)
+            total.add_(row, alpha=len(y) / len(samples))
         return total
 
     def write_gradients(
-        self,
-        parameters: Tensor,
-        batches: Sequence[Samples],
-        rngs: Sequence[np.random.Generator],
-        rows: Sequence[Tensor],
+        self, parameters: Tensor, batches: Samples, rng_of: Callable[[int], np.random.Generator], rows: Tensor
     ) -> None:
-        """Write each batch's training gradient into its row. `rngs` seed dropout, one for each batch.
+        """Cut `batches` into equal parts, one for each of the `(k, d)` rows, and write their training gradients.
 
-        The CPU takes one batch at a time, so that no bit depends on which clients share a process.
+        `rng_of(row)` seeds dropout. On the CPU no bit depends on which batches are computed together.
         """
+        x, y = batches.x.unflatten(0, (len(rows), -1)), batches.y.view(len(rows), -1)
+        if self._dense:
+            return self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy(), rows.numpy())
+        self.module.train()
         layers = self._layers(parameters)
-        if not self._dense:
-            self.module.train()
-        if self._vectorise and len(batches) > 1:
+        if self._vectorise and len(rows) > 1:
             try:
-                with seeded_torch(rngs[0], self.device):
-                    return self._write_vectorised(layers, batches, rows)
+                with seeded_torch(rng_of(0), self.device):
+                    return self._write_vectorised(layers, x, y, rows)
             except RuntimeError:  # vmap cannot trace every module; the loop below reports any real fault
                 self._vectorise = False
-        for batch, rng, row in zip(batches, rngs, rows, strict=True):
-            if self._dense:
-                self._write_gradient(layers, batch, row)
-            else:
-                with seeded_torch(rng, self.device):
-                    self._write_gradient(layers, batch, row)
+        for index, row in enumerate(rows):
+            with seeded_torch(rng_of(index), self.device):
+                self._write_by_autograd(layers, x[index], y[index], row)
 
-    def _write_gradient(self, layers: list[Tensor], batch: Samples, row: Tensor) -> None:
-        if self._dense:
-            return dense.write_gradient(layers, batch.x, batch.y, self._layers(row))
+    def _write_by_autograd(self, layers: list[Tensor], x: Tensor, y: Tensor, row: Tensor) -> None:
         with torch.enable_grad():
             leaves = [layer.detach().requires_grad_() for layer in layers]
-            loss = self._batch_loss(leaves, batch.x, batch.y)
-            gradients = torch.autograd.grad(loss, leaves, allow_unused=True, materialize_grads=True)
-        torch._foreach_copy_(self._layers(row), gradients)
+            gradients = torch.autograd.grad(self._batch_loss(leaves, x, y), leaves, materialize_grads=True)
+        for target, gradient in zip(self._layers(row), gradients, strict=True):
+            target.copy_(gradient)
 
-    def _write_vectorised(
-        self, layers: list[Tensor], batches: Sequence[Samples], rows: Sequence[Tensor]
-    ) -> None:
-        x, y = torch.stack([batch.x for batch in batches]), torch.stack([batch.y for batch in batches])
+    def _write_vectorised(self, layers: list[Tensor], x: Tensor, y: Tensor, rows: Tensor) -> None:
         gradients = vmap(grad(self._batch_loss), in_dims=(None, 0, 0), randomness="different")(layers, x, y)
-        stack = torch.cat([gradient.flatten(1) for gradient in gradients], dim=1)
-        torch._foreach_copy_(list(rows), stack.unbind())
+        torch.cat([gradient.flatten(1) for gradient in gradients], dim=1, out=rows)
 
     def _batch_loss(self, layers: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
         return cross_entropy(self._forward(layers, x), y)
@@ -129,6 +119,4 @@ def _check_module(model: Model, module: nn.Module, shape: tuple[int, ...], class
     except RuntimeError as error:
         raise InputError(f"model {model.name} cannot take samples of shape {shape}: {error}") from None
     if produced != (2, classes):
-        raise InputError(
-            f"model {model.name} gives logits of shape {produced} for 2 samples of {classes} classes"
-        )
+        raise InputError(f"model {model.name} gives logits of shape {produced} for 2 samples of {classes} classes")

@@ -19,21 +19,15 @@ _OWN_SAMPLES = 2000  # enough to estimate a gradient or a loss, and small enough
 
 
 class Adversary:
-    def __init__(
-        self, settings: Settings, train: Samples, shards: list[np.ndarray], device: torch.device
-    ) -> None:
+    def __init__(self, settings: Settings, train: Samples, shards: list[np.ndarray], device: torch.device) -> None:
         self._settings = settings
         self.memory: State = {}
         # Its own data is that of the last f clients, whichever clients it holds in a round.
         owned = np.concatenate(shards[-max(settings.byzantine, 1) :])
-        self._own = train.take(stream(settings.seed, "adversary data").permutation(owned)[:_OWN_SAMPLES]).to(
-            device
-        )
+        self._own = train.take(stream(settings.seed, "adversary data").permutation(owned)[:_OWN_SAMPLES]).to(device)
         self._visibility = stream(settings.seed, "visibility").permutation(settings.clients)
 
-    def forge(
-        self, roles: Roles, honest: Updates, stack: Tensor, public: Probe, previous: Tensor | None
-    ) -> Forgery:
+    def forge(self, roles: Roles, honest: Updates, stack: Tensor, public: Probe, previous: Tensor | None) -> Forgery:
         """What the Byzantine clients send in place of their rows of `stack`."""
         settings, attack = self._settings, self._settings.attack
         senders = roles.senders[~roles.byzantine]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from fl_core.data.base import Dataset
@@ -29,7 +29,7 @@ class Job:
 
 class Clients(Protocol):
     def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
-        """Start the jobs. The server may do other work before it collects them."""
+        """Start the jobs, which come in rising order of row. The server may do other work before it collects them."""
 
     def collect(self, stack: Tensor) -> None:
         """Write each requested job's update into its row of `stack`."""
@@ -42,14 +42,11 @@ class Clients(Protocol):
 class LocalClients:
     """Clients that live in this process: all of a trial's, or those that share one actor."""
 
-    def __init__(
-        self, settings: Settings, data: Dataset, shards: dict[int, np.ndarray], network: Network
-    ) -> None:
+    def __init__(self, settings: Settings, data: Dataset, shards: dict[int, np.ndarray], network: Network) -> None:
         self._settings, self._network = settings, network
         self._train = Samples.sharing(data.x_train, data.y_train)
         self._orders = {
-            client: BatchOrder(shard, settings.batch_size, settings.seed, client)
-            for client, shard in shards.items()
+            client: BatchOrder(shard, settings.batch_size, settings.seed, client) for client, shard in shards.items()
         }
         self._momentum: dict[str, Tensor] = {}
 
@@ -58,34 +55,38 @@ class LocalClients:
 
     def collect(self, stack: Tensor) -> None:
         settings, (parameters, round, jobs) = self._settings, self._request
-        rngs = [stream(settings.seed, "client", job.client, round) for job in jobs]
+        # Made on demand: most models never draw, and a generator costs as much as a small gradient.
+        rng_of = cache(lambda index: stream(settings.seed, "client", jobs[index].client, round))
 
-        def batch(index: int, step: int) -> Samples:
-            job = jobs[index]
-            indices = self._orders[job.client].indices((round - 1) * settings.local_steps + step)
-            samples = self._train.take(indices).to(self._network.device)
-            if job.byzantine:
-                samples = Samples(samples.x, settings.attack.relabel(samples.y, self._network.classes))
-            return augmented(samples, rngs[index]) if settings.augment else samples
+        def batches(step: int) -> Samples:
+            position = (round - 1) * settings.local_steps + step
+            samples = self._train.take(np.concatenate([self._orders[job.client].indices(position) for job in jobs]))
+            if settings.augment or any(job.byzantine for job in jobs):
+                for index, batch in enumerate(samples.split(len(jobs))):
+                    if jobs[index].byzantine:
+                        batch.y.copy_(settings.attack.relabel(batch.y, self._network.classes))
+                    if settings.augment:
+                        batch.x.copy_(augmented(batch.x, rng_of(index)))
+            return samples.to(self._network.device)
 
-        rows = [stack[job.row] for job in jobs]
-        write_updates(
-            self._network, parameters, settings.lr_in(round), settings.local_steps, batch, rngs, rows
-        )
+        in_place = jobs[-1].row == len(jobs) - 1
+        rows = stack[: len(jobs)] if in_place else stack.new_empty((len(jobs), stack.shape[1]))
+        write_updates(self._network, parameters, settings.lr_in(round), settings.local_steps, batches, rng_of, rows)
         if settings.client_momentum:
             for job, row in zip(jobs, rows, strict=True):
-                # A fresh tensor, so that an exported state is never changed afterwards.
-                momentum = row * (1 - settings.client_momentum)
-                if (previous := self._momentum.get(str(job.client))) is not None:
-                    momentum.add_(previous, alpha=settings.client_momentum)
-                self._momentum[str(job.client)] = momentum
-                row.copy_(momentum)
+                self._apply_momentum(str(job.client), row)
+        if not in_place:
+            stack[[job.row for job in jobs]] = rows
+
+    def _apply_momentum(self, client: str, row: Tensor) -> None:
+        row *= 1 - self._settings.client_momentum
+        if client in self._momentum:
+            row.add_(self._momentum[client], alpha=self._settings.client_momentum)
+        self._momentum[client] = row.clone()
 
     def export_state(self) -> State:
         return dict(self._momentum)
 
     def restore_state(self, state: State) -> None:
-        device: torch.device = self._network.device
-        self._momentum = {
-            client: value.to(device) for client, value in state.items() if int(client) in self._orders
-        }
+        device = self._network.device
+        self._momentum = {client: value.to(device) for client, value in state.items() if int(client) in self._orders}

@@ -35,6 +35,4 @@ def score_of_diverged(samples: Samples) -> Score:
 def _score(answers: Tensor, labels: Tensor, loss: float | None) -> Score:
     totals = torch.bincount(labels).cpu().numpy()
     right = torch.bincount(labels[answers == labels], minlength=len(totals)).cpu().numpy()
-    return Score(
-        float(right.sum() / totals.sum()), float((right[totals > 0] / totals[totals > 0]).min()), loss
-    )
+    return Score(float(right.sum() / totals.sum()), float((right[totals > 0] / totals[totals > 0]).min()), loss)

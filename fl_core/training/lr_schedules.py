@@ -30,9 +30,7 @@ class InverseTime(LrSchedule):
     """lr / (1 + t / scale)^power. Its sum diverges and its squares' sum does not, as RobustTailor's Appendix B asks."""
 
     scale: float = Field(default=1000, gt=0, description="rounds after which the rate has halved, at power 1")
-    power: float = Field(
-        default=1, gt=0.5, le=1, description="the range is the one that meets both conditions"
-    )
+    power: float = Field(default=1, gt=0.5, le=1, description="the range is the one that meets both conditions")
 
     def factor(self, done: int, rounds: int) -> float:
         return float((1 + done / self.scale) ** -self.power)

@@ -34,7 +34,5 @@ def roles_by_round(settings: Settings) -> Iterator[Roles]:
     sampling = stream(settings.seed, "sampling")
     for round, mask in enumerate(masks, start=1):
         everyone = settings.round_size == n
-        senders = (
-            np.arange(n) if everyone else np.sort(sampling.choice(n, settings.round_size, replace=False))
-        )
+        senders = np.arange(n) if everyone else np.sort(sampling.choice(n, settings.round_size, replace=False))
         yield Roles(round, senders, mask[senders])

@@ -1,5 +1,6 @@
 """One round of federated training."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,9 +30,7 @@ class Played:
     aggregate: Aggregate
 
 
-def play_round(
-    settings: Settings, roles: Roles, clients: Clients, adversary: Adversary, server: Server
-) -> Played:
+def play_round(settings: Settings, roles: Roles, clients: Clients, adversary: Adversary, server: Server) -> Played:
     clients.request(server.parameters, roles.round, roles.jobs(settings))
     context = server.prepare(roles.round, roles.senders)
     stack = server.parameters.new_empty((len(roles.senders), len(server.parameters)))
@@ -60,5 +59,5 @@ def _rows(stack: Tensor, mask: np.ndarray) -> Tensor:
 
 
 def _require_finite(vector: Tensor) -> None:
-    if not vector.abs().max().isfinite():
+    if not math.isfinite(vector.sum()) and not vector.isfinite().all():  # the sum is the quick test
         raise Diverged

@@ -67,9 +67,7 @@ class Tally:
             {
                 "client": client,
                 "byzantine_share": float(self._byzantine[client] / self._rounds),
-                "weight": float(self._weights[client] / self._weighed_rounds)
-                if self._weighed_rounds
-                else None,
+                "weight": float(self._weights[client] / self._weighed_rounds) if self._weighed_rounds else None,
             }
             for client in range(len(self._byzantine))
         ]

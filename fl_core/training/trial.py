@@ -80,9 +80,7 @@ class Trial:
         try:
             played = self._train_until(goal, tally)
             held_out = (self._test, self._validation)
-            scores = [
-                evaluate(self._network, self._server.parameters, part) for part in held_out if len(part)
-            ]
+            scores = [evaluate(self._network, self._server.parameters, part) for part in held_out if len(part)]
             self._record(tally, scores, self._diagnose(played))
             if self.round == self.settings.rounds:
                 self.result.status = "completed"
@@ -114,9 +112,7 @@ class Trial:
         try:
             while True:
                 self.round += 1
-                played = play_round(
-                    self.settings, next(self._roles), self._clients, self._adversary, self._server
-                )
+                played = play_round(self.settings, next(self._roles), self._clients, self._adversary, self._server)
                 tally.add(played)
                 if played.aggregate.weights is not None:
                     self.result.detection.add(played.aggregate.weights, played.roles.byzantine)

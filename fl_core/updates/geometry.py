@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 _BLOCK_COLUMNS = 8192
+_GRAM_COLUMNS = 2048
+_SHORT_STACK = 20
 _CANCELLATION = 1e-2  # a squared distance below this share of the squared norms has lost two digits
 _UNDERFLOW = 1e-25
 
@@ -23,6 +25,19 @@ class Geometry:
     def subset(self, rows: np.ndarray) -> "Geometry":
         pairs = np.ix_(rows, rows)
         return Geometry(self.gram[pairs], self.squared_distances[pairs], self.finite[rows], self.centred)
+
+
+def quick_gram(rows: Tensor) -> np.ndarray:
+    """The inner products, in the rows' own precision."""
+    if rows.device.type != "cpu" or not 1 < len(rows) <= _SHORT_STACK:
+        return to_numpy(rows @ rows.T)
+    values = rows.numpy()
+    whole = values.shape[1] // _GRAM_COLUMNS * _GRAM_COLUMNS
+    blocks = values[:, :whole].reshape(len(values), -1, _GRAM_COLUMNS).transpose(1, 0, 2)
+    with np.errstate(all="ignore"):
+        # In two parts, or NumPy sees a symmetric product and picks a routine that is slower on so few rows.
+        parts = [(part @ blocks.mT).sum(axis=0, dtype=np.float64) for part in (blocks[:, :1], blocks[:, 1:])]
+        return np.concatenate(parts) + values[:, whole:] @ values[:, whole:].T
 
 
 def from_gram(gram: np.ndarray, twins: np.ndarray) -> Geometry | None:

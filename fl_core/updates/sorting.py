@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 _NETWORK_ROWS = 32  # a network's n·log²n passes lose to NumPy's vectorised sort past about this height
-_BLOCK_VALUES = 160_000  # a block of columns stays in the L2 cache through all of its passes
+_BLOCK_VALUES = 320_000  # a block of columns stays in the cache through all of its passes
 
 
 def sort_columns(rows: Tensor) -> Tensor:
@@ -25,9 +25,7 @@ def sort_columns(rows: Tensor) -> Tensor:
 def _by_network(block: np.ndarray, result: np.ndarray) -> None:
     n, width = block.shape
     # Torch aligns its memory to cache lines, which NumPy's wide loads need in order to be fast.
-    scratch = torch.empty((n + 1, -(-width // 16) * 16), dtype=torch.from_numpy(result).dtype).numpy()[
-        :, :width
-    ]
+    scratch = torch.empty((n + 1, -(-width // 16) * 16), dtype=torch.from_numpy(result).dtype).numpy()[:, :width]
     scratch[:n] = block
     *wires, spare = scratch
     for low, high in _comparators(n):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.updates.geometry import Geometry, about_centre, from_gram, norms, to_numpy
+from fl_core.updates.geometry import Geometry, about_centre, from_gram, norms, quick_gram, to_numpy
 from fl_core.updates.sorting import sort_columns
 
 _SKETCH_COLUMNS = 64
@@ -52,7 +52,7 @@ class Updates:
 
     @cached_property
     def geometry(self) -> Geometry:
-        quick = from_gram(to_numpy(self.rows @ self.rows.T), self.twins)
+        quick = from_gram(quick_gram(self.rows), self.twins)
         return quick or about_centre(self.rows, self.median, self.twins)
 
     def distances(self, p: int = 2) -> np.ndarray:
@@ -119,12 +119,14 @@ class Updates:
             return _WithCopies(self, forged, copies)
         return Updates(torch.cat([self.rows, forged]))
 
+    def _columns(self, chosen: slice) -> Tensor:
+        return self.rows[:, chosen]
+
     @cached_property
     def _content_ranks(self) -> np.ndarray:
         """Each row's place in an order that depends on content alone; identical rows share a place."""
         step = max(self.d // _SKETCH_COLUMNS, 1)
-        sketches = torch.stack([self.row(index)[::step] for index in range(self.n)])
-        keys = sketches.nan_to_num(np.inf, np.inf, -np.inf).tolist()
+        keys = self._columns(slice(None, None, step)).nan_to_num(np.inf, np.inf, -np.inf).tolist()
 
         def compare(first: int, second: int) -> int:
             if keys[first] != keys[second]:
@@ -138,7 +140,9 @@ class Updates:
 
 
 def _compare_rows(first: Tensor, second: Tensor) -> int:
-    if first.data_ptr() == second.data_ptr() or torch.equal(first, second):
+    if first.data_ptr() == second.data_ptr():
+        return 0
+    if np.array_equal(first.numpy(), second.numpy()) if first.is_cpu else torch.equal(first, second):
         return 0
     first, second = (row.nan_to_num(np.inf, np.inf, -np.inf) for row in (first, second))
     differing = (first != second).nonzero()
@@ -161,6 +165,9 @@ class _WithCopies(Updates):
 
     def row(self, index: int) -> Tensor:
         return self._honest.row(index) if index < self._honest.n else self._forged
+
+    def _columns(self, chosen: slice) -> Tensor:
+        return torch.cat([self._honest._columns(chosen), self._forged[chosen].expand(self._copies, -1)])
 
     @cached_property
     def mean(self) -> Tensor:

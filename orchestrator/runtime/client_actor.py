@@ -1,5 +1,7 @@
 """The Ray actor that holds one client, or several."""
 
+import json
+
 import numpy as np
 import ray
 import torch
@@ -7,13 +9,14 @@ import torch
 from fl_core.data.base import Dataset
 from fl_core.plugins import use_plugins
 from fl_core.settings import Settings
+from fl_core.threads import pin_threads
 from fl_core.training.clients import Job, LocalClients
 from fl_core.training.trial import build_network
 from orchestrator.runtime.depot import Ticket
 
 
 def prepare_worker(ticket: Ticket) -> tuple[Settings, Dataset, torch.device]:
-    torch.set_num_threads(1)  # the count changes the order of sums, and so the last bits
+    pin_threads(1)
     use_plugins(ticket.plugins)
     # A Ray GPU need not be a CUDA device, and an actor without a share can still see the devices.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
@@ -21,7 +24,7 @@ def prepare_worker(ticket: Ticket) -> tuple[Settings, Dataset, torch.device]:
 
 
 class ClientActor:
-    """It speaks NumPy, which Ray moves without pickling."""
+    """Parameters and updates travel as raw float32 bytes, which Ray moves much faster than arrays."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -34,20 +37,18 @@ class ClientActor:
         settings, data, self._device = prepare_worker(ticket)
         network = build_network(settings, data, self._device)
         self._clients = LocalClients(settings, data, shards, network)
-        self._parameters = network.initial.clone()
+        self._parameters = network.initial.to("cpu", copy=True)
         return network.device_name
 
-    def compute(self, parameters: np.ndarray, round: int, roles: list[tuple[int, bool]]) -> np.ndarray:
-        """The updates of the given (client, is Byzantine) pairs."""
-        if self._device.type == "cpu":
-            self._parameters.numpy()[:] = parameters
-        else:
-            self._parameters.copy_(torch.tensor(parameters))
-        stack = self._parameters.new_empty((len(roles), len(parameters)))
+    def compute(self, parameters: bytes, order: bytes) -> bytes:
+        """The updates of the clients in `order`, which is JSON: the round, and (client, is Byzantine) pairs."""
+        round, roles = json.loads(order)
+        self._parameters.numpy()[:] = np.frombuffer(parameters, np.float32)
         jobs = [Job(client, row, byzantine) for row, (client, byzantine) in enumerate(roles)]
-        self._clients.request(self._parameters, round, jobs)
+        stack = torch.empty((len(jobs), len(self._parameters)), device=self._device)
+        self._clients.request(self._parameters.to(self._device), round, jobs)
         self._clients.collect(stack)
-        return stack.cpu().numpy()
+        return stack.cpu().numpy().tobytes()
 
     def export_state(self) -> dict[str, np.ndarray]:
         return {key: value.cpu().numpy() for key, value in self._clients.export_state().items()}

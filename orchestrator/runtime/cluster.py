@@ -46,7 +46,9 @@ def cluster_address(address: str | None) -> str | None:
 
 
 @contextmanager
-def ray_cluster(address: str | None = None, *, dashboard: bool = False, machine: Node | None = None) -> Iterator[Cluster]:
+def ray_cluster(
+    address: str | None = None, *, dashboard: bool = False, machine: Node | None = None
+) -> Iterator[Cluster]:
     """Connect for the length of the block. A connection that the caller has already made is used as it is."""
     import ray
 
@@ -128,7 +130,9 @@ def _join(address: str) -> None:
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address=address, **_QUIET)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise InputError(f"--address = {address}: cannot join a Ray cluster there (HOST:PORT or auto): {error}") from None
+        raise InputError(
+            f"--address = {address}: cannot join a Ray cluster there (HOST:PORT or auto): {error}"
+        ) from None
 
 
 def _nodes() -> list[Node]:

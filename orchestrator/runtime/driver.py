@@ -97,7 +97,9 @@ class Driver(tune.Trainable):
         settings, data, device = prepare_worker(ticket)
         if (installed := code_sources(settings)) != ticket.code_sources:
             differing = sorted({key for key, _ in installed.items() ^ ticket.code_sources.items()})
-            raise RuntimeError(f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere")
+            raise RuntimeError(
+                f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere"
+            )
         trial = Trial(settings, data, device, partial(self._clients.begin, ticket) if self._clients else None)
         if ticket.checkpoint is not None:
             trial.restore(ray.get(ticket.checkpoint))

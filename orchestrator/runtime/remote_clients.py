@@ -1,5 +1,6 @@
 """The `Clients` protocol over Ray actors."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from fl_core.training.clients import Job
 from orchestrator.runtime.client_actor import ClientActor
 from orchestrator.runtime.depot import Ticket
 
+_INLINE_BYTES = 90_000  # Ray sends an argument of up to 100 kB with the call, which is cheaper than its store
 _START_SECONDS = 600  # many actors importing torch at once are slow without being lost
 
 
@@ -31,7 +33,9 @@ class RemoteClients:
         for index, (clients, cpus, gpus) in enumerate(ticket.actors):
             name = f"client {clients[0]}" if len(clients) == 1 else f"clients {clients[0]}-{clients[-1]}"
             strategy = PlacementGroupSchedulingStrategy(group, placement_group_bundle_index=index + 1)
-            options = remote.options(num_cpus=cpus, num_gpus=gpus, scheduling_strategy=strategy, enable_task_events=False)
+            options = remote.options(
+                num_cpus=cpus, num_gpus=gpus, scheduling_strategy=strategy, enable_task_events=False
+            )
             self._actors.append(options.remote(f"{name} of {owner}"))
             self._homes |= dict.fromkeys(clients, index)
 
@@ -45,19 +49,22 @@ class RemoteClients:
         return self
 
     def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
-        shared = ray.put(parameters.cpu().numpy())
+        content = parameters.cpu().numpy().tobytes()
+        shared = content if len(content) < _INLINE_BYTES else ray.put(content)
         self._jobs: dict[int, list[Job]] = defaultdict(list)
         for job in jobs:
             self._jobs[self._homes[job.client]].append(job)
         self._calls = [
-            self._actors[home].compute.remote(shared, round, [(job.client, job.byzantine) for job in own])
+            self._actors[home].compute.remote(
+                shared, json.dumps([round, [(job.client, job.byzantine) for job in own]]).encode()
+            )
             for home, own in self._jobs.items()
         ]
 
     def collect(self, stack: Tensor) -> None:
         target = stack if stack.device.type == "cpu" else torch.empty_like(stack, device="cpu")
         for own, updates in zip(self._jobs.values(), self._wait(self._calls), strict=True):
-            target.numpy()[[job.row for job in own]] = updates
+            target.numpy()[[job.row for job in own]] = np.frombuffer(updates, np.float32).reshape(len(own), -1)
         self._calls = []
         if target is not stack:
             stack.copy_(target)

@@ -33,7 +33,7 @@ _TUNE_ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # Tune's own snapshots grow with the sweep and are never read
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the session sets the limit
     "TUNE_FORCE_TRIAL_CLEANUP_S": "3",
-    "TUNE_MAX_LEN_IDENTIFIER": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",  # that one prints a banner even with verbose=0
 }
 _TRIALS_PER_TUNER = 1000  # Tune keeps every trial that it has run; a new Tuner now and then keeps memory flat
 

@@ -53,7 +53,9 @@ def parse_document(text: str, origin: str) -> Any:
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line
         has_tab = "\t" in "".join(text.split("\n")[line : line + 1])
-        problem = "it holds a tab; YAML needs spaces" if has_tab else ", ".join(filter(None, (error.context, error.problem)))
+        problem = (
+            "it holds a tab; YAML needs spaces" if has_tab else ", ".join(filter(None, (error.context, error.problem)))
+        )
         raise InputError(f"{origin}, line {line + 1}: {problem}") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{origin}: {error}") from None

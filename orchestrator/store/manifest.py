@@ -38,9 +38,7 @@ class Manifest:
     """The search space as it was run, with `--set` applied."""
 
     def write(self, folder: Folder) -> None:
-        cells = [
-            {key: value for key in cell.__slots__ if (value := getattr(cell, key))} for cell in self.cells
-        ]
+        cells = [{key: value for key in cell.__slots__ if (value := getattr(cell, key))} for cell in self.cells]
         document = {"format": FORMAT_VERSION, **vars(self), "cells": cells}
         folder.write(MANIFEST, json.dumps(document, ensure_ascii=False, default=str).encode())
 

@@ -83,9 +83,7 @@ class Results:
         stored = {row["run_id"]: row for row in self.runs.to_dict("records")}
         planned = {cell.run_id for cell in self.manifest.cells}
         earlier = [
-            _as_planned(row)
-            for row in stored.values()
-            if row["run_id"] not in planned and row["origin"] == "grid"
+            _as_planned(row) for row in stored.values() if row["run_id"] not in planned and row["origin"] == "grid"
         ]
         cells = [*self.manifest.cells, *earlier]
         defaults = {key: "default" for cell in cells for key in cell.labels} | self.manifest.defaults
@@ -106,9 +104,7 @@ class Results:
         return table
 
     def _is_superseded(self, sources: str) -> bool:
-        return any(
-            self.manifest.sources.get(key, value) != value for key, value in json.loads(sources).items()
-        )
+        return any(self.manifest.sources.get(key, value) != value for key, value in json.loads(sources).items())
 
 
 _CELL_COLUMNS = ("run_id", "status", "error", "variant", "variant_keys", *FIGURES, "device")
@@ -116,9 +112,7 @@ _CELL_COLUMNS = ("run_id", "status", "error", "variant", "variant_keys", *FIGURE
 
 def _as_planned(run: dict[str, Any]) -> PlannedCell:
     variant = run["variant"] if isinstance(run["variant"], str) else None
-    return PlannedCell(
-        run["run_id"], json.loads(run["labels"]), None, variant, tuple(json.loads(run["variant_keys"]))
-    )
+    return PlannedCell(run["run_id"], json.loads(run["labels"]), None, variant, tuple(json.loads(run["variant_keys"])))
 
 
 def load_results(location: str | os.PathLike[str]) -> Results:

@@ -28,9 +28,7 @@ class Damage:
 
     def add(self, folder: Folder, table: str, run_id: str, cause: object) -> None:
         name = folder.shown(_name(table, run_id))
-        self.messages.setdefault(
-            run_id, f"{name} is damaged ({cause}); running the sweep again redoes that cell"
-        )
+        self.messages.setdefault(run_id, f"{name} is damaged ({cause}); running the sweep again redoes that cell")
 
 
 def write_run(folder: Folder, run_id: str, rows: Rows) -> None:
@@ -71,9 +69,7 @@ def read_table(
     merged = [schema.empty_table().select(columns)]
     with ThreadPoolExecutor(2 if folder.local else 16) as pool:
         for start in range(0, len(run_ids), _MERGE_EVERY):
-            parts = [
-                part for part in pool.map(read, run_ids[start : start + _MERGE_EVERY]) if part is not None
-            ]
+            parts = [part for part in pool.map(read, run_ids[start : start + _MERGE_EVERY]) if part is not None]
             if parts:
                 merged.append(pa.concat_tables(parts).combine_chunks())
     return pa.concat_tables(merged)
