@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fl_core.errors import InputError, unknown
-from orchestrator.analysis.figures import curves
+from orchestrator.analysis.figures import choices, cost, curves, heatmap, public, weights
 from orchestrator.analysis.figures.source import Sketch, Source
 from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.analysis.selection import filter_phrases
 from orchestrator.analysis.wording import at_most
 
-KINDS = {"curves": curves}
+KINDS = {"curves": curves, "heatmap": heatmap, "public": public, "choices": choices, "weights": weights, "cost": cost}
 DEFAULT_LIMIT = 12
 _LONGEST_NAME = 100
 

@@ -36,11 +36,11 @@ METRICS = {
         Metric("tail_accuracy", "Test accuracy over the last third of the rounds"),
         Metric("worst_class_accuracy", "Final test accuracy of the worst class"),
         Metric("validation_accuracy", "Final validation accuracy"),
-        Metric("tail_std", "Standard deviation of test accuracy in the last third", higher_is_better=False),
+        Metric("tail_std", "Standard deviation of test accuracy in the last third", decimals=2, higher_is_better=False),
         Metric("detection_precision", "Detection precision"),
         Metric("detection_recall", "Detection recall"),
         Metric("detection_auc", "Detection AUC", unit="", scale=1, decimals=3),
-        Metric("seconds_per_round", "Time per round", unit="ms", scale=1000, higher_is_better=False),
+        Metric("seconds_per_round", "Time per round", unit="ms", scale=1000, decimals=2, higher_is_better=False),
     )
 }
 

@@ -184,9 +184,9 @@ def _order(labels: Iterable[str]) -> dict[str, int]:
 def _entry(cells: list[Cell], metric: Metric) -> Entry:
     """Refuses to average unlike cells, which only a label that imitates another's name can bring together."""
     first = cells[0]
-    for cell in cells[1:]:
-        if cell.seed == first.seed or cell.settings | {"seed": first.seed} != first.settings:
-            raise InputError(f"different settings share the name {first.method!r}: rename that variant")
+    unlike = any(cell.settings | {"seed": first.seed} != first.settings for cell in cells)
+    if unlike or len({cell.seed for cell in cells}) < len(cells):
+        raise InputError(f"different cells share the name {first.method!r}: rename that variant")
     return Entry(cells, metric)
 
 

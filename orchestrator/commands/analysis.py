@@ -10,25 +10,19 @@ from fl_core.errors import InputError
 if TYPE_CHECKING:
     from orchestrator.store.results import Results
 
-Directory = Annotated[
-    str, Argument(metavar="DIR", help="A results folder, local or such as s3://bucket/sweep.")
-]
+Directory = Annotated[str, Argument(metavar="DIR", help="A results folder, local or such as s3://bucket/sweep.")]
 Filters = Annotated[
     list[str] | None,
-    Option(
-        "--where", metavar="KEY=VALUE", help="Keep only these cells. Repeat a key to allow several values."
-    ),
+    Option("--where", metavar="KEY=VALUE", help="Keep only these cells. Repeat a key to allow several values."),
 ]
 Rows = Annotated[list[str] | None, Option(metavar="KEYS", help="The rows' settings.", show_default="defense")]
-Columns = Annotated[
-    list[str] | None, Option(metavar="KEYS", help="The columns' settings.", show_default="attack")
-]
+Columns = Annotated[list[str] | None, Option(metavar="KEYS", help="The columns' settings.", show_default="attack")]
 MetricName = Annotated[
     str,
     Option(
         "--metric",
         metavar="NAME",
-        help="Also tail_accuracy, worst_class_accuracy, validation_accuracy, tail_std, detection_precision, "
+        help="final_accuracy, tail_accuracy, worst_class_accuracy, validation_accuracy, tail_std, detection_precision, "
         "detection_recall, detection_auc or seconds_per_round.",
     ),
 ]
@@ -92,9 +86,7 @@ def plot(
     where: Filters = None,
     metric: MetricName = "final_accuracy",
     limit: Limit = 12,
-    out: Annotated[
-        str | None, Option(metavar="FOLDER", help="Where to write.", show_default="DIR/plots")
-    ] = None,
+    out: Annotated[str | None, Option(metavar="FOLDER", help="Where to write.", show_default="DIR/plots")] = None,
 ) -> None:
     """Draw figures, as PNG and PDF."""
     from orchestrator.analysis.plot import write_plots
@@ -111,9 +103,7 @@ def report(
     metric: MetricName = "final_accuracy",
     baseline: BaselineName = None,
     limit: Limit = 12,
-    out: Annotated[
-        str | None, Option(metavar="FILE", help="Where to write.", show_default="DIR/report.html")
-    ] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="Where to write.", show_default="DIR/report.html")] = None,
 ) -> None:
     """Write one HTML file with the tables, the figures, what failed, and how to repeat the sweep."""
     from orchestrator.analysis.report import make_report

@@ -4,15 +4,19 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
-from orchestrator.analysis.pivot import Entry, Pivot
+from orchestrator.analysis.metrics import Metric
+from orchestrator.analysis.pivot import Entry, Labels, Pivot
 from orchestrator.analysis.wording import at_most, device_notes, marks_of, one_line
 
 _STYLE: dict[str, Any] = {
@@ -88,6 +92,15 @@ class Canvas:
             if position + self._columns >= len(self.panels):
                 panel.set_xlabel(wrapped(x, 44))
 
+    def count_rounds(self) -> None:
+        self.panels[0].set_xlim(left=0)
+        self.panels[0].xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+
+    def keep_in_range(self, metric: Metric) -> None:
+        """An interval from few seeds can reach far past what is possible, and would flatten all else."""
+        low, high = self.panels[0].get_ylim()
+        self.panels[0].set_ylim(max(low, -2), min(high, 102) if metric.unit == "%" else high)
+
     def finish(
         self,
         heading: str,
@@ -100,8 +113,7 @@ class Canvas:
         title = textwrap.fill(one_line(f"{heading}: {subject}" if subject else heading), int(room * 0.8))
         footer = "\n".join(textwrap.fill(one_line(line), int(room * 1.2)) for line in caption)
         labels = [wrapped(label, 46) for label in legend or ()]
-        widest = max((len(line) for label in labels for line in label.splitlines()), default=0)
-        columns = max(1, min(len(labels), int(room // (widest + 8))))
+        columns = _legend_columns(labels, room)
         rows = math.ceil(len(labels) / columns)
         tallest = sorted((label.count("\n") + 1 for label in labels), reverse=True)[:rows]
         above = _MARGIN + 1.2 * _LINE * (title.count("\n") + 1)
@@ -130,25 +142,38 @@ class Canvas:
         return figure
 
 
+def _legend_columns(labels: list[str], room: float) -> int:
+    """As many as fit, then as few as give that number of rows."""
+    widths = [9 + max(map(len, label.split("\n"))) for label in labels]
+    for rows in range(1, len(labels)):
+        columns = math.ceil(len(labels) / rows)
+        if sum(part.max() for part in np.array_split(widths, columns)) <= room:
+            return columns
+    return 1
+
+
 def seeds_phrase(entries: Iterable[Entry], spread: str = "") -> str:
     counts = sorted({len(entry.values) for entry in entries if entry.values}) or [0]
     if counts == [1]:
-        return "1 seed, so no interval." if spread else "1 seed."
+        return "1 seed."
     span = f"{counts[0]} to {counts[-1]}" if counts[1:] else str(counts[0])
     return f"Mean over {span} seeds; {spread}." if spread else f"Mean over {span} seeds."
 
 
-def caption_of(pivot: Pivot, basis: str, notes: Sequence[str], method: str | None = None) -> list[str]:
-    """`basis`, the settings, and every planned entry (of `method`) that did not simply complete."""
-    marked = [
-        f"{', '.join([row[0], *map('='.join, zip(pivot.row_keys[1:], row[1:], strict=True))])} "
-        f"against {column[0]}: {', '.join(marks_of(entry))}"
-        for (row, column), entry in pivot.entries.items()
-        if entry.marks and method in (None, row[0])
-    ]
+def caption_of(pivot: Pivot, basis: str, notes: Sequence[str], methods: Container[str] | None = None) -> list[str]:
+    """`basis`, the settings, and every planned entry (of `methods`) that did not simply complete."""
+    marked: dict[tuple[Labels, str], list[str]] = defaultdict(list)
+    for (row, column), entry in pivot.entries.items():
+        if entry.marks and (methods is None or row[0] in methods):
+            marked[row, ", ".join(marks_of(entry))].append(column[0])
+    phrases = []
+    for (row, marks), attacks in marked.items():
+        place = ", ".join([row[0], *map("=".join, zip(pivot.row_keys[1:], row[1:], strict=True))])
+        against = "" if len(attacks) == len(pivot.columns) else f" against {' and '.join(attacks)}"
+        phrases.append(f"{place}{against}: {marks}")
     lines = [f"{basis} Settings: {', '.join(pivot.context)}." if pivot.context else basis]
     if marked:
-        lines.append(f"Marked: {'; '.join(at_most(8, marked))}.")
+        lines.append(f"Marked: {'; '.join(at_most(8, phrases))}.")
     return lines + [f"{note}." for note in (*device_notes(pivot), *at_most(3, notes))]
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from orchestrator.analysis.estimate import margin_factor
 from orchestrator.analysis.figures.canvas import Canvas, caption_of, marker_spacing, seeds_phrase
@@ -41,7 +40,7 @@ def _draw(source: Source, pivot: Pivot) -> Figure:
             look = legend[method] = source.palette.line(method)
             mean = seeds.mean(axis="columns")
             if len(mean) == 1:
-                panel.plot(mean, **look | {"marker": look["marker"] or "_"})
+                panel.plot(mean, **look)[0].set_marker(look["marker"] or "_")
             else:
                 panel.plot(mean, **look, markevery=marker_spacing(position, len(pivot.rows)))
             if seeds.shape[1] > 1 and method != source.palette.reference:
@@ -51,8 +50,7 @@ def _draw(source: Source, pivot: Pivot) -> Figure:
                 panel.fill_between(mean.index, low, high, color=look["color"], alpha=alpha, linewidth=0)
         if not panel.lines:
             panel.text(0.5, 0.5, "no run is done", transform=panel.transAxes, ha="center", color="#666666")
-    canvas.panels[0].set_xlim(left=0)
-    canvas.panels[0].xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    canvas.count_rounds()
     canvas.label_axes("Round", f"{title} (%)")
     basis = seeds_phrase(pivot.entries.values(), "bands are 95% intervals")
     legend = {method: legend[method] for (method,) in pivot.rows if method in legend}

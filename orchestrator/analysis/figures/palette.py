@@ -11,6 +11,7 @@ _COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#332288", "#882255", "#999933", "#777777", "#117733", "#EE6677"),
 )
+_ATTACK_COLOURS = ("#222222", "#AA4499", "#997700", "#6699CC", "#661100")
 _MARKERS = "os^DvPX*<>hpd"
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)))
 _SOLID = 6
@@ -26,6 +27,17 @@ class Palette:
         self.reference = "oracle" if "oracle" in oracles else next(iter(oracles), None)
         methods = (method for method in defenses if method != self.reference)
         self._positions = {method: position for position, method in enumerate(methods)}
+        self._attacks: dict[str, int] = {}
+
+    def attack_line(self, name: str) -> dict[str, Any]:
+        """For an adversary's action: hollow and dashed, in colours that no defence has."""
+        position = self._attacks.setdefault(name, len(self._attacks))
+        return {
+            "color": _ATTACK_COLOURS[position % len(_ATTACK_COLOURS)],
+            "marker": _MARKERS[position % len(_MARKERS)],
+            "markerfacecolor": "white",
+            "linestyle": _DASHES[1],
+        }
 
     def line(self, name: str) -> dict[str, Any]:
         """Arguments for `Axes.plot`. A new name, such as a pool's member, gets the next look."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from orchestrator.analysis.sheet import Sheet, Text
 from orchestrator.analysis.wording import one_line
 
-# What fits the text block of the article class at \footnotesize, in characters and in lines.
-_PAGE_WIDTH, _PAGE_LINES = 80, 40
+# What fits a text block 5.5 inches wide at \footnotesize, in characters and in lines.
+_PAGE_WIDTH, _PAGE_LINES = 96, 40
 _LABEL_WIDTH, _HEADING_WIDTH, _GAP = 26, 14, 2
 _FLOATS_IN_WAITING = 12  # LaTeX stops with an error when too many wait for a page
 
@@ -65,7 +65,9 @@ def _floats(sheet: Sheet, notes: list[str]) -> Iterator[str]:
     fixed = len(sheet.row_headings)
     head = [_wrapped(text, _HEADING_WIDTH) for text in (*sheet.row_headings, *sheet.column_headings)]
     body = [[*(_wrapped(label, _LABEL_WIDTH) for label in labels), *map(_lines, texts)] for labels, texts in sheet.rows]
-    widths = [_GAP + max(len(line) for lines in column for line in lines) for column in zip(head, *body, strict=True)]
+    widths = [
+        _GAP + max(_width(line) for lines in column for line in lines) for column in zip(head, *body, strict=True)
+    ]
     caption = f"{sheet.title}. {sheet.caption}"
     for columns in _fitting(widths[fixed:], _PAGE_WIDTH - sum(widths[:fixed])):
         shown = [*range(fixed), *(fixed + column for column in columns)]
@@ -74,14 +76,14 @@ def _floats(sheet: Sheet, notes: list[str]) -> Iterator[str]:
                 [
                     r"\begin{table}[htbp]",
                     r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-                    rf"\caption{{{_escape(caption)}}}",
-                    rf"\begin{{tabular}}{{{'l' * fixed}{'r' * len(columns)}}}",
+                    rf"\caption{{{_escape(caption)}}}\smallskip",
+                    rf"\centerline{{\begin{{tabular}}{{{'l' * fixed}{'r' * len(columns)}}}",
                     r"\toprule",
                     _row(head, shown, fixed),
                     r"\midrule",
                     *(_row(body[row], shown, fixed) for row in rows),
                     r"\bottomrule",
-                    r"\end{tabular}",
+                    r"\end{tabular}}",
                     *(rf"\par\smallskip {_escape(note)}." for note in (*sheet.notes, *notes)),
                     r"\end{table}",
                 ]
@@ -99,6 +101,11 @@ def _fitting(sizes: list[int], room: int) -> list[list[int]]:
     return runs
 
 
+def _width(text: str) -> int:
+    """In average characters: capitals are wider, and a code point stands in for a missing glyph."""
+    return round(sum(10 if "U+" in _character(sign) else 1.4 if sign.isupper() else 1 for sign in text))
+
+
 def _wrapped(text: str, width: int) -> Lines:
     text = one_line(text)
     if len(text) <= width:
@@ -109,10 +116,8 @@ def _wrapped(text: str, width: int) -> Lines:
 
 
 def _lines(text: Text) -> Lines:
-    remarks = ", ".join(text.remarks)
-    if not text.figure:
-        return _wrapped(remarks, _HEADING_WIDTH)
-    return [text.figure, *textwrap.wrap(f"({remarks})" if remarks else "", _HEADING_WIDTH)]
+    remarks = ",\n".join(text.remarks)
+    return (f"{text.figure}\n({remarks})" if text.figure and remarks else text.figure or remarks).split("\n")
 
 
 def _row(row: list[Lines], shown: list[int], fixed: int) -> str:
@@ -131,7 +136,8 @@ def _escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _SYMBOLS or character.isascii():
         return _SYMBOLS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    letter, mark = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and mark in _ACCENTS:
+        return f"\\{_ACCENTS[mark]}{{{letter}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"  # pdfLaTeX has no glyph for it, and would stop

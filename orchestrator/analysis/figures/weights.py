@@ -1,0 +1,60 @@
+"""Each client's weight by round, beside its true role."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from orchestrator.analysis.cells import Cell
+from orchestrator.analysis.figures.canvas import Canvas, caption_of
+from orchestrator.analysis.figures.source import Sketch, Source, subject_of
+from orchestrator.analysis.pivot import Pivot
+
+NEEDS = "a defence that weighs or selects clients"
+
+
+def sketches(source: Source) -> Iterator[Sketch]:
+    for pivot in source.by_attack():
+        for row in pivot.rows:
+            if row[0] == source.palette.reference:  # its weights are the roles
+                continue
+            # One seed stands for an entry, since seeds need not share their attackers.
+            done = ([cell for cell in pivot.entry(row, column).cells if cell.done] for column in pivot.columns)
+            cells = [min(seeds, key=lambda cell: int(cell.seed)) for seeds in done if seeds]
+            weighed = set(source.rows("clients", cells, ["weight"]).dropna()["run_id"].unique())
+            if cells := [cell for cell in cells if cell.run_id in weighed]:
+                yield Sketch(subject_of(pivot, row[0]), partial(_draw, source, pivot, cells))
+
+
+def _draw(source: Source, pivot: Pivot, cells: list[Cell]) -> Figure:
+    rows = source.rows("clients", cells, ["round", "client", "byzantine_share", "weight"])
+    lowest, highest = min(0, rows["weight"].min()), rows["weight"].max() or 1
+    canvas = Canvas(2 * len(cells), columns=2 if len(cells) <= 4 else 4, size=(3.4, 2.0), share=False)
+    for cell, left, right in zip(cells, canvas.panels[::2], canvas.panels[1::2], strict=True):
+        own = rows[rows["run_id"] == cell.run_id]
+        canvas.name(left, f"True roles: {cell.settings['attack']}")
+        canvas.name(right, f"Weights, seed {cell.seed}")
+        roles = _mesh(left, own, "byzantine_share", "Reds", (0, 1))
+        weights = _mesh(right, own, "weight", "cividis", (lowest, highest))
+    canvas.label_axes("Round", "Client", grid=False)
+    for mesh, panels, label in (
+        (roles, canvas.panels[::2], "Share of rounds as an attacker"),
+        (weights, canvas.panels[1::2], "Weight"),
+    ):
+        canvas.figure.colorbar(mesh, ax=panels[-1], label=label, location="bottom", aspect=25)
+    basis = "One seed each. A column is the mean since the evaluation before, so faster changes of role blur."
+    caption = caption_of(pivot, basis, source.notes, {cells[0].method})
+    return canvas.finish("Client weights", subject_of(pivot, cells[0].method), caption)
+
+
+def _mesh(panel: Axes, rows: pd.DataFrame, column: str, shades: str, limits: tuple[float, float]) -> QuadMesh:
+    grid = rows.pivot(index="client", columns="round", values=column)
+    edges = [0, *grid.columns], np.arange(len(grid) + 1) - 0.5
+    panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    panel.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return panel.pcolormesh(*edges, grid, cmap=shades, vmin=limits[0], vmax=limits[1], rasterized=True)

@@ -1,0 +1,94 @@
+"""Results as one self-contained HTML file."""
+
+import base64
+import io
+import json
+from collections import Counter
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from ruamel.yaml import YAML
+
+from orchestrator.analysis.figures.canvas import rendered
+from orchestrator.analysis.figures.source import Source
+from orchestrator.analysis.gallery import DEFAULT_LIMIT, choose
+from orchestrator.analysis.metrics import DEFAULT_METRIC, find_metric
+from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
+from orchestrator.analysis.selection import Selection, Where, filter_phrases, select
+from orchestrator.analysis.sheet import sheets
+from orchestrator.analysis.status import read_status
+from orchestrator.analysis.table import tabulate
+from orchestrator.analysis.wording import at_most
+from orchestrator.store.results import Results
+
+__all__ = ["make_report"]
+
+
+def make_report(
+    results: Results,
+    *,
+    where: Where | None = None,
+    metric: str = DEFAULT_METRIC,
+    baseline: str | float | None = None,
+    limit: int = DEFAULT_LIMIT,
+    out: Location | None = None,
+) -> str:
+    """Write the report to the file `out`, by default the results' `report.html`, and return its path.
+
+    It holds the tables, up to `limit` figures of each kind, what failed, and the settings and versions.
+    """
+    selection = select(results, where)
+    source = Source(selection, find_metric(metric))
+    tables = sheets(*tabulate(selection, None, None, source.metric, baseline))
+    exhibits, left_out = choose(source, None, limit)
+    figures = [
+        (exhibit, base64.b64encode(rendered(exhibit.sketch.draw, ["png"])["png"]).decode()) for exhibit in exhibits
+    ]
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    page = environment.from_string(files("orchestrator.analysis").joinpath("report.html").read_text("utf-8"))
+    content = page.render(
+        name=results.manifest.name or "Results",
+        filters=filter_phrases(selection.filters),
+        status=read_status(selection),
+        notes=source.notes,
+        tables=tables,
+        figures=figures,
+        left_out=left_out,
+        variants=_variants(selection),
+        space=_as_yaml(results.manifest.space) if results.manifest.space else "",
+        versions=_versions(selection),
+        sources=results.manifest.sources,
+        defaults=results.manifest.defaults,
+        at_most=at_most,
+    ).encode()
+    if out is None:
+        return write_in_results(results.folder, "report.html", content)
+    return write_elsewhere(out, content)
+
+
+def _as_yaml(space: dict[str, Any]) -> str:
+    text, writer = io.StringIO(), YAML(typ="rt")
+    writer.default_flow_style, writer.width = None, 100
+    writer.dump(space, text)
+    return text.getvalue()
+
+
+def _variants(selection: Selection) -> dict[str, str]:
+    examples = {cell.variant: cell for cell in selection.cells if cell.variant}
+    return {
+        label: ", ".join(f"{key}={cell.settings[key]}" for key in sorted(cell.named))
+        for label, cell in examples.items()
+    }
+
+
+def _versions(selection: Selection) -> list[tuple[str, str, int]]:
+    """Each combination of versions and device, with its number of runs."""
+    runs = selection.results.runs
+    if selection.filters:
+        runs = runs[runs["run_id"].isin([cell.run_id for cell in selection.cells])]
+    counts = Counter(zip(runs["versions"].fillna("{}"), runs["device"].fillna(""), strict=True))
+    return [
+        (", ".join(f"{name} {version}" for name, version in json.loads(versions).items()), device, count)
+        for (versions, device), count in counts.most_common()
+    ]

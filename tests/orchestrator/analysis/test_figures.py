@@ -1,0 +1,131 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from fl_core.errors import InputError
+from orchestrator.analysis.figures.source import Source
+from orchestrator.analysis.gallery import choose
+from orchestrator.analysis.metrics import METRICS
+from orchestrator.analysis.plot import make_plots
+from orchestrator.analysis.selection import select
+
+
+def exhibits(results, kinds=None, where=None):
+    return choose(Source(select(results, where), METRICS["final_accuracy"]), kinds, 12)[0]
+
+
+def drawn(results, kind, where=None):
+    return exhibits(results, kind, where)[0].sketch.draw()
+
+
+def words(figure):
+    return " ".join(" ".join(text.get_text() for text in figure.texts).split())
+
+
+def test_files_are_written_and_names_stay_text(sweep):
+    sweep.seeds(0.8, 0.9, variant=r"_a $\nosuch^$", keys=["defense"], attack="$x^$")
+    png, pdf = map(Path, make_plots(sweep.open()))
+    assert (png, pdf) == (sweep.path / "plots/curves.png", sweep.path / "plots/curves.pdf")
+    assert (png.read_bytes()[1:4], pdf.read_bytes()[:4]) == (b"PNG", b"%PDF")
+    assert [text.get_text() for text in drawn(sweep.open(), "curves").legends[0].texts] == [r"_a $\nosuch^$"]
+
+
+def test_a_curve_is_the_mean_of_the_seeds_that_are_done_with_its_interval(sweep):
+    values = [0.5, 0.52, 0.57]
+    sweep.seeds(*values, defense="krum")
+    sweep.add(0.0, defense="krum", seed=3, status="failed")
+    sweep.add(0.0, defense="krum", mu=0.5)
+    figure = drawn(sweep.open(), "curves")
+    [line], [band] = figure.axes[0].lines, figure.axes[0].collections
+    assert line.get_xydata() == pytest.approx(np.array([[50, 26.5], [100, 53]]))
+    high = stats.ttest_1samp(values, 0).confidence_interval().high
+    assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(100 * high)
+    assert "krum: 1 failed" in words(figure)
+
+
+def test_twelve_defences_keep_distinct_colours_under_a_filter(sweep):
+    for defense in ["oracle", *(f"rule_{number}" for number in range(12))]:
+        sweep.add(defense=defense)
+    colours = [line.get_color() for line in drawn(sweep.open(), "curves").axes[0].lines]
+    assert (len(set(colours)), colours[0]) == (13, "black")
+    [alone] = drawn(sweep.open(), "curves", {"defense": "rule_7"}).axes[0].lines
+    assert alone.get_color() == colours[8]
+
+
+def test_heat_map_holds_each_worst_case_at_its_place(sweep):
+    for f in (10, 2):
+        for mu in (0.5, 0):
+            sweep.add(0.9 - f / 100 - mu / 2, byzantine=f, mu=mu, attack="alie")
+            sweep.add(0.95, byzantine=f, mu=mu, status="missing" if (f, mu) == (10, 0) else "completed")
+    panel = drawn(sweep.open(), "heatmap").axes[0]
+    texts = {text.get_position(): text.get_text() for text in panel.texts}
+    assert texts == {(0, 0): "88.0", (1, 0): "63.0", (0, 1): "80.0*", (1, 1): "55.0"}
+    assert [label.get_text() for label in panel.get_yticklabels()] == ["2", "10"]
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["0", "0.5"]
+    one_axis = drawn(sweep.open(), "heatmap", {"byzantine": 2}).axes[0]
+    assert [text.get_text() for text in one_axis.texts] == ["88.0", "63.0"]
+
+
+def test_public_data_line_breaks_at_a_lacking_cell(sweep):
+    for fraction, status in ((0.1, "completed"), (0, "infeasible"), (0.01, "completed")):
+        sweep.add(0.5 + fraction, public_fraction=fraction, status=status)
+    line = drawn(sweep.open(), "public").axes[0].lines[0]
+    np.testing.assert_allclose(line.get_xydata(), [[0, np.nan], [0.01, 51], [0.1, 60]])
+
+
+def test_both_players_probabilities(sweep):
+    for seed, probability in enumerate((0.2, 0.4)):
+        choices = [
+            {"round": 50, "player": "server", "action": "krum", "probability": probability},
+            {"round": 50, "player": "adversary", "action": "alie", "probability": 1.0},
+        ]
+        sweep.add(defense="robust_tailor", attack="attack_tailor", seed=seed, tables={"choices": choices})
+    server, adversary = drawn(sweep.open(), "choices").axes
+    assert sorted(line.get_ydata()[0] for line in server.lines) == pytest.approx([0.2, 0.3, 0.4])
+    assert adversary.lines[-1].get_ydata()[0] == 1
+
+
+def test_weights_stand_beside_the_roles_of_the_same_seed(sweep):
+    for seed in (1, 0):
+        clients = [
+            {"round": 50, "client": client, "byzantine_share": float(client == seed), "weight": float(client != seed)}
+            for client in (0, 1)
+        ]
+        sweep.add(defense="krum", attack="alie", seed=seed, tables={"clients": clients})
+    roles, weights = (panel.collections[0].get_array() for panel in drawn(sweep.open(), "weights").axes[:2])
+    assert (roles.tolist(), weights.tolist()) == ([[1], [0]], [[0], [1]])
+
+
+def test_cost_pairs_the_worst_case_with_the_time_under_no_attack(sweep):
+    for defense, seconds in (("krum", 1.0), ("comed", 2.0)):
+        sweep.add(0.5, defense=defense, attack="alie", run={"train_seconds": 9.0})
+        sweep.add(0.9, defense=defense, run={"train_seconds": seconds})
+    points = [line.get_xydata().tolist() for line in drawn(sweep.open(), "cost").axes[0].lines]
+    assert points == [[[10, 50]], [[20, 50]]]
+
+
+def test_only_what_the_data_supports(sweep):
+    sweep.add(tables={"clients": [{"round": 50, "client": 0, "byzantine_share": 0.0, "weight": None}]})
+    assert [exhibit.kind for exhibit in exhibits(sweep.open())] == ["curves"]
+    with pytest.raises(InputError, match="needs several values of byzantine or mu"):
+        make_plots(sweep.open(), kinds="heatmap")
+    with pytest.raises(InputError, match="Did you mean 'curves'"):
+        make_plots(sweep.open(), kinds="curve")
+
+
+def test_figures_past_the_limit_are_named(sweep, tmp_path):
+    for lr in (0.1, 0.2, 0.3):
+        sweep.add(lr=lr)
+    with pytest.warns(UserWarning, match=r"2 of 3 curves figures left out \(lr=0.2; lr=0.3\)"):
+        make_plots(sweep.open(), limit=1, out=tmp_path / "paper")
+    assert sorted(path.name for path in (tmp_path / "paper").iterdir()) == ["curves-lr=0.1.pdf", "curves-lr=0.1.png"]
+
+
+def test_labels_make_safe_and_distinct_file_names(sweep):
+    for dataset in ("npz(path=../a)", "npz(path=../A)", "x" * 300, "x" * 301):
+        sweep.add(dataset=dataset)
+    names = {exhibit.name.lower() for exhibit in exhibits(sweep.open())}
+    assert len(names) == 4
+    assert all("/" not in name and len(name) < 120 for name in names)
