@@ -21,6 +21,13 @@ class Metric:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
     @property
+    def of_diverged(self) -> str:
+        """What this figure is for a run that diverged."""
+        if self.name.startswith(("detection", "seconds")):
+            return "the rounds before that"
+        return "the accuracy of always answering one class"
+
+    @property
     def needs(self) -> str:
         """The end of the message for runs that lack this figure."""
         if self.name.startswith("detection"):

@@ -11,7 +11,6 @@ from orchestrator.analysis.wording import counted, device_notes, marks_of
 
 WORST_CASE = "worst case"
 _MEANINGS = {
-    "diverged": "diverged: the run blew up, and counts with the accuracy of always answering one class",
     "undefined": "undefined: the run has no such figure",
     "incomplete": "incomplete: a cell or a seed is lacking, so the true worst case may differ",
 }
@@ -120,7 +119,8 @@ def _sheet(pivot: Pivot, heading: str, statistic: str, seeds: int, texts: list[l
         column[0] if plain else ", ".join(map("=".join, zip(pivot.column_keys, column, strict=True)))
         for column in pivot.columns
     ]
-    meanings = [meaning for word, meaning in _MEANINGS.items() if any(word in remark for remark in remarks)]
+    known = {"diverged": f"diverged: the run blew up, and counts with {pivot.metric.of_diverged}", **_MEANINGS}
+    meanings = [meaning for word, meaning in known.items() if any(word in remark for remark in remarks)]
     return Sheet(
         title=f"{heading}: {pivot.title}" if pivot.title else heading,
         caption=f"{basis} Settings: {', '.join(pivot.context)}." if pivot.context else basis,

@@ -99,7 +99,10 @@ class Canvas:
     def keep_in_range(self, metric: Metric) -> None:
         """An interval from few seeds can reach far past what is possible, and would flatten all else."""
         low, high = self.panels[0].get_ylim()
-        self.panels[0].set_ylim(max(low, -2), min(high, 102) if metric.unit == "%" else high)
+        if metric.unit == "ms":
+            self.panels[0].set_ylim(max(low, 0), high)
+        else:
+            self.panels[0].set_ylim(max(low, -0.02 * metric.scale), min(high, 1.02 * metric.scale))
 
     def finish(
         self,

@@ -229,6 +229,7 @@ def test_time_per_round_counts_the_rounds_played_and_its_worst_is_the_slowest(sw
     sweep.add(attack=STRONG, status="diverged")
     text = make_table(sweep.open(), metric="time per round")
     assert row(text, "mean") == ["10.00", "100.00 (diverged)", "100.00 (diverged)"]
+    assert "counts with the rounds before" in text
 
 
 def test_no_attack_leaves_no_gap_in_detection(sweep):
