@@ -43,6 +43,12 @@ class Probe:
         write_updates(self.network, self.parameters, self.lr, self.local_steps, batches, lambda _: rng, rows)
         return rows
 
+    def update_on(self, samples: Samples, rng: np.random.Generator) -> Tensor:
+        """What a client would send whose every batch is `samples`."""
+        rows = torch.empty_like(self.parameters)[None]
+        write_updates(self.network, self.parameters, self.lr, self.local_steps, lambda _: samples, lambda _: rng, rows)
+        return rows[0]
+
     def after(self, update: Tensor) -> Tensor:
         """The parameters after a plain step along `update`."""
         return torch.add(self.parameters, update, alpha=-self.lr)

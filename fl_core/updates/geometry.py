@@ -85,6 +85,12 @@ def distance(first: Tensor, second: Tensor) -> float:
     return float(norms((first - second)[None])[0])
 
 
+def shrinkage(lengths: np.ndarray, radius: float) -> np.ndarray:
+    """The factors that bring each length down to at most `radius`; 0 for an infinite one."""
+    finite = np.isfinite(lengths)
+    return np.divide(radius, lengths, out=finite.astype(float), where=finite & (lengths > radius))
+
+
 def to_numpy(values: Tensor) -> np.ndarray:
     return values.cpu().double().numpy()
 

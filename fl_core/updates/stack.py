@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.updates.geometry import Geometry, about_centre, from_gram, norms, quick_gram, to_numpy
+from fl_core.updates.geometry import Geometry, about_centre, from_gram, norms, quick_gram, shrinkage, to_numpy
 from fl_core.updates.sorting import sort_columns
 
 _SKETCH_COLUMNS = 64
@@ -36,6 +36,11 @@ class Updates:
         """Per coordinate; for even n, the mean of the middle two."""
         low = self.order_statistic((self.n - 1) // 2)
         return low if self.n % 2 else (low / 2).add_(self.order_statistic(self.n // 2), alpha=0.5)
+
+    @cached_property
+    def std(self) -> Tensor:
+        """Per coordinate, with n − 1 in the denominator; zero for a single row."""
+        return (self.rows - self.mean).square_().sum(dim=0).div_(max(self.n - 1, 1)).sqrt_()
 
     @cached_property
     def sorted(self) -> Tensor:
@@ -78,6 +83,38 @@ class Updates:
         for index in used:
             total.add_(self.row(index), alpha=float(weights[index]))
         return total
+
+    def mixed(self, weights: np.ndarray) -> "Updates":
+        """One weighted sum for each row of `weights`. Only a sum that uses a row that is not finite becomes NaN."""
+        finite = np.isfinite(self.norms)
+        rows, matrix = (self.rows, weights) if finite.all() else (self.rows[finite], weights[:, finite])
+        factors = rows.new_tensor(matrix)
+        # NumPy's BLAS is the faster one on a product this flat.
+        result = torch.from_numpy(factors.numpy() @ rows.numpy()) if rows.is_cpu else factors @ rows
+        if not finite.all():
+            result[weights[:, ~finite].any(axis=1)] = np.nan
+        return Updates(result)
+
+    def clipped(self, radius: float) -> "Updates":
+        """Each row shrunk to a norm of at most `radius`. A row that is not finite becomes zero."""
+        too_long = np.flatnonzero((self.norms > radius) | np.isinf(self.norms))
+        if not len(too_long):
+            return self
+        rows = self.rows.clone()
+        for index in too_long:
+            rows[index] = self.weighted_sum((np.arange(self.n) == index) * shrinkage(self.norms, radius))
+        return Updates(rows)
+
+    def cosines(self, direction: Tensor) -> np.ndarray:
+        """Each row's cosine with `direction`; 0 where either is zero or not finite."""
+        length = norms(direction[None])[0]
+        usable = np.isfinite(self.norms) & (self.norms > 0)
+        if not 0 < length < np.inf:
+            return np.zeros(self.n)
+        products = to_numpy(self.rows @ direction)
+        if not np.isfinite(products[usable]).all():
+            products = to_numpy(self.rows.double() @ direction.double())
+        return np.divide(products, self.norms * length, out=np.zeros(self.n), where=usable)
 
     def ranking(self, scores: np.ndarray) -> np.ndarray:
         """Row indices from the lowest score to the highest, NaN last.

@@ -1,0 +1,1 @@
+"""Steps that rewrite the updates before a rule sees them."""

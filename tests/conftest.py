@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from fl_core.plugins import use_plugins
+from fl_core.threads import pin_threads
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+pin_threads(1)
+
+# Tests reach only what they start themselves.
+os.environ.pop("RAY_ADDRESS", None)
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+    if item.get_closest_marker("real_data") and not os.environ.get("TAILORBENCH_DATA"):
+        pytest.skip("needs real data: set TAILORBENCH_DATA")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    return Path(os.environ["TAILORBENCH_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def no_plugins_left_behind():
+    yield
+    use_plugins([])

@@ -1,0 +1,187 @@
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import torch
+
+from fl_core import Attack, Context, Infeasible, InputError, Updates, View, aggregate, craft
+from fl_core.data.samples import Samples
+from fl_core.registry import catalogue, resolve
+from fl_core.testing import check_attack
+from tests.trials import metric, new_trial, play, randn, result_of, reverse, rounds_of
+
+HONEST = randn(10, 200) + 0.1
+
+
+@pytest.mark.parametrize("name", sorted(catalogue()["attack"].keys() - {"none"}))
+def test_every_attack_keeps_the_contract(name):
+    check_attack(reverse(2) if name == "reverse" else name)
+
+
+def test_reverse():
+    torch.testing.assert_close(craft(reverse(0.5), HONEST, 2), (-0.5 * HONEST.mean(0)).expand(2, -1))
+
+
+def test_under_none_every_client_is_honest():
+    (played,) = rounds_of(1, schedule="randomized")
+    assert not played.roles.byzantine.any()
+    assert torch.equal(played.honest_mean, played.received.rows.mean(dim=0)) and played.received.n == 12
+
+
+def test_stochastic_draws_uniformly():
+    rounds = rounds_of(200, attack="stochastic", defense="comed", lr=1e-6)
+    strong = [played.forgery.choice.drawn for played in rounds]
+    assert 80 < sum(strong) < 120
+    for played, drawn in zip(rounds[:5], strong, strict=False):
+        torch.testing.assert_close(played.received.rows[-1], -(100 if drawn else 0.5) * played.honest_mean)
+
+
+def test_attack_tailor_aims_at_the_real_rule_only_when_told_to():
+    def first_strategy(defense, **options):
+        attack = {"name": "attack_tailor", "solver": "exact", **options}
+        return rounds_of(1, defense=defense, attack=attack)[0].forgery.choice.probabilities.tolist()
+
+    assert first_strategy("mean") == first_strategy("krum")
+    assert first_strategy("mean", pool="actual") == [0, 1]
+    assert first_strategy("robust_tailor", pool="actual") == first_strategy("krum")
+    assert first_strategy("krum", pool="actual") == first_strategy("mean", pool="krum")
+
+
+def test_alie():
+    torch.testing.assert_close(craft("alie", HONEST, 2)[0], HONEST.mean(0) - 0.2104284 * HONEST.std(0))
+    torch.testing.assert_close(craft({"name": "alie", "z": -1.5}, HONEST, 2)[0], HONEST.mean(0) + 1.5 * HONEST.std(0))
+    assert metric(result_of(attack="alie", clients=10), "alie.z")[0] == pytest.approx(0.2533471)
+    with pytest.raises(Infeasible, match="give z"):
+        craft("alie", HONEST[:3], 7)
+
+
+def test_mimic_learns_the_client_that_stands_out_and_then_keeps_it():
+    attack, state, lean = resolve(Attack, {"name": "mimic", "warmup": 10}), {}, randn(200, seed=99)
+    for round in range(20):
+        rows = randn(10, 200, seed=round)
+        rows[7 if round < 10 else 2] += lean
+        forgery = attack.apply(View(Updates(rows), 12, 2, 2, np.random.default_rng(round), state=state))
+        state = forgery.state
+        if round >= 5:
+            assert torch.equal(forgery.rows, rows[7])
+
+
+def test_mimic_copies_a_fixed_client_wherever_its_row_is():
+    for played in rounds_of(6, attack={"name": "mimic", "target": 5}, schedule={"name": "randomized", "period": 1}):
+        if not played.roles.byzantine[5]:
+            assert torch.equal(played.forgery.rows, played.received.rows[5])
+
+
+@pytest.mark.parametrize("direction", ["std", "unit", "sign"])
+def test_min_max_and_min_sum_sit_on_their_bounds(direction):
+    between = torch.cdist(HONEST, HONEST) ** 2
+    against = {"std": HONEST.std(0), "unit": HONEST.mean(0), "sign": HONEST.mean(0).sign()}[direction]
+    for name, measure in (("min_max", torch.amax), ("min_sum", torch.sum)):
+        forged = craft({"name": name, "direction": direction}, HONEST, 2)[0]
+        reached, bound = measure((HONEST - forged).square().sum(1), 0), measure(between, 1).max()
+        assert reached.item() == pytest.approx(bound.item(), rel=1e-4)
+        assert torch.cosine_similarity(forged - HONEST.mean(0), against, dim=0).item() == pytest.approx(-1, abs=1e-5)
+
+
+def test_fang_gets_krum_to_pick_the_strongest_reversed_sign_that_it_will():
+    forged = craft("fang", HONEST, 2)
+    assert torch.equal(forged[0].sign(), -HONEST.mean(0).sign())
+    assert torch.equal(aggregate("krum", torch.cat([HONEST, forged]), 2), forged[0])
+    assert not torch.equal(aggregate("krum", torch.cat([HONEST, 2 * forged]), 2), 2 * forged[0])
+
+
+def test_fang_against_the_trimmed_mean_lies_just_beyond_the_extremes():
+    honest = torch.tensor([[1.0, -1, -2, -4], [3, 3, 1, -2]])
+    forged = craft({"name": "fang", "against": "trimmed_mean"}, honest, 500)
+    torch.testing.assert_close(forged.amin(0), torch.tensor([0.5, -2, 1, -2]), atol=0.02, rtol=0)
+    torch.testing.assert_close(forged.amax(0), torch.tensor([1.0, -1, 2, -1]), atol=0.02, rtol=0)
+
+
+def test_gaussian():
+    forged = craft({"name": "gaussian", "mean": 3, "std": 2}, HONEST, 50)
+    assert (forged.mean(), forged.std(dim=0).mean()) == pytest.approx((3, 2), abs=0.1)
+
+
+def test_sign_flip_negates_each_clients_own_gradient():
+    (honest,), (flipped,) = rounds_of(1), rounds_of(1, attack="sign_flip")
+    assert torch.equal(flipped.received.rows, honest.received.rows * torch.tensor([1] * 10 + [-1] * 2)[:, None])
+    with pytest.raises(InputError, match="only runs inside a trial"):
+        craft("sign_flip", HONEST, 2)
+
+
+def test_label_flip_trains_on_flipped_labels():
+    trial = new_trial(attack="label_flip")
+    (played,) = play(trial, 1)
+    probe = played.context.probe
+    for client, flip in ((0, False), (11, True)):
+        batch = trial._train.take(trial._clients._orders[client].indices(0))
+        expected = probe.network.gradient(probe.parameters, Samples(batch.x, 9 - batch.y if flip else batch.y))
+        torch.testing.assert_close(played.received.rows[client], expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"attack": "missing_classes", "public_classes": [0, 1, 2, 3, 4, 5, 6, 7]}, {"attack": "known_public"}],
+    ids=["missing_classes", "known_public"],
+)
+def test_attacks_on_the_public_set_show_in_the_worst_class(settings):
+    common = {"defense": "fltrust", "clients": 10, "byzantine": 7, "public_size": 100, "rounds": 150, "batch_size": 50}
+    attacked, calm = (result_of(**common | settings | extra, eval_every=150) for extra in ({}, {"attack": "none", "public_classes": None}))
+    assert attacked.summary()["worst_class_accuracy"] < 0.1 and calm.summary()["worst_class_accuracy"] > 0.3
+    assert attacked.final_accuracy > 0.4
+
+
+@pytest.mark.parametrize("rule", ["krum", "comed", {"name": "trimmed_mean", "pre": "nnm"}, "uniform_mix"], ids=str)
+def test_tuned_does_at_least_the_harm_of_any_fixed_strength(rule):
+    def harm(forged):
+        stack = torch.cat([HONEST, forged])
+        members = ["krum", "comed"] if rule == "uniform_mix" else [rule]
+        return np.mean([(aggregate(member, stack, 2) - HONEST.mean(0)).norm() for member in members])
+
+    fixed = [harm(craft(attack, HONEST, 2)) for attack in (reverse(0.5), reverse(100), {"name": "alie", "z": 1.5})]
+    assert harm(craft("tuned", HONEST, 2, defense=rule)) >= max(fixed) - 1e-5 > min(fixed)
+
+
+def test_tuned_aims_at_the_defence_in_use():
+    against = [craft({"name": "tuned", "family": "reverse"}, HONEST, 2, defense=rule) for rule in ("krum", "mean")]
+    assert against[0].norm() < 5 * HONEST.mean(0).norm() < 0.1 * against[1].norm()
+
+
+@pytest.mark.parametrize("defense", ["robust_tailor", "guided_tailor", "gaa"])
+def test_tuned_sees_the_public_set_only_when_told_to(defense):
+    def view_and_forgery(attack, **settings):
+        (played,) = rounds_of(1, defense=defense, attack=attack, mu=0.9, **settings)
+        return played.forgery.rows
+
+    assert torch.equal(view_and_forgery("tuned"), view_and_forgery("tuned", public_poison="flip", public_size=7))
+
+
+def test_the_public_set_reaches_only_an_attack_that_claims_it(monkeypatch):
+    views = []
+    monkeypatch.setattr(type(resolve(Attack, "tuned")), "craft", lambda self, view: views.append(view) or view.honest.mean)
+    for knows in (False, True):
+        (played,) = rounds_of(1, attack={"name": "tuned", "knows_public": knows})
+        assert (views[-1].as_server().public.samples is played.context.probe.samples) == knows
+        assert views[-1].rng is not played.context.rng
+
+
+def test_a_defence_is_never_told_who_is_byzantine():
+    assert {field.name for field in fields(Context)} == {
+        "f", "rng", "round", "state", "previous", "senders", "clients", "public",
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize("attack", [reverse(3), "alie", "mimic", "attack_tailor", "tuned", "fang"], ids=str)
+def test_a_partial_adversary_ignores_the_updates_that_it_cannot_see(attack):
+    trial = new_trial(attack=attack, defense="krum", visible_honest=2)
+    (played,) = play(trial, 1)
+
+    def forged(scaled):
+        rows = played.received.rows.clone()
+        rows[scaled] *= 3
+        trial._adversary.memory = {}
+        return trial._adversary.forge(played.roles, Updates(rows[:10]), rows, played.context.probe, None).rows
+
+    seen = [row for row in range(10) if not torch.equal(forged([row]), played.forgery.rows)]
+    assert 1 <= len(seen) <= 2
+    assert set(seen) <= set(np.argsort(trial._adversary._visibility[:10])[:2])

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+from fl_core import Dataset, Files, InputError
+from fl_core.data.batches import BatchOrder
+from fl_core.data.divergence import public_divergence
+from fl_core.data.public import public_set
+from fl_core.data.split import load_data, split_data
+from fl_core.settings import Settings
+
+# Each sample is its own row number, so that it can be traced.
+ROWS = np.arange(60_000)
+DATA = Dataset(ROWS[:, None], ROWS % 10, ROWS[:10, None], ROWS[:10])
+
+
+def shards_of(**settings):
+    return split_data(Settings.parse(settings), DATA).shards
+
+
+def public_of(**settings):
+    samples = public_set(Settings.parse(settings), DATA, shards_of(**settings)).samples
+    return samples.x[:, 0].long().numpy(), samples.y.numpy()
+
+
+def largest_class_share(shards):
+    return np.mean([np.bincount(shard % 10).max() / len(shard) for shard in shards])
+
+
+@pytest.mark.parametrize(
+    "partition",
+    ["mu", "shards", {"name": "similarity", "share": 0.3}, *({"name": "dirichlet", "alpha": a} for a in (1e-9, 1e-3, 100))],
+    ids=str,
+)
+@pytest.mark.parametrize("clients", [12, 100])
+def test_every_row_goes_to_one_client_and_none_is_empty(partition, clients):
+    shards = shards_of(partition=partition, clients=clients)
+    assert len(shards) == clients and min(map(len, shards)) >= 10
+    np.testing.assert_array_equal(np.sort(np.concatenate(shards)), ROWS)
+    assert not np.array_equal(shards[0], shards_of(partition=partition, clients=clients, seed=1)[0])
+
+
+@pytest.mark.parametrize("mu", [0, 0.1, 0.5, 0.9, 1])
+def test_mu_is_the_share_from_a_clients_own_class(mu):
+    for client, shard in enumerate(shards_of(mu=mu)):
+        assert len(shard) == 5000
+        assert np.mean(shard % 10 == client % 10) == pytest.approx(mu + (1 - mu) / 10, abs=0.015)
+
+
+def test_the_other_partitions_skew_as_told():
+    assert largest_class_share(shards_of(partition={"name": "dirichlet", "alpha": 0.001}, clients=100)) > 0.95
+    assert largest_class_share(shards_of(partition={"name": "dirichlet", "alpha": 1000})) < 0.11
+    assert {len(set(shard % 10)) for shard in shards_of(partition="shards", clients=10)} <= {1, 2}
+    similar = shards_of(partition={"name": "similarity", "share": 0.3}, clients=10)
+    assert largest_class_share(similar) == pytest.approx(0.73, abs=0.02)
+
+
+def test_too_many_clients_is_bad_input():
+    with pytest.raises(InputError, match=r"clients = 70000.*without data"):
+        shards_of(clients=70_000)
+
+
+def test_validation_rows_reach_no_client_and_keep_groups_whole():
+    grouped = Dataset(DATA.x_train, DATA.y_train, DATA.x_test, DATA.y_test, groups=ROWS // 3)
+    split = split_data(Settings(validation_fraction=0.1, mu=0.5), grouped)
+    assert len(split.validation) == 6000
+    assert not set(split.validation // 3) & set(np.concatenate(split.shards) // 3)
+
+
+@pytest.mark.parametrize(("fraction", "each"), [(0.05, 250), (0.001, 5), (1e-9, 1), (0, 0)])
+def test_the_first_n_minus_f_clients_donate(fraction, each):
+    rows, labels = public_of(public_fraction=fraction)
+    assert [np.isin(shard, rows).sum() for shard in shards_of()] == [each] * 10 + [0, 0]
+    np.testing.assert_array_equal(labels, rows % 10)
+    np.testing.assert_array_equal(rows, public_of(public_fraction=fraction, attack="alie", schedule="randomized")[0])
+
+
+def test_the_options_of_a_quasi_validation_set():
+    assert len(public_of(public_size=13)[0]) == 13
+    assert set(public_of(public_size=200, public_classes=[1, 4])[1]) == {1, 4}
+    assert set(public_of(public_size=50, public_donors="byzantine", mu=1)[1]) == {0, 1}
+    with pytest.raises(InputError, match="needs 60000 samples, but its donors hold 50000"):
+        public_of(public_size=60_000)
+    with pytest.raises(InputError, match="classes are 0 to 9"):
+        public_of(public_classes=10)
+
+
+def test_a_public_set_from_another_data_set(tmp_path):
+    x, y = np.full((20, 8, 8), 7.0), np.arange(20) % 10
+    for name, images in (("other", x), ("small", x[:, :4])):
+        np.savez(tmp_path / name, x_train=images, y_train=y, x_test=images, y_test=y)
+    settings = Settings.parse({"public_size": 5, "public_dataset": {"name": "npz", "path": "other.npz", "standardise": "no"}})
+    data = load_data(settings, Files(tmp_path))
+    assert public_set(settings, data, split_data(settings, data).shards).samples.x.unique().tolist() == [7]
+    with pytest.raises(InputError, match=r"shape \(1, 4, 8\)"):
+        load_data(Settings.parse({"public_dataset": {"name": "npz", "path": "small.npz"}}), Files(tmp_path))
+
+
+def test_a_sixth_of_the_public_set_is_poisoned():
+    rows, flipped = public_of(public_poison="flip")
+    wrong = flipped != rows % 10
+    assert wrong.sum() == 417 and (flipped[wrong] == 9 - rows[wrong] % 10).all()
+    randomised = public_of(public_poison="random")[1] != rows % 10
+    assert randomised.sum() == pytest.approx(0.9 * 417, abs=20) and not (randomised & ~wrong).any()
+    np.testing.assert_array_equal(DATA.y_train, ROWS % 10)
+
+
+def test_the_divergence_of_the_public_set():
+    assert public_divergence(ROWS % 10, DATA, shards_of()) < 0.002
+    assert public_divergence(ROWS % 2, DATA, shards_of()) == pytest.approx(np.log(5), abs=0.03)
+
+
+def test_batches_walk_through_shuffled_epochs_from_any_step():
+    order = BatchOrder(np.arange(100, 110), 4, seed=0, client=3)
+    walked = np.concatenate([order.indices(step) for step in range(5)])
+    assert sorted(walked[:10]) == sorted(walked[10:]) == list(range(100, 110))
+    assert list(walked[:10]) != list(walked[10:])
+    assert list(BatchOrder(np.arange(100, 110), 4, seed=0, client=3).indices(2)) == list(walked[8:12])

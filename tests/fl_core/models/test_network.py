@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from fl_core import InputError, Model
+from fl_core.data.samples import Samples
+from fl_core.models.network import Network
+from fl_core.registry import resolve
+from tests.trials import new_trial, play, randn, result_of, rows_of
+
+BATCHES = Samples(randn(24, 1, 8, 8), torch.arange(24) % 10)
+
+
+class Own(Model):
+    flavour: str
+
+    def build(self, shape, classes):
+        middle = {"dropout": nn.Dropout(), "batchnorm": nn.BatchNorm1d(6), "tanh": nn.Tanh()}.get(self.flavour, nn.ReLU())
+        module = nn.Sequential(nn.Flatten(), nn.Linear(64, 6), middle, nn.Linear(6, 3 if self.flavour == "narrow" else classes))
+        module[1].requires_grad_(self.flavour != "frozen")
+        return module
+
+
+Own.name = "own"
+MODELS = ["mlp", "logreg", {"name": "mlp", "hidden": [7, 5]}, "cnn", Own(flavour="frozen"), Own(flavour="tanh")]
+
+
+def network_of(model, shape=(1, 8, 8)):
+    return Network(resolve(Model, model), shape, 10, 0, torch.device("cpu"))
+
+
+def gradients(network, batches=BATCHES, count=3):
+    rows = torch.empty(count, len(network.initial))
+    network.write_gradients(network.initial, batches, np.random.default_rng, rows)
+    return rows
+
+
+def plain_gradient(network, batch):
+    trainable = [parameter for parameter in network.module.parameters() if parameter.requires_grad]
+    found = torch.autograd.grad(cross_entropy(network.module(batch.x), batch.y), trainable)
+    return torch.cat([gradient.flatten() for gradient in found])
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+def test_gradients_and_logits_equal_plain_torch(model):
+    network = network_of(model)
+    torch.testing.assert_close(gradients(network), torch.stack([plain_gradient(network, b) for b in BATCHES.split(3)]))
+    torch.testing.assert_close(network.logits(network.initial, BATCHES.x), network.module(BATCHES.x))
+    many = Samples(randn(1203, 1, 8, 8), torch.arange(1203) % 10)
+    torch.testing.assert_close(network.gradient(network.initial, many), plain_gradient(network, many))
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e38, np.nan])
+def test_the_dense_path_equals_plain_torch_on_hostile_input(scale):
+    network, batch = network_of("mlp"), Samples(BATCHES.x.clamp(-1, 1) * scale, BATCHES.y)
+    quick, plain = gradients(network, batch, 1)[0], plain_gradient(network, batch)
+    assert quick.isfinite().all() == plain.isfinite().all()
+    if plain.isfinite().all():
+        torch.testing.assert_close(quick / scale, plain / scale)
+
+
+@pytest.mark.parametrize("model", ["mlp", Own(flavour="tanh"), Own(flavour="frozen")], ids=str)
+def test_the_vectorised_path_for_cuda_equals_the_loop(model):
+    network = network_of(model)
+    expected = gradients(network)
+    network._dense, network._vectorise = None, True
+    torch.testing.assert_close(gradients(network), expected)
+    assert network._vectorise
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn"])
+def test_no_bit_depends_on_which_batches_are_computed_together(model):
+    network = network_of(model, (1, 28, 28))
+    batches = Samples(randn(150, 1, 28, 28), torch.arange(150) % 10)
+    alone = torch.cat([gradients(network, Samples(b.x.clone(), b.y), 1) for b in batches.split(3)])
+    assert torch.equal(gradients(network, batches), alone)
+
+
+def test_frozen_layers_stay_out_of_the_updates():
+    assert play(new_trial(model=Own(flavour="frozen")), 1)[0].received.d == 6 * 10 + 10
+
+
+def test_dropout_is_seeded_and_off_in_evaluation():
+    assert rows_of(result_of(model=Own(flavour="dropout"))) == rows_of(result_of(model=Own(flavour="dropout")))
+    network = network_of(Own(flavour="dropout"))
+    same = gradients(network, Samples(BATCHES.x.repeat(2, 1, 1, 1), BATCHES.y.repeat(2)), 2)
+    assert not torch.equal(*same)
+    assert torch.equal(*(network.logits(network.initial, BATCHES.x) for _ in range(2)))
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "reason"),
+    [
+        (Own(flavour="batchnorm"), (64,), "BatchNorm1d.*use GroupNorm"),
+        (Own(flavour="narrow"), (64,), r"logits of shape \(2, 3\)"),
+        (Own(flavour="tanh"), (5,), "cannot take samples"),
+        ("cnn", (30,), "needs images"),
+    ],
+)
+def test_a_model_that_cannot_work_is_refused(model, shape, reason):
+    with pytest.raises(InputError, match=reason):
+        network_of(model, shape)
+
+
+def test_sizes():
+    assert len(network_of("mlp", (1, 28, 28)).initial) == 79_510
+    byzfl = {"name": "cnn", "channels": [20, 50], "kernel": 5, "padding": 0, "hidden": 500}
+    assert len(network_of(byzfl, (1, 28, 28)).initial) == 431_080
+
+
+def test_resnet18_has_group_norm_and_trains():
+    network = network_of("resnet18", (3, 8, 8))
+    assert len(network.initial) == 11_173_962
+    batch = Samples(randn(2, 3, 8, 8), torch.tensor([1, 2]))
+    after = network.initial - 1e-4 * gradients(network, batch, 1)[0]
+    assert network.loss(after, batch) < network.loss(network.initial, batch)

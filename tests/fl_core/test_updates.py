@@ -1,0 +1,90 @@
+"""The fast paths against plain float64 arithmetic, hostile numbers included."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from fl_core import Updates
+from fl_core.updates.geometry import norms
+from fl_core.updates.sorting import sort_columns
+from tests.trials import randn
+
+HOSTILE = [np.nan, np.inf, -np.inf, 1e38, 0.0]
+
+
+def plain_distances(rows, p=2):
+    distances = (rows.double()[:, None] - rows.double()).abs().nan_to_num(np.inf, np.inf)
+    largest = distances.amax(dim=2, keepdim=True).clamp_min(1e-300)
+    return ((distances / largest).norm(p=p, dim=2) * largest[..., 0]).nan_to_num(np.inf, np.inf).fill_diagonal_(0)
+
+
+@pytest.mark.parametrize("n", range(1, 14))
+def test_the_network_sorts_every_pattern_of_zeros_and_ones(n):
+    patterns = torch.tensor(list(product([0.0, 1.0], repeat=n))).T.contiguous()
+    assert torch.equal(sort_columns(patterns), patterns.sort(dim=0).values)
+
+
+@pytest.mark.parametrize("n", [2, 12, 21, 32, 33, 50])
+def test_sorting_equals_torch_across_blocks(n):
+    rows = randn(n, 30_011)
+    for index, value in enumerate(HOSTILE):
+        rows[randn(n, 30_011, seed=index + 1) > 1.5] = value
+    torch.testing.assert_close(sort_columns(rows), rows.sort(dim=0).values, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("n", [6, 25])
+@pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e4, 1), (0, 1e-25), (0, 1e25)])
+@pytest.mark.parametrize("hostile", [None, *HOSTILE])
+def test_distances(n, offset, scale, hostile):
+    rows = randn(n, 5000) * scale + offset
+    if hostile is not None:
+        rows[-1] = hostile
+    np.testing.assert_allclose(Updates(rows).distances(), plain_distances(rows), rtol=1e-4)
+
+
+@pytest.mark.parametrize("p", [1, 3, 16])
+@pytest.mark.parametrize("hostile", HOSTILE)
+def test_lp_distances(p, hostile):
+    rows = randn(5, 100) * 1e-5
+    rows[-1] = hostile
+    np.testing.assert_allclose(Updates(rows).distances(p), plain_distances(rows, p), rtol=1e-4)
+
+
+def test_norms_neither_overflow_nor_underflow():
+    np.testing.assert_allclose(norms(torch.tensor([[3e37, 4e37], [3e-30, 4e-30], [0, 0]])), [5e37, 5e-30, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("copies", [1, 2, 7])
+@pytest.mark.parametrize("forged", ["reverse", "copy", *HOSTILE])
+def test_copies_of_one_row_equal_the_whole_stack(copies, forged):
+    honest = Updates(randn(6, 3000))
+    row = {"reverse": -0.5 * honest.mean, "copy": honest.row(2).clone()}.get(forged)
+    row = torch.full((3000,), forged) if row is None else row
+    quick, plain = honest.joined(row, copies), Updates(torch.cat([honest.rows, row.expand(copies, -1)]))
+    for rank in range(plain.n):
+        torch.testing.assert_close(quick.order_statistic(rank), plain.rows.sort(dim=0).values[rank], equal_nan=True)
+    np.testing.assert_allclose(quick.distances(), plain.distances(), rtol=1e-4)
+    np.testing.assert_array_equal(quick.twins, plain.twins)
+    if forged != 1e38:
+        torch.testing.assert_close(quick.mean, plain.mean, equal_nan=True)
+
+
+def test_rows_that_differ_in_one_entry_are_not_twins():
+    rows = randn(1, 10_000).repeat(3, 1)
+    rows[2, 1] += 1
+    assert Updates(rows).twins.tolist() == [[True, True, False], [True, True, False], [False, False, True]]
+
+
+def test_a_row_with_no_weight_cannot_spoil_a_sum():
+    updates = Updates(torch.tensor([[1.0, 2], [3, 4], [np.inf, np.nan]]))
+    assert updates.weighted_sum(np.array([0.5, 0.5, 0])).tolist() == [2, 3]
+    mixed = updates.mixed(np.array([[0.5, 0.5, 0], [0, 0.5, 0.5]])).rows
+    assert mixed[0].tolist() == [2, 3] and mixed[1].isnan().all()
+
+
+def test_clipping_and_cosines_survive_huge_rows():
+    updates = Updates(torch.tensor([[0.3, 0.4], [3e37, 4e37], [np.nan, 1]]))
+    torch.testing.assert_close(updates.clipped(1e-3).rows, torch.tensor([[6e-4, 8e-4], [6e-4, 8e-4], [0, 0]]))
+    np.testing.assert_allclose(updates.cosines(torch.tensor([100.0, 0])), [0.6, 0.6, 0], rtol=1e-6)
