@@ -18,6 +18,8 @@ from orchestrator.store.schema import DONE, SCHEMAS, VERSION_KEY, require_readab
 Rows = Mapping[str, Sequence[Mapping[str, Any]]]
 
 _MERGE_EVERY = 256  # a one-row table takes far more memory than its row
+# In files of a few rows, statistics, dictionaries and Arrow's copy of the schema would outweigh the data.
+_SMALL_FILES = {"compression": "zstd", "write_statistics": False, "use_dictionary": False, "store_schema": False}
 
 
 @dataclass
@@ -35,7 +37,9 @@ def write_run(folder: Folder, run_id: str, rows: Rows) -> None:
     for table, schema in SCHEMAS.items():
         content = pa.Table.from_pylist([{**row, "run_id": run_id} for row in rows.get(table, ())], schema)
         buffer = pa.BufferOutputStream()
-        pq.write_table(content, buffer, compression="zstd", write_statistics=False, write_page_checksum=True)
+        with pq.ParquetWriter(buffer, schema, **_SMALL_FILES, write_page_checksum=True) as writer:
+            writer.write_table(content)
+            writer.add_key_value_metadata(schema.metadata)
         folder.write(_name(table, run_id), buffer.getvalue().to_pybytes())
 
 
@@ -67,7 +71,7 @@ def read_table(
         return None
 
     merged = [schema.empty_table().select(columns)]
-    with ThreadPoolExecutor(2 if folder.local else 16) as pool:
+    with ThreadPoolExecutor(1 if folder.local else 16) as pool:
         for start in range(0, len(run_ids), _MERGE_EVERY):
             parts = [part for part in pool.map(read, run_ids[start : start + _MERGE_EVERY]) if part is not None]
             if parts:
