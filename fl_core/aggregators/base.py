@@ -82,9 +82,7 @@ class Defense(Component):
         """What `apply` can return, with probabilities. This is all that an attacker may learn of a random draw."""
         return [(1.0, self.apply(updates, context))]
 
-    def diagnose(
-        self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]
-    ) -> dict[str, float]:
+    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> dict[str, float]:
         """Costly figures for the `metrics` table, asked for at evaluations only."""
         return {}
 
@@ -115,9 +113,7 @@ class Pre(Component):
 class Rule(Defense):
     """A defence that can be a member of a pool. Write `combine`, and `check_rows` if it has a limit on f."""
 
-    pre: tuple[Annotated[Pre, ByName], ...] = Field(
-        default=(), description="steps applied first, left to right"
-    )
+    pre: tuple[Annotated[Pre, ByName], ...] = Field(default=(), description="steps applied first, left to right")
 
     @abstractmethod
     def combine(self, updates: Updates, context: Context) -> Tensor | Aggregate:
@@ -138,11 +134,7 @@ class Rule(Defense):
         combined = self.combine(updates, context)
         result = combined if isinstance(combined, Aggregate) else Aggregate(combined)
         if not isinstance(result.vector, Tensor) or result.vector.shape != (updates.d,):
-            found = (
-                tuple(result.vector.shape)
-                if isinstance(result.vector, Tensor)
-                else type(result.vector).__name__
-            )
+            found = tuple(result.vector.shape) if isinstance(result.vector, Tensor) else type(result.vector).__name__
             raise TypeError(f"rule {self.name} must return a tensor of shape ({updates.d},), not {found}")
         return result if all(step.keeps_senders for step in self.pre) else replace(result, weights=None)
 

@@ -15,9 +15,7 @@ class Krum(Rule):
     """The update with the least sum of squared distances to its n − f − 2 nearest (Blanchard et al., 2017)."""
 
     p: int = Field(default=2, ge=1, le=64, description="distances are ℓp norms")
-    neighbours: Literal["paper", "byzfl"] = Field(
-        default="paper", description="count n − f − 2, or n − f − 1"
-    )
+    neighbours: Literal["paper", "byzfl"] = Field(default="paper", description="count n − f − 2, or n − f − 1")
 
     def check_rows(self, n: int, f: int) -> None:
         self.require(n >= 2 * f + 3, "n >= 2f + 3", n, f)

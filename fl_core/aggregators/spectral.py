@@ -53,7 +53,9 @@ class DivideAndConquer(Rule):
                 sample = Updates(updates.rows[:, columns])
             scores = np.full(updates.n, np.inf)
             if len(finite):
-                _, scores[finite] = _top_component(sample.geometry.subset(finite).gram, np.full(len(finite), 1 / len(finite)))
+                _, scores[finite] = _top_component(
+                    sample.geometry.subset(finite).gram, np.full(len(finite), 1 / len(finite))
+                )
             kept[updates.ranking(scores)[updates.n - self._dropped(context.f) :]] = False
         return mean_of(updates, np.flatnonzero(kept))
 

@@ -62,6 +62,4 @@ class AttackTailor(Player, Attack):
             return (defense,)
         if defense.omniscient or defense.name == "server_only":  # nothing that is sent reaches these
             return (Mean(),)
-        raise Infeasible(
-            f"pool = actual needs a rule or a pool, and {defense.name} is neither: use attack tuned"
-        )
+        raise Infeasible(f"pool = actual needs a rule or a pool, and {defense.name} is neither: use attack tuned")

@@ -104,18 +104,12 @@ class Attack(Component):
         forgery = crafted if isinstance(crafted, Forgery) else Forgery(crafted)
         shapes = ((view.honest.d,), (view.f, view.honest.d))
         if not isinstance(forgery.rows, Tensor) or forgery.rows.shape not in shapes:
-            found = (
-                tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
-            )
-            raise TypeError(
-                f"attack {self.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}"
-            )
+            found = tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
+            raise TypeError(f"attack {self.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}")
         return forgery
 
     def needs_trial(self) -> InputError:
-        return InputError(
-            f"attack {self.name} needs a model, data or a defence, so it only runs inside a trial"
-        )
+        return InputError(f"attack {self.name} needs a model, data or a defence, so it only runs inside a trial")
 
 
 class CraftedAttack(Attack):

@@ -33,7 +33,9 @@ class MissingClasses(Attack):
         covered = np.isin(view.own_data.samples.y.cpu().numpy(), view.public_classes)
         helpful, harmful = (_direction(view.own_data, rows, view) for rows in (covered, ~covered))
         missing = view.own_data.network.classes - len(view.public_classes)
-        return Forgery((helpful - self.strength * harmful) * _typical_norm(view), metrics={"missing_classes.count": missing})
+        return Forgery(
+            (helpful - self.strength * harmful) * _typical_norm(view), metrics={"missing_classes.count": missing}
+        )
 
 
 @register("known_public")

@@ -108,9 +108,7 @@ class Dynamic(Schedule):
 
     def counts(self, n: int, f: int) -> range:
         if self.most >= n:
-            raise Infeasible(
-                f"schedule dynamic needs most < clients, but most = {self.most} and clients = {n}"
-            )
+            raise Infeasible(f"schedule dynamic needs most < clients, but most = {self.most} and clients = {n}")
         return range(self.fewest, self.most + 1)
 
     def roles(self, cast: Cast) -> Iterator[np.ndarray]:

@@ -37,9 +37,7 @@ class Stochastic(Attack):
     def _decided_after_the_clients_work(self) -> Self:
         for attack in self.attacks:
             if attack.harmless or type(attack).relabel is not Attack.relabel:
-                raise InputError(
-                    f"attacks cannot hold {attack.name}: it acts before the round's attack is drawn"
-                )
+                raise InputError(f"attacks cannot hold {attack.name}: it acts before the round's attack is drawn")
         return self
 
     @property

@@ -56,13 +56,18 @@ class Tuned(Attack):
         def best_with(candidates: list[_Candidate]) -> _Candidate:
             for candidate in candidates:
                 if candidate not in tried:  # the copy draws the same numbers each time, so harms can be compared
-                    tried[candidate] = self._try(candidate, view, defense, replace(server, rng=np.random.default_rng(seed)))
+                    tried[candidate] = self._try(
+                        candidate, view, defense, replace(server, rng=np.random.default_rng(seed))
+                    )
             return max(tried, key=lambda candidate: tried[candidate][0])
 
         families = _LADDERS if self.family == "both" else [self.family]
         family, strength = best_with([(family, strength) for family in families for strength in _LADDERS[family]])
         best = best_with([(family, strength * _REFINEMENT), (family, strength / _REFINEMENT)])
-        metrics = {"tuned.alie_share": float(family == "alie"), "tuned.z" if family == "alie" else "tuned.epsilon": best[1]}
+        metrics = {
+            "tuned.alie_share": float(family == "alie"),
+            "tuned.z" if family == "alie" else "tuned.epsilon": best[1],
+        }
         return replace(tried[best][1], metrics=metrics)
 
     def _try(self, candidate: _Candidate, view: View, defense: Defense, server: Context) -> tuple[float, Forgery]:

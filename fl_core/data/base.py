@@ -69,13 +69,9 @@ class Dataset:
             object.__setattr__(self, f"x_{half}", x)
             object.__setattr__(self, f"y_{half}", np.ascontiguousarray(y, dtype=np.int64))
         if self.x_test.shape[1:] != self.shape:
-            raise InputError(
-                f"training samples have shape {self.shape}, test samples {self.x_test.shape[1:]}"
-            )
+            raise InputError(f"training samples have shape {self.shape}, test samples {self.x_test.shape[1:]}")
         if not 2 <= self.classes <= len(self.y_train):
-            raise InputError(
-                f"the labels give {self.classes} classes: number them 0, 1, 2, ..., at least two"
-            )
+            raise InputError(f"the labels give {self.classes} classes: number them 0, 1, 2, ..., at least two")
 
     @property
     def shape(self) -> tuple[int, ...]:

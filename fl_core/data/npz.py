@@ -47,9 +47,7 @@ def _read(path: Path) -> list[np.ndarray]:
     with np.load(path, allow_pickle=False) as arrays:
         stored = {name.lower(): name for name in arrays.files}
         if missing := [name for name in _ARRAYS if name not in stored]:
-            raise InputError(
-                f"it lacks {', '.join(missing)}; it holds {', '.join(arrays.files) or 'nothing'}"
-            )
+            raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(arrays.files) or 'nothing'}")
         return [arrays[stored[name]] for name in _ARRAYS]
 
 
@@ -57,9 +55,7 @@ def _class_numbers(*halves: np.ndarray) -> list[np.ndarray]:
     """Labels such as 1..C, ±1 or words become 0..C−1, in sorted order."""
     labels = [y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y for y in halves]
     if any(y.ndim != 1 for y in labels):
-        raise InputError(
-            f"labels have shapes {[y.shape for y in halves]}: give one label per sample, not one-hot"
-        )
+        raise InputError(f"labels have shapes {[y.shape for y in halves]}: give one label per sample, not one-hot")
     classes = np.unique(np.concatenate(labels))
     if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes % 1 == 0).all()):
         raise InputError("labels must be classes, but some are fractions or not finite")

@@ -54,9 +54,7 @@ def _counts(settings: Settings, available: np.ndarray) -> np.ndarray:
     # Donors give one sample each in turn.
     turns = np.concatenate([np.arange(count) for count in available])
     donors = np.repeat(np.arange(len(available)), available)
-    return np.bincount(
-        donors[np.argsort(turns, kind="stable")[: settings.public_size]], minlength=len(available)
-    )
+    return np.bincount(donors[np.argsort(turns, kind="stable")[: settings.public_size]], minlength=len(available))
 
 
 def _poisoned(settings: Settings, labels: np.ndarray, classes: int) -> np.ndarray:

@@ -38,9 +38,7 @@ class _Vision(DataSource):
         try:
             self._torchvision(files, download=True)
         except (OSError, RuntimeError) as error:
-            raise InputError(
-                f"dataset {self.name}: could not download to {files.data_dir}: {error}"
-            ) from None
+            raise InputError(f"dataset {self.name}: could not download to {files.data_dir}: {error}") from None
 
 
 @register("mnist")
@@ -79,9 +77,7 @@ class Cifar10(_Vision):
             halves = [self._torchvision(files, train=train) for train in (True, False)]
         except RuntimeError:
             raise InputError(f"dataset cifar10: {folder} is incomplete or damaged. Pass --download") from None
-        arrays = [
-            array for half in halves for array in (half.data.transpose(0, 3, 1, 2), np.array(half.targets))
-        ]
+        arrays = [array for half in halves for array in (half.data.transpose(0, 3, 1, 2), np.array(half.targets))]
         return standardised(*arrays)
 
 

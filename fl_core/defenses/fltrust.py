@@ -13,7 +13,7 @@ from fl_core.updates import Updates
 
 @register("fltrust")
 class FlTrust(Rule):
-    """Scales each update to the norm of the server's own, and weighs it by their cosine, if positive (Cao et al., 2021).
+    """Scales each update to the norm of the server's own, and weighs it by their positive cosine (Cao et al., 2021).
 
     Where no update agrees with the server's, the round makes no step.
     """

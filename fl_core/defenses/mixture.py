@@ -39,9 +39,7 @@ class Mixture(Pooled, Defense):
         shares = dict.fromkeys(self.members, 0.0)
         for rule, probability in zip(self.members, self.strategy(context), strict=True):
             shares[rule] += float(probability)
-        results = {
-            rule: rule.apply(updates, member_context(rule, context)) for rule in shares if shares[rule]
-        }
+        results = {rule: rule.apply(updates, member_context(rule, context)) for rule in shares if shares[rule]}
         return [(shares[rule], replace(result, state=context.state)) for rule, result in results.items()]
 
 

@@ -47,17 +47,13 @@ class RobustTailor(Player, Mixture):
     def strategy(self, context: Context) -> np.ndarray:
         return context.state["strategy"].cpu().numpy()
 
-    def diagnose(
-        self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]
-    ) -> dict[str, float]:
+    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> dict[str, float]:
         if not self.diagnostics:
             return {}
         payoff = self._simulate(updates.n, context)
         rules, attacks = self.solve(payoff, context.rng)
         estimate = payoff.view.honest.mean
-        expected = torch.stack(
-            [share * result.vector for share, result in self.outcomes(updates, context)]
-        ).sum(0)
+        expected = torch.stack([share * result.vector for share, result in self.outcomes(updates, context)]).sum(0)
         return {
             "game.exploitability": exploitability(payoff.matrix(), rules, attacks),
             "game.theta1": _angle(estimate, true_gradient()),
@@ -66,9 +62,7 @@ class RobustTailor(Player, Mixture):
 
     def _simulate(self, n: int, context: Context) -> Payoff:
         honest = context.probe.simulated_updates(n - context.f, context.rng, per_donor=self.per_donor)
-        view = View(
-            Updates(honest), n, context.f, context.f, context.rng, context.round, previous=context.previous
-        )
+        view = View(Updates(honest), n, context.f, context.f, context.rng, context.round, previous=context.previous)
         return Payoff(self.members, self.attacks, view, context, normalised=self.loss == "normalised")
 
 

@@ -22,24 +22,18 @@ class Player(Options):
     attacks: tuple[Annotated[CraftedAttack, ByName], ...] = Field(
         default=PAPER_ATTACKS, min_length=1, description="the attacks in the game"
     )
-    solver: Literal["exp3", "exact"] = Field(
-        default="exp3", description="the paper's Exp3, or linear programming"
-    )
+    solver: Literal["exp3", "exact"] = Field(default="exp3", description="the paper's Exp3, or linear programming")
     steps: int = Field(default=10, ge=1, description="K, the Exp3 steps in one game")
     rule_exploration: float = Field(default=0.3, ge=0, le=1, description="λ₁")
     attack_exploration: float = Field(default=0.3, ge=0, le=1, description="λ₂")
     rule_rate: float = Field(default=0.3, ge=0, le=1e6, description="λ̃₁")
     attack_rate: float = Field(default=0.3, ge=0, le=1e6, description="λ̃₂")
-    step_sizes: Literal["given", "lemma3"] = Field(
-        default="given", description="lemma3 sets all four λ from K"
-    )
+    step_sizes: Literal["given", "lemma3"] = Field(default="given", description="lemma3 sets all four λ from K")
     loss: Literal["raw", "normalised"] = Field(
         default="raw",
         description="the distance L, or L / (L + the honest updates' spread), which is in [0, 1]",
     )
-    simulate_every: int = Field(
-        default=1, ge=1, description="rounds between games; the strategy is kept meanwhile"
-    )
+    simulate_every: int = Field(default=1, ge=1, description="rounds between games; the strategy is kept meanwhile")
 
     @model_validator(mode="after")
     def _no_idle_options(self) -> Self:

@@ -21,9 +21,7 @@ PAPER_POOL = (Krum(), Comed())
 
 
 class Pooled(Options):
-    pool: Rules | Literal["paper64"] = Field(
-        default=PAPER_POOL, description="the rules, or the paper's pool of 64"
-    )
+    pool: Rules | Literal["paper64"] = Field(default=PAPER_POOL, description="the rules, or the paper's pool of 64")
     pool_seed: int = Field(default=0, ge=0, description="draws the ℓp norms of paper64")
 
     @property

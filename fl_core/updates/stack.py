@@ -1,6 +1,7 @@
 """The `(n, d)` stack of a round, with everything that rules derive from it computed at most once."""
 
 from functools import cached_property, cmp_to_key
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -172,7 +173,7 @@ class Updates:
 
         order = sorted(range(self.n), key=cmp_to_key(compare))
         ranks = np.zeros(self.n, dtype=int)
-        ranks[order[1:]] = np.cumsum([compare(*pair) != 0 for pair in zip(order, order[1:], strict=False)])
+        ranks[order[1:]] = np.cumsum([compare(*pair) != 0 for pair in pairwise(order)])
         return ranks
 
 

@@ -40,7 +40,9 @@ def test_subset_rules_where_the_best_subset_is_clear(ours, theirs, n, f, seed):
 
 
 @pytest.mark.parametrize(("n", "f", "seed"), SIZES)
-@pytest.mark.parametrize(("ours", "theirs"), [("nnm", byzfl.NNM), ("arc", byzfl.ARC), ("clip", lambda f: byzfl.Clipping())])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("nnm", byzfl.NNM), ("arc", byzfl.ARC), ("clip", lambda f: byzfl.Clipping())]
+)
 def test_steps(ours, theirs, n, f, seed):
     rows = randn(n, 40, seed=seed)
     mixed = resolve(Pre, ours).transform(Updates(rows), Context(f, np.random.default_rng(0)))

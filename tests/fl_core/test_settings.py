@@ -40,7 +40,10 @@ def test_bad_input_names_the_setting_the_value_and_what_is_allowed(settings, mes
         ({"name": "krum", "p": 2}, "krum"),
         ({"name": "robust_tailor", "pool": ["krum", "comed"]}, "robust_tailor"),
         ({"name": "krum", "pre": "nnm", "p": 3.0}, "krum(p=3, pre=[nnm])"),
-        ({"name": "robust_tailor", "attacks": [{"name": "reverse", "epsilon": 100.0}]}, "robust_tailor(attacks=[reverse(epsilon=100)])"),
+        (
+            {"name": "robust_tailor", "attacks": [{"name": "reverse", "epsilon": 100.0}]},
+            "robust_tailor(attacks=[reverse(epsilon=100)])",
+        ),
     ],
 )
 def test_labels(spec, label):

@@ -29,7 +29,10 @@ class Similarity(Partition):
     def split(self, population: Population, rng: np.random.Generator) -> list[np.ndarray]:
         rows = rng.permutation(len(population.labels))
         common, own = np.split(rows, [round(self.share * len(rows))])
-        parts = np.array_split(common, population.clients), np.array_split(_by_label(own, population), population.clients)
+        parts = (
+            np.array_split(common, population.clients),
+            np.array_split(_by_label(own, population), population.clients),
+        )
         return [np.concatenate(pair) for pair in zip(*parts, strict=True)]
 
 

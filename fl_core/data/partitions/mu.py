@@ -26,9 +26,7 @@ class Mu(Partition):
             label = client % population.classes
             members = np.flatnonzero(population.labels == label)
             if not len(members):
-                raise InputError(
-                    f"mu = {population.mu} needs training samples of class {label}, and there are none"
-                )
+                raise InputError(f"mu = {population.mu} needs training samples of class {label}, and there are none")
             # Repeats start only once the whole class is used up.
             favoured = np.resize(rng.permutation(members), from_class)
             shards.append(np.concatenate([favoured, rng.choice(total, size - from_class, replace=False)]))

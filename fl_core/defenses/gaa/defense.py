@@ -70,7 +70,8 @@ class Gaa(Defense):
             vector=received.weighted_sum(weights[slots] * seen.scales),
             weights=weights[_senders(updates, context)],
             state=state,
-            metrics={"gaa.qv_loss": float(step.loss)} | ({"gaa.trusted_weight": weights[-1]} if self.trusted_worker else {}),
+            metrics={"gaa.qv_loss": float(step.loss)}
+            | ({"gaa.trusted_weight": weights[-1]} if self.trusted_worker else {}),
         )
 
     def _workers(self, updates: Updates, context: Context) -> tuple[Updates | None, np.ndarray, int]:
@@ -90,7 +91,12 @@ class Gaa(Defense):
         first = torch.lerp(gradient, learner["first"], 0.9)
         second = torch.lerp(gradient.square(), learner["second"], 0.999)
         direction = first / (1 - 0.9**count) / ((second / (1 - 0.999**count)).sqrt() + 1e-8)
-        return {"policy": learner["policy"] - self.policy_lr * direction, "first": first, "second": second, "count": count}
+        return {
+            "policy": learner["policy"] - self.policy_lr * direction,
+            "first": first,
+            "second": second,
+            "count": count,
+        }
 
 
 def _new_learner(policy: Tensor) -> dict[str, Tensor]:

@@ -145,7 +145,9 @@ def test_comed_averages_the_middle_two():
     assert aggregate("median", torch.tensor([[1.0], [2], [4], [9]]), 1).item() == 3
 
 
-@pytest.mark.parametrize("rule", ["krum", "medoid", "brute_force", "multi_krum", {"name": "krum", "pre": "nnm"}], ids=str)
+@pytest.mark.parametrize(
+    "rule", ["krum", "medoid", "brute_force", "multi_krum", {"name": "krum", "pre": "nnm"}], ids=str
+)
 def test_ties_fall_by_content_and_not_by_slot(rule):
     corners = torch.tensor([[1.0, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0], [0, 0, 9], [0, 0, -9]])
     orders = [np.random.default_rng(seed).permutation(6) for seed in range(12)]

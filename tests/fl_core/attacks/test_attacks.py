@@ -1,4 +1,4 @@
-from dataclasses import fields, replace
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -126,7 +126,10 @@ def test_label_flip_trains_on_flipped_labels():
 )
 def test_attacks_on_the_public_set_show_in_the_worst_class(settings):
     common = {"defense": "fltrust", "clients": 10, "byzantine": 7, "public_size": 100, "rounds": 150, "batch_size": 50}
-    attacked, calm = (result_of(**common | settings | extra, eval_every=150) for extra in ({}, {"attack": "none", "public_classes": None}))
+    attacked, calm = (
+        result_of(**common | settings | extra, eval_every=150)
+        for extra in ({}, {"attack": "none", "public_classes": None})
+    )
     assert attacked.summary()["worst_class_accuracy"] < 0.1 and calm.summary()["worst_class_accuracy"] > 0.3
     assert attacked.final_accuracy > 0.4
 
@@ -158,7 +161,9 @@ def test_tuned_sees_the_public_set_only_when_told_to(defense):
 
 def test_the_public_set_reaches_only_an_attack_that_claims_it(monkeypatch):
     views = []
-    monkeypatch.setattr(type(resolve(Attack, "tuned")), "craft", lambda self, view: views.append(view) or view.honest.mean)
+    monkeypatch.setattr(
+        type(resolve(Attack, "tuned")), "craft", lambda self, view: views.append(view) or view.honest.mean
+    )
     for knows in (False, True):
         (played,) = rounds_of(1, attack={"name": "tuned", "knows_public": knows})
         assert (views[-1].as_server().public.samples is played.context.probe.samples) == knows

@@ -96,7 +96,9 @@ def test_downloading_cifar10(tmp_path, server, monkeypatch):
         monkeypatch.setattr(datasets.CIFAR10, key, value)
     load("cifar10", tmp_path / "data", download=True)
     red = pixels[:, :1024].reshape(20, 32, 32)
-    np.testing.assert_allclose(load("cifar10", tmp_path / "data").x_train[:, 0], (red - red.mean()) / red.std(), atol=1e-5)
+    np.testing.assert_allclose(
+        load("cifar10", tmp_path / "data").x_train[:, 0], (red - red.mean()) / red.std(), atol=1e-5
+    )
     (tmp_path / "data" / folder.name / "test_batch").write_bytes(b"changed")
     with pytest.raises(InputError, match="incomplete or damaged"):
         load("cifar10", tmp_path / "data")

@@ -28,7 +28,12 @@ def largest_class_share(shards):
 
 @pytest.mark.parametrize(
     "partition",
-    ["mu", "shards", {"name": "similarity", "share": 0.3}, *({"name": "dirichlet", "alpha": a} for a in (1e-9, 1e-3, 100))],
+    [
+        "mu",
+        "shards",
+        {"name": "similarity", "share": 0.3},
+        *({"name": "dirichlet", "alpha": a} for a in (1e-9, 1e-3, 100)),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("clients", [12, 100])
@@ -88,7 +93,9 @@ def test_a_public_set_from_another_data_set(tmp_path):
     x, y = np.full((20, 8, 8), 7.0), np.arange(20) % 10
     for name, images in (("other", x), ("small", x[:, :4])):
         np.savez(tmp_path / name, x_train=images, y_train=y, x_test=images, y_test=y)
-    settings = Settings.parse({"public_size": 5, "public_dataset": {"name": "npz", "path": "other.npz", "standardise": "no"}})
+    settings = Settings.parse(
+        {"public_size": 5, "public_dataset": {"name": "npz", "path": "other.npz", "standardise": "no"}}
+    )
     data = load_data(settings, Files(tmp_path))
     assert public_set(settings, data, split_data(settings, data).shards).samples.x.unique().tolist() == [7]
     with pytest.raises(InputError, match=r"shape \(1, 4, 8\)"):

@@ -56,7 +56,9 @@ def test_fltrust_weighs_normalised_updates_by_their_cosines():
 
 
 def test_server_only_learns_whatever_the_clients_send():
-    calm, attacked = (result_of(defense="server_only", attack=a, rounds=60, eval_every=60) for a in ("none", "nonfinite"))
+    calm, attacked = (
+        result_of(defense="server_only", attack=a, rounds=60, eval_every=60) for a in ("none", "nonfinite")
+    )
     assert calm.final_accuracy == attacked.final_accuracy > 0.5
 
 

@@ -19,7 +19,9 @@ def tailor(**options):
 
 
 def strategies(count=3, attack="stochastic", **options):
-    return np.array([r.aggregate.choice.probabilities for r in rounds_of(count, defense=tailor(**options), attack=attack)])
+    return np.array(
+        [r.aggregate.choice.probabilities for r in rounds_of(count, defense=tailor(**options), attack=attack)]
+    )
 
 
 @pytest.fixture
@@ -44,7 +46,9 @@ def test_it_applies_the_rule_that_it_drew():
 
 def test_draws_follow_the_recorded_probabilities_for_both_players():
     defense = tailor(pool=["mean", "comed"], steps=30)
-    rows = result_of(defense=defense, attack={"name": "attack_tailor", "pool": "mean"}, rounds=200, eval_every=200, lr=1e-6).choices
+    rows = result_of(
+        defense=defense, attack={"name": "attack_tailor", "pool": "mean"}, rounds=200, eval_every=200, lr=1e-6
+    ).choices
     assert [(row["player"], row["action"]) for row in rows] == [
         ("server", "mean"),
         ("server", "comed"),

@@ -17,8 +17,12 @@ class Own(Model):
     flavour: str
 
     def build(self, shape, classes):
-        middle = {"dropout": nn.Dropout(), "batchnorm": nn.BatchNorm1d(6), "tanh": nn.Tanh()}.get(self.flavour, nn.ReLU())
-        module = nn.Sequential(nn.Flatten(), nn.Linear(64, 6), middle, nn.Linear(6, 3 if self.flavour == "narrow" else classes))
+        middle = {"dropout": nn.Dropout(), "batchnorm": nn.BatchNorm1d(6), "tanh": nn.Tanh()}.get(
+            self.flavour, nn.ReLU()
+        )
+        module = nn.Sequential(
+            nn.Flatten(), nn.Linear(64, 6), middle, nn.Linear(6, 3 if self.flavour == "narrow" else classes)
+        )
         module[1].requires_grad_(self.flavour != "frozen")
         return module
 

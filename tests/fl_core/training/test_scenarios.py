@@ -7,13 +7,12 @@ import pytest
 import torch
 
 from fl_core import Infeasible
-from fl_core.aggregators.comed import Comed
 from fl_core.data.batches import augmented
 from fl_core.registry import resolve
 from fl_core.settings import Settings
 from fl_core.training.lr_schedules import LrSchedule
 from fl_core.training.roles import roles_by_round
-from tests.trials import metric, new_trial, play, randn, result_of, reverse, rounds_of
+from tests.trials import metric, new_trial, play, result_of, reverse, rounds_of
 
 
 def masks(count=300, **settings):
@@ -53,7 +52,9 @@ def test_the_dynamic_adversary_holds_one_to_three_while_the_server_assumes_two()
         assert played.context.f == 2
         forged = (played.received.rows == -5 * played.honest_mean).all(dim=1).numpy()
         assert (forged == played.roles.byzantine).all()
-    share = metric(result_of(schedule="dynamic", attack=reverse(5), rounds=30, eval_every=30, defense="krum"), "overrun_share")
+    share = metric(
+        result_of(schedule="dynamic", attack=reverse(5), rounds=30, eval_every=30, defense="krum"), "overrun_share"
+    )
     assert share == [np.mean([played.roles.byzantine.sum() == 3 for played in rounds])]
 
 
@@ -117,7 +118,9 @@ def test_the_server_step_with_momentum_decay_and_a_schedule():
     for index, (played, following) in enumerate(pairwise(rounds)):
         before = played.context.probe.parameters
         velocity = 0.8 * velocity + 0.2 * played.aggregate.vector
-        torch.testing.assert_close(following.context.probe.parameters, before - 0.1 * 0.5**index * (velocity + 0.1 * before))
+        torch.testing.assert_close(
+            following.context.probe.parameters, before - 0.1 * 0.5**index * (velocity + 0.1 * before)
+        )
 
 
 def test_local_steps_are_fedavg_and_attacks_act_on_the_update():
@@ -127,7 +130,9 @@ def test_local_steps_are_fedavg_and_attacks_act_on_the_update():
     for client in range(10):
         local = network.initial
         for step in range(3):
-            local = local - 0.1 * network.gradient(local, trial._train.take(trial._clients._orders[client].indices(step)))
+            local = local - 0.1 * network.gradient(
+                local, trial._train.take(trial._clients._orders[client].indices(step))
+            )
         models.append(local)
     torch.testing.assert_close(trial._server.parameters, torch.stack(models).mean(dim=0))
     torch.testing.assert_close(played.forgery.rows, -2 * (network.initial - trial._server.parameters) / 0.1)

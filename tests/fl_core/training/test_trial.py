@@ -66,7 +66,11 @@ def test_the_last_round_is_always_evaluated_and_the_tail_is_the_last_third():
     assert [row["round"] for row in result.rounds] == [3, 6, 9, 12, 15, 18, 20]
     tail = [row["test_accuracy"] for row in result.rounds[-3:]]
     summary = result.summary()
-    assert (summary["final_accuracy"], summary["tail_accuracy"], summary["tail_std"]) == (tail[-1], np.mean(tail), np.std(tail))
+    assert (summary["final_accuracy"], summary["tail_accuracy"], summary["tail_std"]) == (
+        tail[-1],
+        np.mean(tail),
+        np.std(tail),
+    )
 
 
 def test_evaluating_more_often_changes_nothing():
@@ -90,7 +94,9 @@ def test_rows_hold_means_since_the_last_evaluation():
     rounds, result = rounds_of(6, **settings)[3:], result_of(**settings)
     error = np.mean([(played.aggregate.vector - played.honest_mean).norm() for played in rounds])
     assert result.rounds[1]["aggregation_error"] == pytest.approx(error)
-    assert [row["weight"] for row in result.clients[12:]] == pytest.approx(np.mean([r.aggregate.weights for r in rounds], 0))
+    assert [row["weight"] for row in result.clients[12:]] == pytest.approx(
+        np.mean([r.aggregate.weights for r in rounds], 0)
+    )
     assert [row["byzantine_share"] for row in result.clients[12:]] == [0] * 10 + [2 / 3] * 2
     assert {row["weight"] for row in result_of(defense="comed").clients} == {None}
 
