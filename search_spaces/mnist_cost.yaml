@@ -1,0 +1,13 @@
+name: mnist_cost
+description: The time per round of each defence (Appendix H). Read it with --metric seconds_per_round.
+base:
+  dataset: mnist
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor, {name: robust_tailor, simulate_every: 10}]
+  attack: [{name: reverse, epsilon: 0.5}, attack_tailor]
+resources:
+  # One trial at a time, with no transport in its rounds.
+  clients_per_actor: 0
+  max_concurrent: 1

@@ -1,0 +1,10 @@
+name: mnist_dynamic
+description: One to three attackers in each round, while the server assumes two (Figure 12, Table 2).
+base:
+  dataset: mnist
+  schedule: dynamic
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]

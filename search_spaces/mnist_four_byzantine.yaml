@@ -1,0 +1,10 @@
+name: mnist_four_byzantine
+description: Four attackers among twelve clients (Figure 8).
+base:
+  dataset: mnist
+  byzantine: 4
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]

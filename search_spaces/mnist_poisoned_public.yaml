@@ -1,0 +1,13 @@
+name: mnist_poisoned_public
+description: A public set of which a sixth has flipped or random labels (Figure 4).
+base:
+  dataset: mnist
+  rounds: 15000
+  eval_every: 100
+grid:
+  - defense: [server_only, robust_tailor]
+    public_poison: [none, flip, random]
+    attack: &attacks [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]
+  # These never read the public set.
+  - defense: [oracle, mean, uniform_mix]
+    attack: *attacks

@@ -1,0 +1,22 @@
+name: mnist_pools
+description: Larger pools, up to the pool of 64 (Figure 9).
+base:
+  dataset: mnist
+  rounds: 15000
+  eval_every: 100
+grid:
+  variant:
+    - {label: oracle, defense: oracle}
+    - {label: mean, defense: mean}
+    - {label: server_only, defense: server_only}
+    - {label: uniform_mix of 2, defense: uniform_mix}
+    - {label: robust_tailor of 2, defense: robust_tailor}
+    - label: uniform_mix of 5
+      defense: {name: uniform_mix, pool: &five [krum, comed, trimmed_mean, geomed, centered_clipping]}
+    - label: robust_tailor of 5
+      defense: {name: robust_tailor, pool: *five}
+    - label: uniform_mix of 64
+      defense: {name: uniform_mix, pool: paper64}
+    - label: robust_tailor of 64
+      defense: {name: robust_tailor, pool: paper64}
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}]

@@ -1,0 +1,18 @@
+name: mnist_rejection
+description: Krum and Comed helped by ERR and LFR (Section 5, aggregators with auxiliary data).
+base:
+  dataset: mnist
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense:
+    - oracle
+    - mean
+    - server_only
+    - {name: err, rule: krum}
+    - {name: err, rule: comed}
+    - {name: lfr, rule: krum}
+    - {name: lfr, rule: comed}
+    - uniform_mix
+    - robust_tailor
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]

@@ -1,0 +1,10 @@
+name: mnist_seeds
+description: The central experiment over three seeds (Figures 6a to 6c).
+base:
+  dataset: mnist
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]
+  seed: [0, 1, 2]

@@ -1,0 +1,10 @@
+name: mnist_subsampling
+description: The server draws ten of the twelve clients in each round (Figure 11).
+base:
+  dataset: mnist
+  clients_per_round: 10
+  rounds: 15000
+  eval_every: 100
+grid:
+  defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]
