@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from fl_core.errors import InputError, unknown
 
 _BOUNDS = {"ge": ">=", "gt": ">", "le": "<=", "lt": "<"}
+_NOTHING = ("none", "no", "off", "false")
 
 
 def normal_key(key: object) -> str:
@@ -71,8 +72,12 @@ class _Shape:
     words: frozenset[str]
     numeric: bool
     sequence: bool
+    optional: bool
+    """It may be None, and takes no free text, so the word `none` can only mean that."""
 
     def tidy(self, key: str, value: Any) -> Any:
+        if (self.optional or "none" in self.words) and isinstance(value, str | bool) and normal_key(value) in _NOTHING:
+            return "none" if "none" in self.words else None
         if isinstance(value, bool) and self.numeric:
             raise InputError(f"{key} = {value!r} is not allowed: it must be a number")
         if isinstance(value, str) and normal_key(value) in self.words:
@@ -101,6 +106,7 @@ def _shapes(owner: type[Options]) -> dict[str, _Shape]:
             words=frozenset(word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)),
             numeric=(int in kinds or float in kinds) and bool not in kinds,
             sequence=any(get_origin(kind) is tuple for kind in kinds),
+            optional=type(None) in kinds and not {str, bool} & set(kinds),
         )
     return shapes
 
@@ -124,10 +130,15 @@ def _explain(owner: type[Options], error: ValidationError) -> str:
     field = owner.model_fields[key]
     if problems[0]["type"] == "missing":
         return f"{key} is required" + (f" ({field.description})" if field.description else "")
-    wanted = " or ".join(dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in problems))
+    wanted = " or ".join(dict.fromkeys(_plainly(problem["msg"]) for problem in problems))
     if bounds := allowed_range(field):
         out_of_range = problems[0]["type"].startswith(("greater", "less"))
         wanted = bounds if out_of_range else f"{wanted} ({bounds})"
     if problems[0]["type"] == "too_short":
         wanted = "a list with at least one entry"
     return f"{key} = {problems[0]['input']!r} is not allowed: it must be {wanted}"
+
+
+def _plainly(message: str) -> str:
+    wanted = message.removeprefix("Input should be ").partition(", unable to parse")[0]
+    return wanted.replace("a valid dictionary", "`key: value` lines, with a space after each colon")

@@ -24,7 +24,7 @@ class Plugin:
         try:
             with tokenize.open(path) as file:  # evens out a BOM and line endings, which must not change an id
                 return cls(str(path), file.read())
-        except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        except (OSError, SyntaxError, ValueError) as error:
             raise InputError(f"plugins: cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
     @property
@@ -62,7 +62,8 @@ def _load(name: str, plugin: Plugin) -> None:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == plugin.filename]
         line = lines[-1] if lines else getattr(error, "lineno", "?")
-        raise InputError(f"plug-in {plugin.filename}, line {line}: {type(error).__name__}: {error}") from None
+        cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"plug-in {plugin.filename}, line {line}: {cause}") from None
 
 
 def _unload(name: str) -> None:

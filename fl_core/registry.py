@@ -1,18 +1,21 @@
 """Named, typed pieces (rules, attacks, models, ...), and how a name or a mapping becomes one."""
 
 import importlib
+import inspect
 import pkgutil
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
-from typing import Any, ClassVar, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, get_origin
 
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
 from fl_core.errors import InputError, unknown
-from fl_core.options import Options, normal_key
+from fl_core.options import Options, alternatives, normal_key
 
 _PACKAGES = ("aggregators", "attacks", "data", "defenses", "models", "training")
 
@@ -47,6 +50,8 @@ _registered: dict[str, dict[str, type[Component]]] = defaultdict(dict)
 
 def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[ComponentT]]:
     """Class decorator that makes a piece available under `name` in settings and search spaces."""
+    if not isinstance(name, str):
+        raise InputError('register needs a name: write @register("my_name")')
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise InputError(f"cannot register {name!r}: use lower-case letters, digits and underscores")
 
@@ -55,10 +60,11 @@ def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[Comp
             raise InputError(f"cannot register {name!r}: subclass Rule, Defense, Attack, Model or DataSource")
         if not piece.__module__.startswith("fl_core."):
             _import_built_ins()
+            _check_usable(name, piece)
         for spelling in map(_squeezed, (name, *aliases)):
             taken = _registered[piece.kind].get(spelling, piece)
-            # The same class again is a notebook cell that was run twice.
-            if (taken.__module__, taken.__qualname__) != (piece.__module__, piece.__qualname__):
+            # The same class again is a notebook cell that was run twice, or a plug-in that was also imported.
+            if taken is not piece and _origin(taken) != _origin(piece):
                 raise InputError(f"cannot register {name!r}: a {piece.kind} of that name already exists")
             _registered[piece.kind][spelling] = piece
         piece.name = name
@@ -81,6 +87,12 @@ def catalogue() -> dict[str, dict[str, type[Component]]]:
         kind: {piece.name: piece for piece in sorted(pieces.values(), key=lambda piece: piece.name)}
         for kind, pieces in sorted(_registered.items())
     }
+
+
+def named(kind: str, name: object) -> type[Component] | None:
+    """The piece that `name` stands for, in any of its spellings."""
+    _import_built_ins()
+    return _registered[kind].get(_squeezed(name))
 
 
 def resolve(base: type[ComponentT], spec: Any) -> ComponentT:
@@ -138,15 +150,27 @@ def spec_of(value: Any, *, defaults: bool = False) -> Any:
 
 
 def _build(base: type[Component], spec: Any) -> Component:
-    _import_built_ins()
     name, options = split_spec(spec)
-    piece = _registered[base.kind].get(_squeezed(name))
+    piece = named(base.kind, name)
     if piece is None:
         raise unknown(base.kind, name, _names(base))
     try:
         return piece.parse(options)
     except InputError as error:
         raise InputError(f"{piece.name}: {error}") from None
+
+
+def _check_usable(name: str, piece: type[Component]) -> None:
+    if inspect.isabstract(piece):
+        raise InputError(f"cannot register {name!r}: it must define {', '.join(sorted(piece.__abstractmethods__))}")
+    for key, field in piece.model_fields.items():
+        if any((get_origin(kind) or kind) in (list, set, dict) for kind in alternatives(field.annotation)):
+            raise InputError(f"cannot register {name!r}: option {key} must be immutable, such as tuple[float, ...]")
+
+
+def _origin(piece: type[Component]) -> tuple[Path | str, str]:
+    file = getattr(sys.modules.get(piece.__module__), "__file__", None)
+    return Path(file).resolve() if file else piece.__module__, piece.__qualname__
 
 
 def _names(base: type[Component]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.reader import ReaderError
 
 from fl_core.errors import InputError
 from fl_core.options import normal_key
@@ -19,9 +20,10 @@ MAX_DEPTH = 20
 MAX_VALUES = 500_000
 """With every alias written out."""
 
-_WHOLE_NUMBER_LISTS = {"seed", "final_seeds", "clients", "byzantine", "public_classes", "hidden", "channels"}
+_WHOLE_NUMBER_LISTS = re.compile(r"(seeds?|clients|byzantine|classes|hidden|channels|rounds|size|steps|target)$")
 _FREE_TEXT = {"name", "label", "description", "path", "missing"}
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_JSON_STRING_OR_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,')
 _AFTER_COMMA = re.compile(r"\d+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -40,8 +42,8 @@ def parse_document(text: str, origin: str) -> Any:
     """YAML 1.2, in which `1e-3` is a number."""
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     with suppress(ValueError, RecursionError):
-        json.loads(text)
-        text = text.replace("\t", " ")  # JSON may be indented with tabs
+        if isinstance(json.loads(text), dict):  # JSON may be indented with tabs, and has no decimal commas
+            text = _JSON_STRING_OR_COMMA.sub(lambda found: found[1] or ", ", text.replace("\t", " "))
     try:
         _check_size(text)
         yaml = _yaml()
@@ -57,6 +59,9 @@ def parse_document(text: str, origin: str) -> Any:
             "it holds a tab; YAML needs spaces" if has_tab else ", ".join(filter(None, (error.context, error.problem)))
         )
         raise InputError(f"{origin}, line {line + 1}: {problem}") from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position)
+        raise InputError(f"{origin}, line {line + 1}: it holds a control character, so it is not plain text") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{origin}: {error}") from None
 
@@ -84,6 +89,8 @@ def _check_size(text: str) -> None:
     open_collections: list[list[Any]] = []  # the anchor, the count at its start, and the depth below it
     for event in _yaml().parse(text):
         height = 0
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
+            raise _refuse("tags such as !!python are not allowed: a search space is plain data", event.start_mark)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in anchors:
                 raise _refuse(f"*{event.anchor} refers to nothing, or to itself", event.start_mark)
@@ -93,6 +100,7 @@ def _check_size(text: str) -> None:
             count += 1
             anchors[event.anchor] = (1, 0)
         elif isinstance(event, events.CollectionStartEvent):
+            anchors.pop(event.anchor, None)  # a name that is used again must not come to hold itself
             open_collections.append([event.anchor, count, 0])
             count += 1
         elif isinstance(event, events.CollectionEndEvent):
@@ -122,16 +130,22 @@ def _check_node(node: nodes.Node, key: str) -> None:
             lines[name] = key_node.start_mark.line + 1
             _check_node(value, name)
     elif isinstance(node, nodes.SequenceNode):
-        pairs = list(pairwise(node.value))
-        tight = [pair for pair in pairs if _split_by_comma(*pair)] if key not in _WHOLE_NUMBER_LISTS else []
-        spaced = any(second.start_mark.index - first.end_mark.index > 1 for first, second in pairs)
-        for first, second in tight:  # [1,2,3] is a list, but [0,1, 0,5] and [0,01] hold decimals
-            if spaced or re.match(r"0\d", second.value):
-                raise _decimal_comma(f"{first.value},{second.value}", first)
+        if not _WHOLE_NUMBER_LISTS.search(key):
+            _check_commas(node.value)
         for member in node.value:
             _check_node(member, key)
     elif key not in _FREE_TEXT and _COMMA_NUMBER.fullmatch(node.value):
         raise _decimal_comma(node.value, node)
+
+
+def _check_commas(members: list[nodes.Node]) -> None:
+    """[1,2,3] is a list, but [0,5], [0,01] and [1,5, 100] hold decimals."""
+    pairs = list(pairwise(members))
+    spaced = any(second.start_mark.index - first.end_mark.index > 1 for first, second in pairs)
+    fractions = len(members) % 2 == 0 and all(member.value == "0" for member in members[::2])
+    for first, second in pairs:
+        if _split_by_comma(first, second) and (spaced or fractions or re.match(r"0\d", second.value)):
+            raise _decimal_comma(f"{first.value},{second.value}", first)
 
 
 def _split_by_comma(first: nodes.Node, second: nodes.Node) -> bool:

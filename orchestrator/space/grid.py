@@ -25,51 +25,37 @@ class Point:
 
 
 def expand(space: Space) -> Iterator[Point]:
-    grids = [_axes(space, grid) for grid in space.sections.grid or ({},)]
+    base, grids = space.base(), space.grids()
     count = sum(prod(map(len, axes.values())) for axes in grids)
     if count > MAX_CELLS:
         raise InputError(f"the grid has {count:,} cells, and the limit is {MAX_CELLS:,}: split the sweep")
-    variants = _variants(grids)
-    if "variant" in space.pinned and not variants:
-        everything = [bundle for grid in space.sections.grid for bundle in _listed(grid.get("variant", []))]
-        raise unknown("variant", space.pinned["variant"], (str(bundle.get("label")) for bundle in everything))
-    variant_keys = tuple(sorted({key.partition(".")[0] for bundle in variants for key in bundle} - {"label"}))
-    base = {key: value for key, value in space.sections.base.items() if not space.pins(key)}
-    pinned = {key: value for key, value in space.pinned.items() if key != "variant"}
+    _require_single_values(base)
+    variant_keys = tuple(sorted({key.partition(".")[0] for bundle in _variants(grids) for key in bundle} - {"label"}))
     pieces: dict[tuple[str, str], Any] = {}
     for axes in grids:
         for combination in product(*axes.values()):
             chosen = dict(zip(axes, combination, strict=True))
             bundle = dict(chosen.pop("variant", {}))
-            label = str(bundle.pop("label")) if bundle else None
-            settings = _parse(base | bundle | chosen | pinned, pieces)
+            label = bundle.pop("label", None)
+            settings = _parse(base | bundle | chosen, pieces)
             yield Point(settings, label, variant_keys if label else ())
 
 
-def _axes(space: Space, grid: dict[str, Any]) -> dict[str, list[Any]]:
-    axes = {}
-    for key, values in grid.items():
-        if not _listed(values) or values is None:
-            raise InputError(f"grid: {key} has no values")
-        if key == "variant":
-            axes[key] = space.variants(values)
-        elif not space.pins(key):
-            axes[key] = _listed(values)
-    for bundle in axes.get("variant", ()):
-        if clash := bundle.keys() & axes.keys():
-            raise InputError(f"grid: {', '.join(sorted(clash))} is both an axis and set by variant {bundle['label']!r}")
-    return axes
-
-
-def _listed(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, list | tuple | range) else [values]
+def _require_single_values(base: dict[str, Any]) -> None:
+    for key, value in base.items():
+        if isinstance(value, list) and key in Settings.model_fields and key != "public_classes":
+            raise InputError(f"{key} = {value!r} is not allowed here: give one value, or make it an axis under `grid:`")
 
 
 def _variants(grids: list[dict[str, list[Any]]]) -> list[dict[str, Any]]:
     by_label: dict[str, dict[str, Any]] = {}
-    for bundle in (bundle for axes in grids for bundle in axes.get("variant", ())):
-        if by_label.setdefault(str(bundle["label"]), bundle) != bundle:
-            raise InputError(f"variant: the label {bundle['label']!r} is used for two different bundles")
+    for axes in grids:
+        for bundle in axes.get("variant", ()):
+            label = bundle["label"]
+            if clash := bundle.keys() & axes.keys():
+                raise InputError(f"grid: {', '.join(sorted(clash))} is both an axis and set by variant {label!r}")
+            if by_label.setdefault(label, bundle) != bundle:
+                raise InputError(f"variant: the label {label!r} is used for two different bundles")
     return list(by_label.values())
 
 

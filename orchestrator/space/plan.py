@@ -42,7 +42,8 @@ class Planner:
     @classmethod
     def for_space(cls, space: Space, data_dir: str | Path | None = None, *, download: bool = False) -> "Planner":
         files = Files(Path(data_dir or default_data_dir()).expanduser().absolute(), space.folder, download)
-        return cls(files, [Plugin.read((space.folder or Path()) / path) for path in space.sections.plugins])
+        paths = [(space.folder or Path()) / Path(path).expanduser() for path in space.sections.plugins]
+        return cls(files, [Plugin.read(path) for path in paths])
 
     def cells(self, space: Space) -> list[Cell]:
         """Every cell once, in the order written."""

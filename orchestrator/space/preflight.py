@@ -7,6 +7,7 @@ import torch
 from fl_core.data.base import Dataset, Files
 from fl_core.data.public import public_set
 from fl_core.data.split import load_data, split_data
+from fl_core.errors import InputError
 from fl_core.settings import Settings
 from fl_core.training.trial import build_network
 
@@ -29,7 +30,10 @@ class Preflight:
     def data(self, settings: Settings) -> Dataset:
         key = data_key(settings)
         if key not in self._datasets:
-            self._datasets[key] = load_data(settings, self._files)
+            data = load_data(settings, self._files)
+            if not isinstance(data, Dataset):
+                raise InputError(f"dataset {settings.dataset.name} must load a Dataset, not {type(data).__name__}")
+            self._datasets[key] = data
         return self._datasets[key]
 
     def parameters(self, settings: Settings) -> int:

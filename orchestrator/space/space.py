@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 import search_spaces
 from fl_core.errors import InputError, unknown
 from fl_core.options import Options, normal_key
+from fl_core.settings import Settings
 from orchestrator.space.document import read_document
 from orchestrator.space.resources import Resources
 from orchestrator.space.search_block import SearchBlock
@@ -20,6 +21,8 @@ SpaceSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Sections(Options):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     name: str = Field(description="names the default results folder")
     description: str = ""
     base: dict[str, Any] = {}
@@ -58,28 +61,51 @@ class Space:
         document = self.sections.model_dump(exclude_defaults=True)
         if not self.pinned:
             return document
-        grids = [{key: values for key, values in grid.items() if not self.pins(key)} for grid in self.sections.grid]
-        for grid, original in zip(grids, self.sections.grid, strict=True):
-            if "variant" in original:
-                grid["variant"] = self.variants(original["variant"])
-        base = {key: value for key, value in self.sections.base.items() if not self.pins(key)}
-        pinned = {key: value for key, value in self.pinned.items() if key != "variant"}
-        return document | {"base": base | pinned, "grid": grids}
+        return document | {"base": self.base(), "grid": self.grids()}
 
     def pins(self, key: str) -> bool:
         """Whether `--set` decides `key`. Pinning a piece also settles its options, such as `attack.epsilon`."""
         return key in self.pinned or key.partition(".")[0] in self.pinned
 
-    def variants(self, written: Any) -> list[dict[str, Any]]:
-        """The bundles of a `variant` axis that are left after `--set`."""
-        bundles = []
-        for bundle in written if isinstance(written, list | tuple) else [written]:
-            bundle = _normal_keys(bundle) if isinstance(bundle, Mapping) else bundle
-            if not isinstance(bundle, dict) or not str(bundle.get("label") or "").strip():
-                raise InputError(f"variant: {bundle!r} is not allowed: write {{label: ..., setting: value, ...}}")
-            if str(self.pinned.get("variant", bundle["label"])) == str(bundle["label"]):
-                bundles.append({key: value for key, value in bundle.items() if not self.pins(key)})
-        return bundles
+    def base(self) -> dict[str, Any]:
+        """The base after `--set`."""
+        pinned = {key: value for key, value in self.pinned.items() if key != "variant"}
+        return self._unpinned(self.sections.base) | pinned
+
+    def grids(self) -> list[dict[str, list[Any]]]:
+        """The grids after `--set`, with every axis a list. Pinning `variant` leaves only that variant's cells."""
+        grids = [self._axes(grid) for grid in self.sections.grid or ({},)]
+        if "variant" not in self.pinned:
+            return grids
+        wanted = str(self.pinned["variant"])
+        labels = {bundle["label"] for axes in grids for bundle in axes.get("variant", ())}
+        if wanted not in labels:
+            raise unknown("variant", wanted, labels)
+        for axes in grids:
+            axes["variant"] = [bundle for bundle in axes.get("variant", ()) if bundle["label"] == wanted]
+        return [axes for axes in grids if axes["variant"]]
+
+    def _axes(self, grid: dict[str, Any]) -> dict[str, list[Any]]:
+        axes = {}
+        for key, written in grid.items():
+            values = list(written) if isinstance(written, list | tuple | range) else [written]
+            if written is None or not values:
+                raise InputError(f"grid: {key} has no values")
+            if key == "variant":
+                axes[key] = [self._bundle(bundle) for bundle in values]
+            elif not self.pins(key):
+                axes[key] = values
+        return axes
+
+    def _bundle(self, written: Any) -> dict[str, Any]:
+        bundle = _normal_keys(written) if isinstance(written, Mapping) else {}
+        label = bundle.pop("label", None)
+        if label is None or not str(label).strip():
+            raise InputError(f"variant: {written!r} is not allowed: write {{label: ..., setting: value, ...}}")
+        return {"label": str(label), **self._unpinned(bundle)}
+
+    def _unpinned(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in settings.items() if not self.pins(key)}
 
 
 def shipped_spaces() -> dict[str, Path]:
@@ -90,6 +116,8 @@ def load_space(source: SpaceSource, overrides: Mapping[str, Any] | None = None) 
     """From a file, the name of a shipped space, or a mapping. `overrides` are the pairs of `--set`."""
     document, name, folder = _document(source)
     document = {"name": name} | {key: value for key, value in _normal_keys(document).items() if value is not None}
+    if misplaced := sorted(document.keys() & {*Settings.model_fields, "variant"}):
+        raise InputError(f"{misplaced[0]} is not a section: indent it under `base:` or `grid:`")
     pinned = {}
     for key, value in _normal_keys(overrides or {}).items():
         section, dot, option = key.partition(".")
@@ -124,7 +152,8 @@ def _document(source: SpaceSource) -> tuple[Any, str, Path | None]:
 
 def _normal_keys(mapping: Any) -> dict[str, Any]:
     if not isinstance(mapping, Mapping):
-        raise InputError(f"expected `key: value` lines, such as `grid:` and `base:`, but found {mapping!r:.80}")
+        found = "nothing" if mapping is None else f"{mapping!r:.80}"
+        raise InputError(f"expected `key: value` lines, but found {found}")
     normal = {normal_key(key): value for key, value in mapping.items()}
     if len(normal) != len(mapping):
         raise InputError(f"a key is given twice among {', '.join(map(str, mapping))}")
