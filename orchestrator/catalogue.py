@@ -1,13 +1,14 @@
 """The settings, pieces and shipped spaces, described from the code that defines them."""
 
 import inspect
+import sys
 from dataclasses import dataclass
 from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
 from fl_core.options import Options, allowed_range, alternatives
-from fl_core.registry import catalogue, label_of
+from fl_core.registry import Component, catalogue, label_of
 from orchestrator.space.space import load_space, shipped_spaces
 
 KINDS = ("defense", "pre", "attack", "schedule", "dataset", "partition", "model", "lr_schedule")
@@ -26,6 +27,7 @@ class Entry:
     name: str
     text: str
     options: list[Option]
+    citation: str = ""
 
     @property
     def summary(self) -> str:
@@ -36,9 +38,12 @@ def options_of(owner: type[Options]) -> list[Option]:
     return [_option(name, field) for name, field in owner.model_fields.items()]
 
 
+def entry_of(piece: type[Component]) -> Entry:
+    return Entry(piece.name, inspect.cleandoc(piece.__doc__ or ""), options_of(piece), _citation(piece))
+
+
 def pieces(kind: str) -> list[Entry]:
-    entries = catalogue().get(kind, {}).items()
-    return [Entry(name, inspect.cleandoc(piece.__doc__ or ""), options_of(piece)) for name, piece in entries]
+    return [entry_of(piece) for piece in catalogue()[kind].values()]
 
 
 def spaces() -> list[Entry]:
@@ -46,6 +51,18 @@ def spaces() -> list[Entry]:
 
 
 def _option(name: str, field: FieldInfo) -> Option:
-    words = [word for kind in alternatives(field.annotation) if get_origin(kind) is Literal for word in get_args(kind)]
+    kinds = list(alternatives(field.annotation))
+    words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
+    if words and any(get_origin(kind) is not Literal and kind is not type(None) for kind in kinds):
+        words.insert(0, "a list" if get_origin(kinds[0]) is tuple else "true, false" if bool in kinds else "a number")
     default = "required" if field.is_required() else label_of(field.get_default(call_default_factory=True))
     return Option(name, default, allowed_range(field) or ", ".join(words), field.description or "")
+
+
+def _citation(piece: type[Component]) -> str:
+    """A piece's file, or else its package, opens with the paper's authors and its title in quotes."""
+    for module in (piece.__module__, piece.__module__.rpartition(".")[0]):
+        opening = (getattr(sys.modules.get(module), "__doc__", None) or "").partition("\n")[0]
+        if ', "' in opening:
+            return opening
+    return ""

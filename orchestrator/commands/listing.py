@@ -1,45 +1,73 @@
 """`list`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fl_core.errors import unknown
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from orchestrator.catalogue import Entry
+
 
 def list_names(
     name: Annotated[
-        str | None, typer.Argument(help="A piece, to see its options; or settings, resources, spaces or a kind.")
+        str | None,
+        typer.Argument(help="A piece, a kind of piece or a shipped space; or settings, resources or spaces."),
     ] = None,
 ) -> None:
     """List the defences, attacks, data sets, models and shipped search spaces."""
     from rich.console import Console
-    from rich.table import Table
 
     from fl_core.options import normal_key
+    from fl_core.registry import named
     from fl_core.settings import Settings
-    from orchestrator.catalogue import KINDS, Entry, options_of, pieces, spaces
+    from orchestrator.catalogue import KINDS, Entry, entry_of, options_of, pieces, spaces
     from orchestrator.space.resources import Resources
+    from orchestrator.space.space import shipped_spaces
 
-    console = Console(markup=False, highlight=False)
+    console = Console(markup=False, highlight=False, emoji=False)
     groups = {kind: pieces(kind) for kind in KINDS} | {"spaces": spaces()}
-    detailed = [entry for kind in KINDS for entry in groups[kind]] + [
-        Entry("settings", "What `base:`, `grid:` and --set take.", options_of(Settings)),
-        Entry("resources", "What `resources:` takes.", options_of(Resources)),
-    ]
-    wanted = name and normal_key(name)
-    if wanted and wanted not in (names := {*groups, *(entry.name for entry in detailed)}):
-        raise unknown("name", name, names)
-    for kind in (kind for kind in groups if wanted in (None, kind)):
-        table = Table(kind, "", box=None, padding=(0, 1))
-        for entry in groups[kind]:
-            table.add_row(f"  {entry.name}", entry.summary)
-        console.print(table, "")
-    for entry in (entry for entry in detailed if entry.name == wanted):
-        console.print(f"{entry.name}: {entry.text}\n")
-        table = Table("option", "default", "allowed", "meaning", box=None)
-        for option in entry.options:
-            table.add_row(option.name, option.default, option.allowed, option.meaning)
-        console.print(table if entry.options else "It has no options.")
-    if not wanted:
+    if name is None:
+        for kind, entries in groups.items():
+            _print_group(console, kind, entries)
         console.print("`tailorbench list NAME` shows a piece's options, and `tailorbench list settings` a trial's.")
+        return
+    sections = {
+        "settings": Entry("settings", "What `base:`, `grid:` and --set take.", options_of(Settings)),
+        "resources": Entry("resources", "What `resources:` takes.", options_of(Resources)),
+    }
+    wanted = normal_key(name)
+    if kind := next((kind for kind in groups if wanted in (kind, f"{kind}s")), ""):
+        _print_group(console, kind, groups[kind])
+    elif wanted in sections:
+        _print_entry(console, sections[wanted])
+    elif wanted in shipped_spaces():
+        typer.echo(shipped_spaces()[wanted].read_text("utf-8"), nl=False)
+    elif found := [piece for kind in KINDS if (piece := named(kind, name))]:
+        for piece in found:
+            _print_entry(console, entry_of(piece))
+    else:
+        raise unknown("name", name, {*groups, *sections, *(entry.name for group in groups.values() for entry in group)})
+
+
+def _print_group(console: "Console", kind: str, entries: list["Entry"]) -> None:
+    from rich.table import Table
+
+    table = Table(kind, "", box=None, padding=(0, 1))
+    for entry in entries:
+        table.add_row(f"  {entry.name}", entry.summary)
+    console.print(table, "")
+
+
+def _print_entry(console: "Console", entry: "Entry") -> None:
+    from rich.table import Column, Table
+
+    console.print("\n\n".join(filter(None, (f"{entry.name}: {entry.text}", entry.citation))) + "\n")
+    headings = (Column(heading, overflow="fold") for heading in ("default", "allowed", "meaning"))
+    table = Table(Column("option", no_wrap=True), *headings, box=None)
+    for option in entry.options:
+        table.add_row(option.name, option.default, option.allowed, option.meaning)
+    console.print(table if entry.options else "It has no options.")
