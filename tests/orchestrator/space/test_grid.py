@@ -1,0 +1,97 @@
+"""Which cells a space stands for, with variants, lists of grids and `--set`."""
+
+import pytest
+
+from orchestrator.commands.sweeps import parse_overrides
+from orchestrator.space.plan import feasible
+from orchestrator.space.space import load_space
+
+SPACE = """
+base: {lr: 0.5, rounds: 30}
+grid:
+  - variant:
+      - {label: plain, defense: comed}
+      - {label: NNM + TM, defense: {name: trimmed_mean, pre: nnm}, client_momentum: 0.9, lr: 0.1}
+    attack: reverse
+    attack.epsilon: [0.5, 100]
+  - defense: oracle
+    seed: [0, 1]
+"""
+
+
+def column(cells, key):
+    return [cell.planned.labels.get(key) for cell in cells]
+
+
+def test_cells_are_the_product_of_the_axes_over_the_base(cells):
+    found = cells("base: {lr: 0.5, seed: 7}\ngrid: {mu: [0.1, 0.9], seed: [1, 2]}")
+    assert [(cell.settings.lr, cell.settings.mu, cell.settings.seed) for cell in found] == [
+        (0.5, 0.1, 1),
+        (0.5, 0.1, 2),
+        (0.5, 0.9, 1),
+        (0.5, 0.9, 2),
+    ]
+
+
+def test_a_list_of_grids_is_joined_and_a_shared_cell_comes_once(cells):
+    assert column(cells("grid: [{seed: [1, 2]}, {seed: [2, 3]}]"), "seed") == ["1", "2", "3"]
+
+
+def test_a_variant_is_a_named_bundle_of_settings(cells):
+    found = cells(SPACE)
+    assert [cell.planned.variant for cell in found] == ["plain", "plain", "NNM + TM", "NNM + TM", None, None]
+    assert column(found, "defense")[::2] == ["comed", "trimmed_mean(pre=[nnm])", "oracle"]
+    assert column(found, "lr")[::2] == ["0.5", "0.1", "0.5"]
+    assert found[0].planned.variant_keys == ("client_momentum", "defense", "lr")
+
+
+def test_two_variants_with_the_same_settings_are_two_rows_and_one_run(cells):
+    found = cells("grid: {variant: [{label: 0, lr: 1}, {label: b, lr: 1.0}]}")
+    assert [cell.planned.variant for cell in found] == ["0", "b"]
+    assert len(feasible(found)) == 1
+
+
+def test_an_option_can_be_an_axis(cells):
+    assert column(cells(SPACE), "attack")[:2] == ["reverse(epsilon=0.5)", "reverse(epsilon=100)"]
+    assert column(cells("grid: {model.hidden: [5, [5, 6]]}"), "model") == ["mlp(hidden=[5])", "mlp(hidden=[5, 6])"]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "key", "expected"),
+    [
+        (["rounds=2e2"], "rounds", ["200"] * 6),
+        (["base.rounds=200"], "rounds", ["200"] * 6),
+        (["seed=5"], "seed", ["5"] * 5),
+        (["LR=1e-3"], "lr", ["0.001"] * 6),
+        (["attack=alie"], "attack", ["alie"] * 4),
+        (["attack={name: alie, z: 1}"], "attack", ["alie(z=1)"] * 4),
+        (["attack=alie", "attack.z=-1.5"], "attack", ["alie(z=-1.5)"] * 4),
+        (["variant=NNM + TM"], "client_momentum", ["0.9"] * 2),
+        (["variant=plain", "attack.epsilon=3"], "attack", ["reverse(epsilon=3)"]),
+    ],
+)
+def test_set_pins_a_setting_wherever_it_stands(cells, space_file, pairs, key, expected):
+    overrides = parse_overrides(pairs)
+    found = cells(SPACE, overrides)
+    assert column(found, key) == expected
+    assert cells(load_space(space_file(SPACE), overrides).as_run()) == found
+
+
+def test_set_reaches_resources_and_keeps_the_rest_of_them(space_file):
+    path = space_file("resources: {max_concurrent: 3, clients_per_actor: 4}")
+    resources = load_space(path, parse_overrides(["resources.clients_per_actor=0"])).resources
+    assert (resources.clients_per_actor, resources.max_concurrent) == (0, 3)
+
+
+def test_a_cell_without_public_data_is_only_skipped_where_the_grid_varies_it(cells):
+    found = cells("base: {defense: robust_tailor}\ngrid: {public_fraction: [0, 0.01]}")
+    assert column(feasible(found), "public_fraction") == ["0.01"]
+
+
+@pytest.mark.parametrize(
+    "defense", ["bulyan", "{name: robust_tailor, pool: [krum, bulyan]}", "{name: uniform_mix, pool: paper64}"]
+)
+def test_bulyan_is_infeasible_with_four_of_twelve_alone_or_in_a_pool(cells, defense):
+    two, four = cells(f"grid: {{defense: [{defense}], byzantine: [2, 4]}}")
+    assert feasible([two, four]) == [two]
+    assert "bulyan needs n >= 4f + 3, but n = 12 and f = 4" in four.planned.infeasible

@@ -1,0 +1,122 @@
+"""Plug-ins, as a search space uses them. The manual's examples have a test of their own."""
+
+import importlib
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from fl_core import InputError
+from fl_core.registry import unregister
+
+HEADER = "from fl_core import *\n"
+RULE = f"""{HEADER}
+@register("mine")
+class Mine(Rule):
+    def combine(self, updates, context):
+        return updates.median
+"""
+OTHERS = f"""{HEADER}
+from fl_core.attacks.reverse import Reverse
+from fl_core.data.digits import Digits
+from fl_core.models.mlp import Mlp
+
+for parent in (Reverse, Digits, Mlp):
+    register("other")(type(parent.__name__, (parent,), {{"__module__": __name__}}))
+"""
+USING_THE_RULE = [
+    {"defense": "mine"},
+    {"defense": {"name": "robust_tailor", "pool": ["krum", "mine"]}},
+    {"defense": {"name": "lfr", "rule": {"name": "mine", "pre": "nnm"}}},
+    {"attack": {"name": "attack_tailor", "pool": "mine"}},
+]
+USING_THE_OTHERS = [{"attack": {"name": "other", "epsilon": 1}}, {"model": "other"}, {"public_dataset": "other"}]
+SPACE = {"plugins": ["rule.py", "others.py"], "grid": [*USING_THE_RULE, *USING_THE_OTHERS, {"defense": "krum"}]}
+
+
+@pytest.fixture(autouse=True)
+def plugin_files(in_an_empty_folder_without_ray):
+    Path("rule.py").write_text(RULE)
+    Path("others.py").write_text(OTHERS)
+
+
+@pytest.mark.parametrize(("file", "changed"), [("rule.py", [0, 1, 2, 3]), ("others.py", [4, 5, 6])])
+def test_editing_a_plugin_changes_the_ids_that_use_it_and_no_others(ids, file, changed):
+    before = ids(SPACE)
+    Path(file).write_text(Path(file).read_text() + "EDITED = True\n")
+    assert [index for index, run_id in enumerate(ids(SPACE)) if run_id != before[index]] == changed
+    assert before[-1:] == ids("base: {defense: krum}")
+
+
+def test_moving_a_plugin_or_saving_it_on_windows_changes_no_id(ids):
+    before = ids({"plugins": "rule.py", "base": {"defense": "mine"}})
+    Path("moved").mkdir()
+    Path("moved/renamed.py").write_text(RULE, encoding="utf-8-sig", newline="\r\n")
+    Path("moved/space.yaml").write_text("plugins: renamed.py\nbase: {defense: mine}")
+    assert ids(Path("moved/space.yaml")) == before
+
+
+def test_a_plugin_is_gone_from_the_next_space(ids):
+    ids(SPACE)
+    with pytest.raises(InputError, match="unknown defense 'mine'"):
+        ids("base: {defense: mine}")
+
+
+def test_an_imported_piece_reaches_a_sweep_only_as_a_plugin(ids, monkeypatch, tmp_path, request):
+    request.addfinalizer(lambda: (unregister("rule"), sys.modules.pop("rule")))
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("rule")
+    with pytest.raises(InputError, match="mine was registered in rule, which workers cannot see"):
+        ids("base: {defense: mine}")
+    assert ids("plugins: rule.py\nbase: {defense: mine}")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("context):", "context)", "line 5: SyntaxError"),
+        (HEADER, "import absent\n", "line 1: ModuleNotFoundError"),
+        ('("mine")', "", r'line 3: register needs a name: write @register\("'),
+        ('"mine"', '"krum"', "line 3: .*a defense of that name already exists"),
+        ('"mine"', '"My Rule"', "line 3: .*use lower-case letters"),
+        ("(Rule)", "", "line 3: .*subclass Rule"),
+        ("combine", "aggregate", "line 3: .*it must define combine"),
+        ("    def", "    sizes: list[int] = [1]\n    def", "line 3: .*option sizes must be immutable"),
+    ],
+)
+def test_a_broken_plugin_is_bad_input_with_its_line(tailorbench, space_file, right, wrong, message):
+    Path("rule.py").write_text(RULE.replace(right, wrong))
+    result = tailorbench("run", space_file("plugins: rule.py\nbase: {defense: mine}"))
+    assert result.exit_code == 2
+    assert re.match(f"error: plug-in .*rule.py, {message}", result.stderr)
+
+
+def test_a_data_set_that_returns_something_else_is_named(tailorbench, space_file):
+    Path("data.py").write_text(
+        f"{HEADER}@register('mine')\nclass Mine(DataSource):\n  def load(self, files): return ()"
+    )
+    result = tailorbench("run", space_file("plugins: data.py\nbase: {dataset: mine}"))
+    assert (result.exit_code, result.stderr) == (2, "error: dataset mine must load a Dataset, not tuple\n")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "!!python/object/apply:os.mkdir [ran]",
+        "!!python/module:marker ''",
+        "marker.py",
+        "marker.Rule",
+        "marker:Rule",
+        "\"__import__('marker')\"",
+        "{name: npz, path: marker.py}",
+    ],
+)
+@pytest.mark.parametrize("key", ["defense", "dataset"])
+def test_nothing_but_plugins_executes_code(tailorbench, space_file, monkeypatch, tmp_path, key, value):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("marker.py").write_text("import os; os.mkdir('ran')")
+    assert tailorbench("plan", space_file(f"base:\n  {key}: {value}")).exit_code == 2
+    assert not Path("ran").exists()
+    assert tailorbench("plan", space_file("plugins: marker.py")).exit_code == 0
+    assert Path("ran").exists()
