@@ -2,7 +2,6 @@
 
 import platform
 import time
-import traceback
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import version
@@ -10,13 +9,13 @@ from typing import Any
 
 import ray
 from ray import tune
-from ray.exceptions import RayError, RayTaskError
 
 from fl_core.training.result import TrialResult
 from fl_core.training.tally import Row
 from fl_core.training.trial import Trial
 from orchestrator.runtime.client_actor import prepare_worker
 from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.failures import account_of, is_loss
 from orchestrator.runtime.remote_clients import RemoteClients
 from orchestrator.space.identity import code_sources
 
@@ -59,11 +58,10 @@ class Driver(tune.Trainable):
         try:
             return self._advance()
         except Exception as error:
-            if isinstance(error, RayError) and not isinstance(error, RayTaskError):
+            if is_loss(error):
                 self.cleanup()
                 raise
-            text = error.traceback_str if isinstance(error, RayTaskError) else traceback.format_exc()
-            return {"done": True, REPORT: Report(error=text.strip(), versions=_versions())}
+            return {"done": True, REPORT: Report(error=account_of(error), versions=_versions())}
 
     def cleanup(self) -> None:
         if self._clients:

@@ -5,7 +5,6 @@ Tune places, reuses and stops the drivers. What is left to run is decided by the
 """
 
 import logging
-import re
 import tempfile
 import uuid
 import warnings
@@ -24,6 +23,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from orchestrator.runtime.cluster import environment
 from orchestrator.runtime.depot import Depot
 from orchestrator.runtime.driver import REPORT, Driver
+from orchestrator.runtime.failures import cause_in
 from orchestrator.runtime.interrupts import on_interrupt
 from orchestrator.runtime.session import Feed, Session, Setup
 
@@ -99,7 +99,9 @@ class _Bridge(tune.Callback, tune.Stopper):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         self._running.discard(trial.trial_id)
         with self._catching():
-            self.session.lost(trial.trial_id, _cause(trial))
+            # `trial.get_error()` looks in Tune's storage, which gets the file only at the end.
+            account = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
+            self.session.lost(trial.trial_id, cause_in(account))
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.session.setup.display.refresh(self.session.reporting)
@@ -161,12 +163,6 @@ def _fit(bridge: _Bridge, scratch: str, scheduler: TrialScheduler | None) -> Non
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
-
-
-def _cause(trial: Trial) -> str:
-    """The line of Ray's long account that says what happened."""
-    lines = re.sub(r"\x1b\[[0-9;]*m", "", trial.get_error() or "").strip().splitlines() or ["no reason was given"]
-    return next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[-1]).strip()
 
 
 @contextmanager

@@ -3,6 +3,11 @@ import pytest
 from orchestrator.runtime.cluster import ray_cluster
 from orchestrator.runtime.placement import Node
 
+pytest.register_assert_rewrite("tests.orchestrator.runtime.rig", "tests.orchestrator.faults.processes")
+
+from tests.orchestrator.faults.processes import Process  # noqa: E402
+from tests.orchestrator.runtime.rig import Rig  # noqa: E402
+
 
 @pytest.fixture(scope="session")
 def cluster():
@@ -12,3 +17,25 @@ def cluster():
     """
     with ray_cluster(machine=Node(cpus=2, gpus=2, memory=8e9, cuda=False)) as started:
         yield started
+
+
+@pytest.fixture
+def rig(tmp_path):
+    rig = Rig(tmp_path)
+    yield rig
+    rig.release()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a `Process` that does not outlive the test."""
+    started = []
+
+    def start(*command, **options):
+        started.append(Process(command, tmp_path / f"process-{len(started)}.log", **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        print(process.output)
