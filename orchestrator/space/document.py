@@ -10,7 +10,9 @@ from typing import Any
 
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.parser import ParserError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.scanner import ScannerError
 
 from fl_core.errors import InputError
 from fl_core.options import normal_key
@@ -53,17 +55,25 @@ def parse_document(text: str, origin: str) -> Any:
         _check_node(root, "")
         return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
-        line = (error.problem_mark or error.context_mark).line
-        has_tab = "\t" in "".join(text.split("\n")[line : line + 1])
-        problem = (
-            "it holds a tab; YAML needs spaces" if has_tab else ", ".join(filter(None, (error.context, error.problem)))
-        )
-        raise InputError(f"{origin}, line {line + 1}: {problem}") from None
+        raise InputError(f"{origin}, {_explain(error, text)}") from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position)
         raise InputError(f"{origin}, line {line + 1}: it holds a control character, so it is not plain text") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{origin}: {error}") from None
+
+
+def _explain(error: MarkedYAMLError, text: str) -> str:
+    line = (error.problem_mark or error.context_mark).line
+    problem = ", ".join(filter(None, (error.context, error.problem)))
+    if isinstance(error, ScannerError | ParserError):  # their wording seldom names the cause
+        lines = text.split("\n")[: line + 1]
+        if "\t" in lines[-1]:
+            return f"line {line + 1}: it holds a tab; YAML needs spaces"
+        for number, content in enumerate(lines, start=1):
+            if content.lstrip().startswith(("//", "```")):
+                return f"line {number}: remove {content.strip()!r:.40}, or start it with # to make it a comment"
+    return f"line {line + 1}: {problem}"
 
 
 def _yaml() -> YAML:

@@ -84,6 +84,8 @@ def test_no_and_off_are_false(ids, word):
         ("rounds", "LR", "line 5: 'LR' is repeated from line 4"),
         ("grid", "base", "line 7: 'base' is repeated from line 2"),
         ("  rounds", "\trounds", "line 5: it holds a tab"),
+        ("description", "```yaml\ndescription", "line 1: remove '```yaml'"),
+        ("grid", "// the axes\ngrid", "line 7: remove '// the axes'"),
         ("0.001", "0,001", "line 4: 0,001 has a comma in a number. Write 0.001"),
         ("200", "1,500", "line 5: 1,500 has a comma .* 1500 for thousands"),
         ("100}", "0,5}", "line 9: 0,5 has a comma"),

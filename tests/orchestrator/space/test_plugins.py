@@ -93,9 +93,7 @@ def test_a_broken_plugin_is_bad_input_with_its_line(tailorbench, space_file, rig
 
 
 def test_a_data_set_that_returns_something_else_is_named(tailorbench, space_file):
-    Path("data.py").write_text(
-        f"{HEADER}@register('mine')\nclass Mine(DataSource):\n  def load(self, files): return ()"
-    )
+    Path("data.py").write_text(f"{HEADER}@register('mine')\nclass Mine(DataSource):\n  def load(*_): return ()")
     result = tailorbench("run", space_file("plugins: data.py\nbase: {dataset: mine}"))
     assert (result.exit_code, result.stderr) == (2, "error: dataset mine must load a Dataset, not tuple\n")
 
