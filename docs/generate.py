@@ -1,0 +1,65 @@
+"""Rewrite the parts of the manual that are derived from the code: `python -m docs.generate`."""
+
+import re
+from pathlib import Path
+
+from fl_core.aggregators.base import Defense, Rule
+from fl_core.attacks.base import CraftedAttack
+from fl_core.registry import Component, catalogue
+from fl_core.settings import Settings
+from orchestrator.catalogue import KINDS, Option, entry_of, options_of
+
+DOCS = Path(__file__).parent
+_GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
+_HEADINGS = {
+    "defense": "Defences",
+    "pre": "Steps before a rule",
+    "attack": "Attacks",
+    "schedule": "Who attacks when",
+    "dataset": "Data sets",
+    "partition": "Partitions",
+    "model": "Models",
+    "lr_schedule": "Learning-rate schedules",
+}
+
+
+def pages() -> dict[Path, str]:
+    """What each page with a generated part should hold."""
+    parts = {"catalogue.md": "\n\n".join(map(_section, KINDS)), "search-spaces.md": _table(options_of(Settings))}
+    return {DOCS / name: _with_part((DOCS / name).read_text("utf-8"), part) for name, part in parts.items()}
+
+
+def _with_part(page: str, part: str) -> str:
+    before, after = _GENERATED.split(page)
+    return f"{before}\n{part}\n\n{after}"
+
+
+def _section(kind: str) -> str:
+    built_in = [piece for piece in catalogue()[kind].values() if piece.__module__.startswith("fl_core.")]
+    index = ", ".join(f"[`{piece.name}`](#{piece.name})" for piece in built_in)
+    return "\n\n".join([f"## {_HEADINGS[kind]}", f"`{kind}:` {index}", *map(_piece, built_in)])
+
+
+def _piece(piece: type[Component]) -> str:
+    entry = entry_of(piece)
+    traits = {
+        "rule": issubclass(piece, Rule),
+        "public data": issubclass(piece, Defense) and piece.uses_public_data,
+        "crafted": issubclass(piece, CraftedAttack),
+    }
+    marks = ", ".join(trait for trait, holds in traits.items() if holds)
+    options = [option for option in entry.options if option.name != "pre"]  # the page's opening covers it
+    source = entry.citation and f"Source: {entry.citation}"
+    paragraphs = [f"### {entry.name}", marks and f"*{marks}*", entry.text, source, options and _table(options)]
+    return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
+
+
+def _table(options: list[Option]) -> str:
+    rows = [(f"`{option.name}`", option.default, option.allowed, option.meaning) for option in options]
+    rows = [("Name", "Default", "Allowed", "Meaning"), ("---",) * 4, *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")
