@@ -40,3 +40,14 @@ def write_stays(path):
     lines = [f"encounter_id,patient_nbr,{codes},time_in_hospital,readmitted"]
     lines += [f"{i},{i // 2},{i % 3},{i % 4},1,250,?,V5,{i % 9},{['NO', '>30', '<30'][i % 3]}" for i in range(2400)]
     path.write_bytes(gzip.compress("\n".join(lines).encode()))
+
+
+def write_stand_ins(folder):
+    """A data folder for the shipped spaces, with `colour.npz` in place of CIFAR-10."""
+    for name in ("MNIST", "FashionMNIST"):
+        write_idx(folder / name / "raw")
+    write_colour_npz(folder / "colour.npz")
+    for source in ("yelp", "amazon_cells"):
+        write_sentences(folder / "sentiment" / f"{source}_labelled.txt")
+    write_stays(folder / "diabetes" / "diabetic_data.csv.gz")
+    return folder

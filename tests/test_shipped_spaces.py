@@ -1,0 +1,50 @@
+"""Every cell of every shipped grid trains for a few rounds, on small stand-ins for its data."""
+
+import pytest
+import torch
+
+from fl_core.settings import Settings
+from fl_core.training.trial import Trial
+from orchestrator.space.plan import Planner, feasible
+from orchestrator.space.preflight import Preflight
+from orchestrator.space.space import load_space, shipped_spaces
+from tests.stand_ins import write_stand_ins
+from tests.trials import finish
+
+SMALL = {"rounds": 2, "seed": 0, "batch_size": 10}
+GAA_ROUNDS = 6  # one more than an episode, so that its policy takes a step
+FRAGILE = ("mean", "gaa")  # a huge update may make these diverge at once
+GRIDS = [name for name, path in shipped_spaces().items() if load_space(path).search is None]
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory):
+    return write_stand_ins(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="module")
+def results():
+    """By run_id, since the spaces share many cells."""
+    return {}
+
+
+def cut_down(settings):
+    changes = {"rounds": GAA_ROUNDS} if settings.defense.name == "gaa" else {}
+    if settings.dataset.name == "cifar10":  # torchvision checks its MD5 sums, so no file can stand in under that name
+        changes["dataset"] = {"name": "npz", "path": "colour.npz"}
+    if settings.model.name == "mlp":
+        changes["model"] = {"name": "mlp", "hidden": 8}
+    return Settings.parse(settings.changed() | changes)
+
+
+@pytest.mark.parametrize("name", GRIDS)
+def test_it_runs(name, stand_ins, results):
+    space = load_space(name, SMALL)
+    assert space.name == name and space.sections.description
+    planner = Planner.for_space(space, stand_ins)
+    preflight = Preflight(planner.files)
+    for cell in feasible(planner.cells(space)):
+        settings = cut_down(cell.settings)
+        if cell.run_id not in results:
+            results[cell.run_id] = finish(Trial(settings, preflight.data(settings), torch.device("cpu")))
+        assert results[cell.run_id].status == "completed" or settings.defense.name in FRAGILE, cell.planned.labels
