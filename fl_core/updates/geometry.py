@@ -73,11 +73,8 @@ def norms(rows: Tensor, p: int = 2) -> np.ndarray:
         quick = to_numpy(torch.linalg.vector_norm(rows, dim=1))
         if np.isfinite(quick).all() and quick.min() > _UNDERFLOW**0.5:
             return quick
-    sizes = rows.abs()
-    largest = sizes.amax(dim=1, keepdim=True)
-    powers = _power(sizes.div_(largest.clamp_min(torch.finfo(rows.dtype).tiny)), p)
-    scale = np.maximum(to_numpy(largest[:, 0]), torch.finfo(rows.dtype).tiny)
-    result = scale * to_numpy(powers.sum(dim=1)) ** (1 / p)
+    parts = rows.split(1) if rows.is_cpu else [rows]  # one row stays in the cache through all of its passes
+    result = np.concatenate([_scaled_norms(part, p) for part in parts])
     return np.where(np.isfinite(result), result, np.inf)
 
 
@@ -101,9 +98,19 @@ def _squared_distances(gram: np.ndarray, twins: np.ndarray) -> np.ndarray:
     return np.where(twins, 0.0, np.maximum(distances, 0.0))
 
 
+def _scaled_norms(rows: Tensor, p: int) -> np.ndarray:
+    sizes = rows.abs()
+    largest = sizes.amax(dim=1, keepdim=True)
+    scale = largest.clamp_min(torch.finfo(rows.dtype).tiny)
+    # The floor adds nothing that a sum could hold, and avoids subnormal powers, which are many times slower.
+    powers = _power(sizes.div_(scale).clamp_min_(1e-36 ** (1 / p)), p)
+    return to_numpy((scale * (largest != 0))[:, 0]) * to_numpy(powers.sum(dim=1)) ** (1 / p)
+
+
 def _power(base: Tensor, exponent: int) -> Tensor:
-    """By repeated squaring, which is many times faster than `pow`."""
+    """By repeated squaring, which is many times faster than `pow`. It may overwrite `base`."""
     if exponent == 1:
         return base
-    squared = _power(base * base, exponent // 2)
-    return squared.mul_(base) if exponent % 2 else squared
+    if exponent % 2:
+        return _power(base * base, exponent // 2).mul_(base)
+    return _power(base.mul_(base), exponent // 2)
