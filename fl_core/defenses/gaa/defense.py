@@ -48,8 +48,8 @@ class Gaa(Defense):
         if received is None:  # no step is made, and the episode starts anew
             return Aggregate(torch.zeros_like(qv_gradient), np.zeros(updates.n), nest("learner", learner))
 
-        history = context.state["history"].cpu().numpy() if "history" in context.state else None
-        seen = kind.observe(Scene(received, slots, workers, qv_gradient, probe.parameters), history)
+        scene = Scene(received, slots, workers, probe, qv, context.rng, context.previous)
+        seen = kind.observe(scene, part("history", context.state))
         reach = torch.from_numpy(-probe.lr * seen.scales)
         step = Step(
             updates=received.rows,
@@ -63,7 +63,7 @@ class Gaa(Defense):
             loss_slopes=reach.new_zeros((0, received.n)),
         )
         alpha = step.alpha(kind, learner["policy"])
-        state = {"alpha": alpha, "history": torch.from_numpy(seen.history)}
+        state = {"alpha": alpha} | nest("history", seen.history)
         state |= nest("learner", learner) | nest("episode", to_state([*steps, step]))
         weights = alpha.numpy()
         return Aggregate(

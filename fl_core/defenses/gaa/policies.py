@@ -8,16 +8,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, normalize
 
+from fl_core.data.samples import Samples
+from fl_core.probe import Probe
+from fl_core.state import State
 from fl_core.updates import Updates
 from fl_core.updates.geometry import shrinkage, to_numpy
 
 _TINY = 1e-12  # keeps the logarithm of a zero entry finite
 
-_DECAYS = np.array([[0.0], [0.6], [0.98]])  # this round, the last few, the long run
-# For each decay the weights of the two cosines; then the bias.
-_DIRECTION_PRIOR = (0.5, 2.0, 1.0, 3.0, 0.0, 0.0, -2.0)
+_DECAYS = np.array([[0.0], [0.6], [0.95]])  # the last round, the last few, the long run
+# For each decay the weights of agreement with the QV gradient, the parameters, the swing and the peers; then the bias.
+_DIRECTION_PRIOR = (0.0, 0.0, 0.0, 1.0, 0.5, 1.5, 1.5, 2.0, 1.0, 4.0, 10.0, 6.0, -1.5)
 _LIKENESS_PRIOR = (25.0, -1.0, -12.0)  # likeness, the logarithm of the relative norm, the bias
 _LIKENESS_COLUMNS = 8000
+_MOTION = {"recent": 0.4, "course": 0.02}  # the rates of two running means of the steps
+_QV_PARTS = 10
 _CLIP = 2  # in median norms
 
 
@@ -28,8 +33,10 @@ class Scene:
     updates: Updates
     slots: np.ndarray
     workers: int
-    qv_gradient: Tensor
-    parameters: Tensor
+    probe: Probe
+    qv: Samples
+    rng: np.random.Generator
+    previous: Tensor | None
 
     def by_worker(self, values: np.ndarray) -> np.ndarray:
         """Per-row values, in the workers' slots; zero for a worker that sent nothing usable."""
@@ -43,14 +50,14 @@ class Observation:
     features: np.ndarray
     scales: np.ndarray
     """What each row is multiplied by before it is weighed."""
-    history: np.ndarray
+    history: State
     """Handed back in the next round."""
 
 
 class Policy(Protocol):
     def initial(self, workers: int) -> Tensor: ...
 
-    def observe(self, scene: Scene, history: np.ndarray | None) -> Observation: ...
+    def observe(self, scene: Scene, history: State) -> Observation: ...
 
     def logits(self, policy: Tensor, features: Tensor, mean_parameter: Tensor, loss: Tensor, alpha: Tensor) -> Tensor:
         """`alpha` is the last round's weights."""
@@ -62,8 +69,8 @@ class PaperPolicy:
     def initial(self, workers: int) -> Tensor:
         return torch.zeros(workers, 3 * workers + 3, dtype=torch.float64)  # the last column is the bias
 
-    def observe(self, scene: Scene, history: np.ndarray | None) -> Observation:
-        return Observation(scene.by_worker(_summaries(scene.updates)), np.ones(scene.updates.n), np.zeros(0))
+    def observe(self, scene: Scene, history: State) -> Observation:
+        return Observation(scene.by_worker(_summaries(scene.updates)), np.ones(scene.updates.n), {})
 
     def logits(self, policy: Tensor, features: Tensor, mean_parameter: Tensor, loss: Tensor, alpha: Tensor) -> Tensor:
         inputs = torch.cat([features.T.flatten(), torch.stack([mean_parameter, loss]), alpha])
@@ -73,32 +80,83 @@ class PaperPolicy:
 class AgreementPolicy:
     """One scorer for all workers (ours), so that what it learns survives a change of roles.
 
-    A weight is the product of two logistic gates: does the update point the right way, and does it look like a
-    gradient of this model at all? Gates saturate, so trusted workers share the weight evenly. A plain softmax
-    would pick whichever update happens to suit the few QV samples, and overfit them.
+    A weight is the product of two logistic gates. Does this update look like a gradient of this model at all?
+    Did this worker's earlier updates point the right way? The present update's direction is left out on purpose:
+    picking the updates that happen to suit a few QV samples overfits them, and the QV loss then hides the harm.
     """
 
     def initial(self, workers: int) -> Tensor:
         return torch.tensor([*_DIRECTION_PRIOR, *_LIKENESS_PRIOR], dtype=torch.float64)
 
-    def observe(self, scene: Scene, history: np.ndarray | None) -> Observation:
+    def observe(self, scene: Scene, history: State) -> Observation:
         updates = scene.updates
-        # Until a model is overconfident, scaling it up lowers the loss, so true gradients oppose the parameters.
-        cosines = np.column_stack([updates.cosines(scene.qv_gradient), -updates.cosines(scene.parameters)])
-        cosines /= np.sqrt(np.mean(cosines**2, axis=0)) + _TINY
-        history = np.zeros((scene.workers, len(_DECAYS), 2)) if history is None else history.copy()
-        history[scene.slots] = _DECAYS * history[scene.slots] + (1 - _DECAYS) * cosines[:, None]
+        signs = to_numpy(history["signs"]).copy() if history else np.zeros((scene.workers, len(_DECAYS), 4))
+        past = signs[scene.slots]
+        swing, motion = _swing(scene.previous, history)
+        reference = _qv_direction(scene)
+        likeness = _likeness(updates, reference)
+        likeness /= likeness.max() + _TINY
+        reputation = np.tanh(past[:, 1].sum(axis=1) / 2)
+        agreement = _agreement(scene, reference, swing, likeness > 0.5, reputation)
+        signs[scene.slots] = _DECAYS * past + (1 - _DECAYS) * agreement[:, None]
 
         radius = float(np.median(updates.norms))
         excess = np.log((updates.norms + _TINY) / (radius + _TINY)).clip(0, 10)
-        likeness = _likeness(updates, scene.qv_gradient)
         ones = np.ones(updates.n)
-        columns = [history[scene.slots].reshape(updates.n, -1), ones, likeness / (likeness.max() + _TINY), excess, ones]
-        return Observation(scene.by_worker(np.column_stack(columns)), shrinkage(updates.norms, _CLIP * radius), history)
+        # Squared, so that a long record counts much where it is consistent, and little where roles keep changing.
+        record = past[:, 2] * np.abs(past[:, 2])
+        features = np.column_stack([past[:, 0], past[:, 1], record, ones, likeness, excess, ones])
+        scales = shrinkage(updates.norms, _CLIP * radius)
+        return Observation(scene.by_worker(features), scales, {"signs": torch.from_numpy(signs), **motion})
 
     def logits(self, policy: Tensor, features: Tensor, mean_parameter: Tensor, loss: Tensor, alpha: Tensor) -> Tensor:
         gates = (features * policy).split([len(_DIRECTION_PRIOR), len(_LIKENESS_PRIOR)], dim=1)
         return logsigmoid(gates[0].sum(dim=1)) + logsigmoid(gates[1].sum(dim=1))
+
+
+def _qv_direction(scene: Scene) -> Tensor:
+    """The sum of unit gradients on parts of the QV set. In the plain gradient, one hard sample drowns the rest."""
+    probe, parts = scene.probe, min(len(scene.qv), _QV_PARTS)
+    samples = scene.qv.take(scene.rng.permutation(len(scene.qv))[: len(scene.qv) // parts * parts])
+    rows = probe.parameters.new_empty((parts, len(probe.parameters)))
+    probe.network.write_gradients(probe.parameters, samples, lambda _: scene.rng, rows)
+    gradients = Updates(rows)
+    return gradients.weighted_sum(1 / (gradients.norms + _TINY))
+
+
+def _swing(previous: Tensor | None, history: State) -> tuple[Tensor | None, State]:
+    """How the last few steps have left the long-run course, and the running means behind that."""
+    if previous is None:
+        return None, {}
+    count = history.get("steps", torch.tensor(0)) + 1
+    recent, course = (
+        torch.lerp(history.get(name, previous), previous, max(rate, 1 / int(count))) for name, rate in _MOTION.items()
+    )
+    settled = count * _MOTION["course"] >= 1  # before that, the loss may well curve downwards
+    return course - recent if settled else None, {"steps": count, "recent": recent, "course": course}
+
+
+def _agreement(
+    scene: Scene, reference: Tensor, swing: Tensor | None, plausible: np.ndarray, reputation: np.ndarray
+) -> np.ndarray:
+    """`(n, 4)`: four signs that a row points the right way, each scaled to a root mean square of 1."""
+    updates, parameters = scene.updates, scene.probe.parameters
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        values = values * plausible
+        return values / (np.sqrt((values**2).sum() / max(plausible.sum(), 1)) + _TINY)
+
+    with_qv = scaled(updates.cosines(reference))
+    # While scaling the model up would lower the loss, true gradients oppose the parameters, with little noise.
+    underconfident = float(reference @ parameters) < 0
+    with_model = -scaled(updates.cosines(parameters)) if underconfident else np.zeros(updates.n)
+    # The loss curves upwards, so a true gradient grows along the swing and pulls the model back. This needs no labels.
+    with_swing = np.zeros(updates.n) if swing is None else scaled(updates.cosines(swing))
+    # A negated gradient tells as much as a true one, so every peer votes, with the sign that it has earned.
+    votes = (with_qv / 2 + with_model + with_swing + reputation) * plausible
+    consensus = updates.weighted_sum(np.divide(votes, updates.norms, out=np.zeros(updates.n), where=plausible))
+    with_peers = scaled(updates.cosines(consensus) * float(consensus.norm()) - votes)
+    return np.column_stack([with_qv, with_model, with_swing, np.nan_to_num(with_peers)])
 
 
 def _likeness(updates: Updates, reference: Tensor) -> np.ndarray:
