@@ -41,6 +41,7 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
 for _name, _command in {
     "run": sweeps.run,
     "plan": sweeps.plan,
+    "search": sweeps.search,
     "status": analysis.status,
     "table": analysis.table,
     "plot": analysis.plot,

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,12 +71,19 @@ class Launch:
         with on_interrupt(raise_interrupt), self.folder.locked(lambda: self.display.say(waiting)):
             yield
 
-    def write_manifest(self, space: Space, cells: list[Cell], also: list[Cell] | None = None) -> None:
-        """Plan `cells`. The sources of `also` become current too."""
-        earlier = None
+    def write_manifest(self, space: Space, cells: list[Cell]) -> None:
+        manifest_of(space, cells, self._earlier_manifest()).write(self.folder)
+
+    def write_sources(self, cells: list[Cell]) -> None:
+        """Make the code and data behind `cells` current, without planning them."""
+        earlier = self._earlier_manifest()
+        fresh = manifest_of(self.space, cells, earlier)
+        replace(earlier or replace(fresh, cells=[]), sources=fresh.sources).write(self.folder)
+
+    def _earlier_manifest(self) -> Manifest | None:
         with suppress(DamagedManifest):
-            earlier = Manifest.read(self.folder)
-        manifest_of(space, cells, manifest_of(space, also or [], earlier)).write(self.folder)
+            return Manifest.read(self.folder)
+        return None
 
     @contextmanager
     def connected(self, cells: list[Cell]) -> Iterator[Allocation]:

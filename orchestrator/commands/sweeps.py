@@ -1,4 +1,4 @@
-"""`run` and `plan`."""
+"""`run`, `search` and `plan`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +8,7 @@ import typer
 from fl_core.errors import InputError
 
 if TYPE_CHECKING:
+    from orchestrator.launch import Launch
     from orchestrator.sweep import SweepOutcome
 
 SpaceArgument = Annotated[str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped name (see list).")]
@@ -56,6 +57,41 @@ def run(
     conclude(outcome)
 
 
+def search(
+    space: SpaceArgument,
+    out: Out = None,
+    data_dir: DataDir = None,
+    download: Download = False,
+    pairs: Set = None,
+    address: Address = None,
+    wait: Wait = False,
+    dashboard: Dashboard = False,
+) -> None:
+    """Search settings with Optuna on validation data, then run the winner on fresh seeds."""
+    from orchestrator.search.run import run_search
+
+    outcome = run_search(
+        space,
+        out,
+        data_dir=data_dir,
+        download=download,
+        overrides=parse_overrides(pairs),
+        address=address,
+        wait=wait,
+        dashboard=dashboard,
+    )
+    failed = sum(candidate["state"] == "failed" for candidate in outcome.candidates)
+    if outcome.final:
+        conclude(outcome.final)
+    elif not failed:
+        raise InputError("no candidate was feasible, so there is no winner: narrow the ranges")
+    if failed:
+        typer.echo(
+            f"{failed} candidate(s) failed. runs.error has each traceback; searching again retries them.", err=True
+        )
+        raise typer.Exit(1)
+
+
 def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs: Set = None) -> None:
     """Show the cells to run, done and infeasible, and the resources that they need. Starts nothing."""
     from orchestrator.launch import ClusterOptions, Launch
@@ -64,6 +100,8 @@ def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs:
     from orchestrator.sweep import summary
 
     launch = Launch(load_space(space, parse_overrides(pairs)), out, data_dir, ClusterOptions())
+    if launch.space.search:
+        return _plan_search(launch)
     cells = launch.planner.cells(launch.space)
     runnable = feasible(cells)
     trials = [cell.settings for cell in runnable]
@@ -79,6 +117,20 @@ def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs:
     allocation = launch.local_allocation()
     typer.echo("\n".join(["On this machine:", *allocation.describe(trials)]))
     allocation.require_fit(trials)
+
+
+def _plan_search(launch: "Launch") -> None:
+    from orchestrator.search.candidates import corners, searched
+    from orchestrator.search.run import checked_corners
+    from orchestrator.space.plan import feasible
+
+    block = searched(launch.space)
+    trials = [cell.settings for cell in feasible(checked_corners(launch, block))]
+    each = len(launch.planner.cells(launch.space.pinning(next(corners(block)))))
+    typer.echo(
+        f"{launch.space.name}: a search over {', '.join(block.over)}; {block.trials} candidates of {each} cell(s)"
+    )
+    typer.echo("\n".join(["On this machine:", *launch.local_allocation().describe(trials)]))
 
 
 def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:

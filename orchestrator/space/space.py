@@ -25,10 +25,10 @@ class Sections(Options):
 
     name: str = Field(description="names the default results folder")
     description: str = ""
-    base: dict[str, Any] = Field(default={})
+    base: dict[str, Any] = Field(default_factory=dict)
     grid: tuple[dict[str, Any], ...] = ()
     plugins: tuple[str, ...] = ()
-    resources: dict[str, Any] = Field(default={})
+    resources: dict[str, Any] = Field(default_factory=dict)
     search: dict[str, Any] | None = None
 
     @field_validator("name", mode="before")

@@ -1,0 +1,117 @@
+"""Search on validation data, then run the winner on fresh seeds."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fl_core.errors import InputError
+from orchestrator.launch import ClusterOptions, Launch
+from orchestrator.runtime.allocation import Allocation
+from orchestrator.search.candidates import Candidate, corners, searched, with_final_seeds
+from orchestrator.search.feed import SearchFeed
+from orchestrator.search.journal import Journal
+from orchestrator.space.plan import Cell, feasible, title, varying_settings
+from orchestrator.space.search_block import SearchBlock
+from orchestrator.space.space import SpaceSource, load_space
+from orchestrator.sweep import SweepOutcome, run_cells
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class SearchOutcome:
+    best: dict[str, Any] | None
+    """The winner's values of the searched settings; None if no candidate finished."""
+    score: float | None
+    """The winner's worst-case validation accuracy. Having been selected, it is biased: report `final` instead."""
+    candidates: tuple[dict[str, Any], ...]
+    """The `settings`, `state`, `score` and `note` of each, in the order tried."""
+    final: SweepOutcome | None
+    """The winner on fresh seeds."""
+
+
+def run_search(
+    space: SpaceSource,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    data_dir: str | Path | None = None,
+    download: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    wait: bool = False,
+    dashboard: bool = False,
+    quiet: bool = False,
+) -> SearchOutcome:
+    """As `tailorbench search`. The arguments are those of `run_sweep`."""
+    options = ClusterOptions(address, wait, dashboard)
+    launch = Launch(load_space(space, overrides), out, data_dir, options, download=download, quiet=quiet)
+    block = searched(launch.space)
+    probes = checked_corners(launch, block)
+    with launch.writing(), ExitStack() as cluster:
+        journal = Journal(launch.folder, block, probes)
+        feed = SearchFeed(launch, block, journal)
+        if feed.unasked or feed.queued:
+            launch.write_sources(probes)
+            _search(launch, block, feed, probes, cluster.enter_context(launch.connected(feasible(probes))))
+        ranked = _ranked(feed.candidates, block)
+        for line in _summary(feed.candidates, ranked, launch.folder.shown(journal.name)):
+            launch.display.say(line)
+        tried = tuple({key: getattr(c, key) for key in ("settings", "state", "score", "note")} for c in feed.candidates)
+        if not ranked:
+            return SearchOutcome(None, None, tried, None)
+        final = with_final_seeds(launch.space, block, ranked[0].settings)
+        outcome = run_cells(launch, final, launch.planner.cells(final))
+        return SearchOutcome(ranked[0].settings, ranked[0].score, tried, outcome)
+
+
+def checked_corners(launch: Launch, block: SearchBlock) -> list[Cell]:
+    """The cells at the corners of the search, once they have passed every check that needs no cluster."""
+    cells = [cell for settings in corners(block) for cell in launch.planner.cells(launch.space.pinning(settings))]
+    for cell in cells:
+        if not cell.settings.validation_fraction:
+            raise InputError(
+                "validation_fraction = 0 is not allowed in a search, which never selects on test data: "
+                "set it above 0, such as 0.1"
+            )
+        if cell.settings.seed in block.final_seeds:
+            raise InputError(
+                f"search: final_seeds holds {cell.settings.seed}, on which the search runs: use fresh ones"
+            )
+    if block.asha and block.asha.min_rounds >= (rounds := max(cell.settings.rounds for cell in cells)):
+        raise InputError(f"search: min_rounds = {block.asha.min_rounds} is not allowed: it must be below {rounds=}")
+    launch.check(feasible(cells))
+    return cells
+
+
+def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[Cell], allocation: Allocation) -> None:
+    from orchestrator.runtime.tuning import run_session  # these import Ray, which must first be set up
+    from orchestrator.search.scheduler import Halving
+
+    setup = launch.setup(allocation, partial(title, keys=varying_settings(probes)), "search", set())
+    setup = replace(setup, stepwise=block.asha is not None, figure="validation_accuracy")
+    expected = feed.queued + feed.unasked * launch.planner.cells(launch.space.pinning(next(corners(block))))
+    launch.display.say(f"{launch.space.name}: {feed.unasked} of {block.trials} candidates to try, on validation data")
+    with launch.display.tracking(len(expected), sum(cell.settings.rounds for cell in expected)):
+        run_session(setup, feed, partial(Halving, feed) if block.asha else None)
+
+
+def _ranked(candidates: list[Candidate], block: SearchBlock) -> list[Candidate]:
+    finished = [candidate for candidate in candidates if candidate.state == "finished"]
+    return sorted(finished, key=lambda candidate: candidate.score or 0.0, reverse=block.goal == "maximize")
+
+
+def _summary(candidates: list[Candidate], ranked: list[Candidate], journal: str) -> list[str]:
+    counts = ", ".join(f"{count} {state}" for state, count in Counter(c.state for c in candidates).items())
+    problems = Counter(f"{c.state}: {c.note}" for c in candidates if c.state in ("infeasible", "failed"))
+    best = (f"  {c.score:.1%}  {', '.join(f'{key}={value}' for key, value in c.settings.items())}" for c in ranked)
+    return [
+        f"Candidates: {counts}; all are listed in {journal}",
+        *(f"  {count} {problem}" for problem, count in problems.most_common(_SHOWN)),
+        *(["The best, by worst-case validation accuracy:"] if ranked else []),
+        *list(dict.fromkeys(best))[:_SHOWN],
+    ]

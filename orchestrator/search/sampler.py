@@ -1,0 +1,65 @@
+"""Optuna's TPE, behind ask and tell."""
+
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from orchestrator.search.candidates import Candidate
+from orchestrator.space.search_block import Range, SearchBlock
+
+_RANDOM_AT_FIRST = 10
+
+
+class Sampler:
+    def __init__(self, block: SearchBlock) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._block = block
+        self._distributions = {key: _distribution(values) for key, values in block.over.items()}
+        self._study = optuna.create_study(direction=block.goal)
+        self._trials: dict[Candidate, optuna.Trial] = {}
+
+    def ask(self, point: dict[str, Any] | None = None) -> Candidate:
+        """A new candidate, or the one at `point` of an earlier run."""
+        # A seed for each candidate, or a resumed search would draw the first ones again.
+        seed = (self._block.sampler_seed * 1_000_003 + len(self._trials)) % 2**32
+        self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_AT_FIRST)
+        if point is not None:
+            self._study.enqueue_trial(point)
+        trial = self._study.ask(self._distributions)
+        settings = {key: _setting(values, trial.params[key]) for key, values in self._block.over.items()}
+        candidate = Candidate(trial.params, settings)
+        self._trials[candidate] = trial
+        return candidate
+
+    def tell(self, candidate: Candidate) -> None:
+        trial = self._trials[candidate]
+        if candidate.state == "finished":
+            self._study.tell(trial, candidate.score)
+            return
+        if candidate.score is not None:
+            trial.report(candidate.score, step=0)
+        # TPE ranks pruned trials below the finished ones, and learns nothing from failed ones.
+        self._study.tell(trial, state=TrialState.FAIL if candidate.state == "failed" else TrialState.PRUNED)
+
+
+def _distribution(values: Range | list[Any]) -> BaseDistribution:
+    if isinstance(values, list):
+        return CategoricalDistribution(list(range(len(values))))
+    if values.integer:
+        return IntDistribution(int(values.low), int(values.high), log=values.log)
+    return FloatDistribution(values.low, values.high, log=values.log)
+
+
+def _setting(values: Range | list[Any], drawn: Any) -> Any:
+    if isinstance(values, list):
+        return values[drawn]
+    return drawn if values.integer else _short(drawn, values)
+
+
+def _short(drawn: float, values: Range) -> float:
+    """With as few digits as keep it within a thousandth of the range, for labels that people can read."""
+    tolerance = 1e-3 * (min(drawn, values.high - values.low) if values.log else values.high - values.low)
+    rounded = (float(f"{drawn:.{digits}g}") for digits in range(3, 18))
+    return next(x for x in rounded if abs(x - drawn) <= tolerance and values.low <= x <= values.high)

@@ -1,0 +1,144 @@
+import json
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from fl_core.errors import InputError
+from orchestrator import load_results, make_table, run_search
+from orchestrator.cli import app
+from orchestrator.search.candidates import Candidate
+from orchestrator.search.feed import SearchFeed
+from orchestrator.search.halving import Rungs
+from orchestrator.space.plan import Planner
+from orchestrator.space.search_block import Asha
+from orchestrator.space.space import load_space
+from tests.trials import reverse
+
+BASE = {"byzantine": 3, "batch_size": 8, "lr": 0.1, "rounds": 60, "eval_every": 20, "validation_fraction": 0.2}
+EPSILON = {"attack.epsilon": {"low": 0.01, "high": 1000, "log": True}}
+
+
+def space(base=None, grid=None, **search):
+    return {
+        "base": BASE | {"defense": "krum", "attack": "reverse"} | (base or {}),
+        "grid": grid,
+        "resources": {"clients_per_actor": 0},
+        "search": {"goal": "minimize", "over": EPSILON, "trials": 4, "final_seeds": [100]} | search,
+    }
+
+
+def runs_in(folder):
+    return pd.read_parquet(folder / "runs")
+
+
+def test_it_finds_krums_weakness_to_a_small_epsilon(cluster, tmp_path):
+    outcome = run_search(space(trials=16, asha={"min_rounds": 20}, final_seeds=[100, 101]), tmp_path)
+    assert outcome.best["attack.epsilon"] < 3
+    assert outcome.score < max(candidate["score"] for candidate in outcome.candidates) - 0.2
+
+    runs = runs_in(tmp_path)
+    tried, final = runs[runs.origin == "search"], runs[runs.origin == "grid"]
+    assert outcome.score == tried[tried.status == "completed"].validation_accuracy.min()
+    stopped = tried[tried.status == "stopped"]
+    assert len(stopped) and stopped.final_accuracy.isna().all()
+    assert set(pd.read_parquet(tmp_path / "rounds").set_index("run_id").loc[stopped.run_id, "round"]) == {20}
+    assert sorted(final.seed) == [100, 101] and set(load_results(tmp_path).cells.run_id) == set(final.run_id)
+    assert "trial(s) of a search are left out" in make_table(load_results(tmp_path))
+
+    again = run_search(space(trials=16, asha={"min_rounds": 20}, final_seeds=[100, 101]), tmp_path)
+    assert (again.best, again.final.ran) == (outcome.best, ()) and runs_in(tmp_path).equals(runs)
+
+
+def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(cluster, tmp_path):
+    attacks = {"attack": [reverse(0.5), reverse(1e30)]}
+    rules = {"defense": ["mean", "comed", "bulyan"]}
+    outcome = run_search(space(grid=attacks, goal="maximize", over=rules, trials=10), tmp_path)
+    by_rule = {candidate["settings"]["defense"]: candidate for candidate in outcome.candidates}
+    tried = runs_in(tmp_path).query("origin == 'search'")
+    assert len(tried) == 4  # equal candidates share their cells
+    assert by_rule["mean"]["score"] == 0 and "4f + 3" in by_rule["bulyan"]["note"]
+    assert outcome.best == {"defense": "comed"}
+    assert outcome.score == tried[tried.defense == "comed"].validation_accuracy.min()
+
+
+def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypatch):
+    ended, calls = SearchFeed.ended, []
+
+    def ending(feed, cell, run):
+        calls.append(cell.run_id)
+        if len(calls) == 2:
+            raise OSError("cut off")
+        ended(feed, cell, run)
+
+    monkeypatch.setattr(SearchFeed, "ended", ending)
+    with pytest.raises(OSError, match="cut off"):
+        run_search(space(trials=7), tmp_path)
+    (journal,) = (tmp_path / "search").iterdir()
+    before = [entry["settings"] for entry in json.loads(journal.read_text())["candidates"]]
+    outcome = run_search(space(trials=7), tmp_path)
+    settings = [candidate["settings"] for candidate in outcome.candidates]
+    assert 2 <= len(before) < 7 and settings[: len(before)] == before
+    assert [candidate["state"] for candidate in outcome.candidates] == ["finished"] * 7
+    assert len(calls) == len(set(calls)) == 7
+
+
+def candidate_and_cells():
+    grid = load_space({"grid": {"attack": ["alie", "mimic"]}})
+    cells = Planner.for_space(grid).cells(grid)
+    return Candidate({}, {}, cells=cells), cells
+
+
+@pytest.mark.parametrize(
+    ("goal", "first", "second", "expected"),
+    [
+        ("maximize", 0.8, 0.7, [None, None]),  # not stopped for a slightly lower figure on the mild attack
+        ("maximize", 0.1, 0.7, [0.1, 0.1]),
+        ("maximize", 0.95, 0.2, [None, 0.2]),
+        ("minimize", 0.95, 0.2, [None, None]),
+        ("minimize", 0.95, 0.7, [None, 0.7]),
+    ],
+)
+def test_halving_compares_worst_cases(goal, first, second, expected):
+    rungs = Rungs(Asha(min_rounds=10), goal)
+    for worst in (0.4, 0.5, 0.6):
+        other, cells = candidate_and_cells()
+        for cell, accuracy in zip(cells, (0.9, worst), strict=True):
+            rungs.record(other, cell, 10, accuracy)
+    candidate, cells = candidate_and_cells()
+    assert rungs.record(candidate, cells[0], 9, 0.0) is None
+    verdicts = [
+        rungs.losing_score(candidate, rungs.record(candidate, cell, 20, accuracy))
+        for cell, accuracy in zip(cells, (first, second), strict=True)
+    ]
+    assert verdicts == expected
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        (space({"validation_fraction": 0}), "never selects on test data"),
+        (space(final_seeds=[0]), "final_seeds holds 0"),
+        (space(over={"seed": [1, 2]}), "seed is not allowed"),
+        (space(over={"attack.epsilom": [1]}), "epsilon"),
+        (space(over=EPSILON | {"mu": {"low": 0, "high": 2}}), "mu = 2"),
+        (space(over=EPSILON | {"clients": {"low": 9, "high": 20}}), "clients"),
+        (space(grid={"attack.epsilon": [1, 2]}), "under grid too"),
+        (space(asha={"min_rounds": 60}), "min_rounds = 60"),
+        ({"base": BASE}, "no search block"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(document, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        run_search(document, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["search_attack", "search_defense"])
+def test_the_shipped_searches_run(name, cluster, tmp_path):
+    pairs = ["dataset=digits", "rounds=4", "eval_every=2", "search.trials=2", "search.asha={min_rounds: 2}"]
+    pairs += ["search.final_seeds=[9]", "resources.clients_per_actor=0"]
+    arguments = [name, "--out", str(tmp_path), *(word for pair in pairs for word in ("--set", pair))]
+    assert "2 candidates of" in CliRunner().invoke(app, ["plan", *arguments]).output
+    done = CliRunner().invoke(app, ["search", *arguments])
+    assert done.exit_code == 0 and "worst case" in done.output.lower(), done.output
