@@ -9,30 +9,31 @@ import torch
 from pydantic import Field
 
 from fl_core.aggregators.base import Aggregate, Choice, Context, Defense
-from fl_core.aggregators.comed import Comed
-from fl_core.aggregators.krum import Krum
 from fl_core.aggregators.mean import Mean
-from fl_core.aggregators.multi_krum import MultiKrum
-from fl_core.aggregators.pre.nnm import NearestNeighbourMixing
-from fl_core.aggregators.trimmed_mean import TrimmedMean
+from fl_core.aggregators.spectral import Caf
+from fl_core.defenses.cone_filter import ConeFilter
 from fl_core.game.pool import Pooled, Rules, labels, member_context
 from fl_core.registry import Component, register
 from fl_core.state import with_part
 from fl_core.updates import Updates
 
-_POOL = (Mean(), Krum(), Comed(), MultiKrum(), TrimmedMean(pre=(NearestNeighbourMixing(),)))
+_POOL = (Mean(), Caf(), ConeFilter())
 
 
 @register("guided_tailor")
 class GuidedTailor(Pooled, Defense):
-    """Applies every rule of its pool to the received updates, and takes the step with the lowest public loss (ours)."""
+    """Applies every rule of its pool to the received updates, and takes the step with the lowest public loss (ours).
+
+    A rule's score is a running mean of its loss above the round's best. Choosing afresh in each round, or among
+    rules that select few clients, overfits a small public set.
+    """
 
     uses_public_data: ClassVar[bool] = True
 
     pool: Rules | Literal["paper64"] = Field(default=_POOL, description="the rules that propose steps")
     samples: int = Field(default=200, ge=1, description="public samples scored in a round, at most")
-    max_step: float | None = Field(default=None, gt=0, description="bound on a step, in median norms of the updates")
-    memory: float = Field(default=0, ge=0, lt=1, description="the share of a rule's past scores in its score")
+    max_step: float | None = Field(default=1, gt=0, description="bound on a step, in median norms of the updates")
+    memory: float = Field(default=0.9, ge=0, lt=1, description="the share of a rule's past scores in its score")
 
     def parts(self) -> Iterator[Component]:
         yield from super().parts()

@@ -18,6 +18,7 @@ EXEMPT = {
     "fltrust": ABSOLUTE,
     "server_only": ABSOLUTE,
     "guided_tailor": ABSOLUTE,
+    "cone_filter": ABSOLUTE | {"robust": False},  # it judges angles alone
     "gaa": ABSOLUTE | {"robust": False},  # a softmax weight is never zero
     "bucketing": {"order": False},
     "clip": ABSOLUTE,

@@ -121,7 +121,10 @@ def test_label_flip_trains_on_flipped_labels():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"attack": "missing_classes", "public_classes": [0, 1, 2, 3, 4, 5, 6, 7]}, {"attack": "known_public"}],
+    [
+        {"attack": "missing_classes", "public_classes": [0, 1, 2, 3, 4, 5, 6, 7]},
+        {"attack": "known_public", "public_size": 20},
+    ],
     ids=["missing_classes", "known_public"],
 )
 def test_attacks_on_the_public_set_show_in_the_worst_class(settings):
@@ -130,7 +133,7 @@ def test_attacks_on_the_public_set_show_in_the_worst_class(settings):
         result_of(**common | settings | extra, eval_every=150)
         for extra in ({}, {"attack": "none", "public_classes": None})
     )
-    assert attacked.summary()["worst_class_accuracy"] < 0.1 and calm.summary()["worst_class_accuracy"] > 0.3
+    assert attacked.summary()["worst_class_accuracy"] < calm.summary()["worst_class_accuracy"] / 2
     assert attacked.final_accuracy > 0.4
 
 

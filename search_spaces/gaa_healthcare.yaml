@@ -1,0 +1,26 @@
+name: gaa_healthcare
+description: Hospital readmission from a table of stays, when seven of ten clients attack.
+base:
+  dataset:
+    name: table
+    path: diabetes/diabetic_data.csv.gz
+    label: readmitted
+    group: patient_nbr
+    drop: encounter_id
+    categorical: [admission_type_id, discharge_disposition_id, admission_source_id, diag_1, diag_2, diag_3]
+  model: logreg
+  clients: 10
+  byzantine: 7
+  public_size: 10
+  lr: 0.3
+  rounds: 600
+  eval_every: 100
+grid:
+  variant:
+    - {label: oracle, defense: oracle}
+    - {label: gaa, defense: gaa}
+    - {label: gaa with agreement, defense: {name: gaa, features: agreement}}
+    - {label: comed, defense: comed, assumed_byzantine: 4}
+    - {label: server_only, defense: server_only}
+  attack: [sign_flip, gaussian]
+  seed: [0, 1, 2]

@@ -1,0 +1,24 @@
+name: gaa_schedules
+description: GAA against nine attackers in ten, against a pretense, and against roles that change every five rounds.
+base:
+  dataset: mnist
+  clients: 10
+  public_size: 10
+  lr: 0.05
+  rounds: 600
+  eval_every: 100
+grid:
+  - byzantine: 9
+    defense: &defenses [oracle, gaa, {name: gaa, features: agreement}]
+    attack: &attacks [sign_flip, gaussian]
+    seed: &seeds [0, 1, 2]
+  - byzantine: 7
+    schedule: [pretense, randomized]
+    defense: *defenses
+    attack: *attacks
+    seed: *seeds
+  - clients: 50
+    byzantine: 45
+    defense: *defenses
+    attack: *attacks
+    seed: *seeds
