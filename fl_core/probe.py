@@ -36,7 +36,7 @@ class Probe:
         def batches(step: int) -> Samples:
             if not per_donor:
                 return self.samples.take(rng.integers(len(self.samples), size=count * self.batch_size))
-            donors = np.resize(rng.permutation(len(self.donors)), count)
+            donors = np.resize(rng.permutation(len(self.donors)), count).tolist()
             return self.samples.take(np.concatenate([rng.choice(self.donors[i], self.batch_size) for i in donors]))
 
         rows = self.parameters.new_empty((count, len(self.parameters)))

@@ -38,7 +38,7 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _name, _command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "run": sweeps.run,
     "plan": sweeps.plan,
     "search": sweeps.search,
@@ -47,7 +47,8 @@ for _name, _command in {
     "plot": analysis.plot,
     "report": analysis.report,
     "list": listing.list_names,
-}.items():
+}
+for _name, _command in _COMMANDS.items():
     app.command(_name)(_with_exit_codes(_command))
 
 

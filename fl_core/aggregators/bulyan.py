@@ -68,4 +68,4 @@ class Bulyan(Rule):
     def _rule(self, name: str) -> Rule:
         if name in ("krum", "geomed"):
             return Krum(p=self.p) if name == "krum" else Geomed(p=self.p)
-        return {"comed": Comed, "trimmed_mean": TrimmedMean, "meamed": Meamed}[name]()
+        return {"comed": Comed(), "trimmed_mean": TrimmedMean(), "meamed": Meamed()}[name]

@@ -82,7 +82,7 @@ class Updates:
             return self.rows.new_tensor(weights) @ self.rows
         total = torch.zeros_like(self.row(0))
         for index in used:
-            total.add_(self.row(index), alpha=float(weights[index]))
+            total.add_(self.row(int(index)), alpha=float(weights[index]))
         return total
 
     def mixed(self, weights: np.ndarray) -> "Updates":
@@ -93,7 +93,7 @@ class Updates:
         # NumPy's BLAS is the faster one on a product this flat.
         result = torch.from_numpy(factors.numpy() @ rows.numpy()) if rows.is_cpu else factors @ rows
         if not finite.all():
-            result[weights[:, ~finite].any(axis=1)] = np.nan
+            result[np.flatnonzero(weights[:, ~finite].any(axis=1))] = np.nan
         return Updates(result)
 
     def clipped(self, radius: float) -> "Updates":

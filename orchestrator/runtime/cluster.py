@@ -83,7 +83,7 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
 def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     if dashboard and importlib.util.find_spec("aiohttp_cors") is None:
         raise InputError('--dashboard needs the extra: pip install ".[dashboards]"')

@@ -40,6 +40,10 @@ class Report:
 class Driver(tune.Trainable):
     """An exception in the trial is reported as its result. Only a lost process is raised, to be tried again."""
 
+    _sent_rounds: int
+    _sent_choices: int
+    _saved_at: float
+
     def setup(self, config: dict[str, Any]) -> None:
         self._clients: RemoteClients | None = None
         self.reset_config(config)
@@ -49,7 +53,8 @@ class Driver(tune.Trainable):
         return f"driver of {getattr(self, '_name', 'a trial')}"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._ticket: Ticket = ray.get(ray.get_actor(new_config["depot"]).fetch.remote(new_config["ticket"]))
+        fetched: ray.ObjectRef[Ticket] = ray.get_actor(new_config["depot"]).fetch.remote(new_config["ticket"])
+        self._ticket: Ticket = ray.get(fetched)
         self._trial: Trial | None = None
         self._sent_rounds = self._sent_choices = 0
         return True

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import joblib
 import psutil
@@ -15,6 +17,7 @@ _UNITS = 10_000  # Ray counts resources in ten-thousandths
 _PROCESS_BYTES = 0.45e9  # a worker that has imported torch
 _CUDA_PROCESS_BYTES = 1.5e9
 _STACKS = 4  # the most copies of the (n, d) stack that a round holds
+_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,11 @@ class Layout:
 def this_machine() -> Node:
     """joblib's count respects `taskset` and cgroup quotas."""
     gpus = torch.cuda.device_count()
-    return Node(joblib.cpu_count(), gpus, psutil.virtual_memory().total, cuda=gpus > 0)
+    memory = psutil.virtual_memory().total
+    for limit in _MEMORY_LIMITS:  # a container's
+        with suppress(OSError, ValueError):
+            memory = min(memory, int(limit.read_text()))
+    return Node(joblib.cpu_count(), gpus, memory, cuda=gpus > 0)
 
 
 def lay_out(clients: int, resources: Resources, nodes: Sequence[Node]) -> Layout:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from fl_core.errors import InputError
 from fl_core.registry import Component, spec_of
 from fl_core.training import checkpoint
 from orchestrator.runtime.driver import Report
@@ -34,10 +35,12 @@ class Records:
             return None
         try:
             result, _ = checkpoint.decode(content, torch.device("cpu"))
-        except checkpoint.DamagedCheckpoint as error:
+            return content, result.rounds[-1]["round"]
+        except Exception as error:  # zipfile answers a changed byte with errors of many kinds
+            if isinstance(error, InputError) and not isinstance(error, checkpoint.DamagedCheckpoint):
+                raise InputError(f"{self.folder.shown(name)}: {error}") from None
             self._warn(f"{self.folder.shown(name)} is damaged: {error}. That cell starts from round 0")
             return None
-        return content, result.rounds[-1]["round"]
 
     def drop_checkpoint(self, run_id: str) -> None:
         if run_id in self._checkpointed:

@@ -26,7 +26,7 @@ class RemoteClients:
     def __init__(self, ticket: Ticket, owner: str) -> None:
         self.shape = ticket.actors
         self.devices: list[str] = []
-        group = ray.util.get_current_placement_group()
+        group: Any = ray.util.get_current_placement_group()
         remote = ray.remote(ClientActor)
         self._actors: list[Any] = []
         self._homes: dict[int, int] = {}

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -120,6 +121,12 @@ class Session:
             self._waiting.appendleft(attempt)
         else:
             self._end(attempt, Report(error=f"lost a process {MAX_LOSSES} times in a row; the last time: {cause}"))
+
+    def close(self) -> None:
+        """Let go of the trials that an interrupt or a fault has cut short."""
+        for _, log in self._live.values():
+            with suppress(OSError):  # it must not hide that fault
+                log.close()
 
     def _end(self, attempt: _Attempt, report: Report) -> None:
         setup, cell = self.setup, attempt.cell

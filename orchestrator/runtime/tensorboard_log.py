@@ -3,6 +3,7 @@
 import re
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from tensorboardX.proto.event_pb2 import Event
@@ -42,7 +43,8 @@ class TensorBoardLog:
 
     def close(self) -> None:
         if self._writer:
-            self._writer.close()
+            with suppress(OSError):  # `add` flushes, so it has already reported this
+                self._writer.close()
             if not self._folder.local:
                 self._folder.write(self._name, self._path.read_bytes())
                 self._path.unlink()

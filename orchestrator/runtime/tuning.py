@@ -9,7 +9,7 @@ import tempfile
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +47,14 @@ def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialSc
         with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_ENVIRONMENT), _quiet_tune():
             session = Session(setup, feed, depot, Path(scratch))
             bridge = _Bridge(session, name)
-            with on_interrupt(bridge.interrupt):
+            with closing(session), on_interrupt(bridge.interrupt):
                 while not bridge.finished and not bridge.fault:
                     _fit(bridge, scratch, scheduler(session) if scheduler else None)
             if bridge.fault:
                 raise bridge.fault
             return session.failed
+    except ray.exceptions.RayError as error:
+        raise ConnectionError(f"lost the Ray cluster: {cause_in(str(error))}") from error
     finally:
         ray.kill(depot)
 

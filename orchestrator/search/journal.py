@@ -17,8 +17,8 @@ class Journal:
 
     def __init__(self, folder: Folder, block: SearchBlock, corners: list[Cell]) -> None:
         asha = block.asha and (block.asha.min_rounds, block.asha.reduction)
-        question = [block.goal, block.sampler_seed, asha, sorted(block.over), sorted({c.run_id for c in corners})]
-        question += [[key, values] for key, values in sorted(block.over.items()) if isinstance(values, list)]
+        choices = {key: values if isinstance(values, list) else None for key, values in block.over.items()}
+        question = [block.goal, block.sampler_seed, asha, choices, sorted({cell.run_id for cell in corners})]
         digest = hashlib.sha256(json.dumps(question, sort_keys=True, default=str).encode()).hexdigest()[:16]
         self._folder, self._goal = folder, block.goal
         self.name = f"search/{digest}.json"

@@ -86,7 +86,7 @@ class Space:
         return [axes for axes in grids if axes["variant"]]
 
     def _axes(self, grid: dict[str, Any]) -> dict[str, list[Any]]:
-        axes = {}
+        axes: dict[str, list[Any]] = {}
         for key, written in grid.items():
             values = list(written) if isinstance(written, list | tuple | range) else [written]
             if written is None or not values:

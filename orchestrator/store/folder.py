@@ -1,6 +1,7 @@
 """A local folder or an object store's prefix, with writes that are whole or absent."""
 
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ from pyarrow import fs
 from fl_core.errors import InputError
 
 _STAGING = ".staging"
+_LOCK = ".lock"
 
 
 class StoreError(OSError):
@@ -26,7 +28,8 @@ class Folder:
             try:
                 self.filesystem, self.root = fs.FileSystem.from_uri(text)
             except (OSError, pa.ArrowException) as error:
-                raise InputError(f"cannot open {text.partition('?')[0]}: {error}") from None
+                shown = re.sub(r"(?<=://).*@", "", text.partition("?")[0])
+                raise InputError(f"cannot open {shown}: {str(error).replace(text, shown)}") from None
         else:
             self.root = Path(text).expanduser().absolute().as_posix()
         self.root = self.root.rstrip("/")
@@ -78,11 +81,15 @@ class Folder:
         An object store has no lock; two sweeps there may repeat a cell, and then write the same rows.
         """
         if not self.local:
+            try:
+                self.write(_LOCK, b"")  # finds a wrong bucket or wrong keys before any work is done
+            except StoreError as error:
+                raise InputError(f"cannot write results to {self}: {error.__cause__}") from None
             yield
             return
         from filelock import FileLock, Timeout  # only a writer needs it
 
-        lock = FileLock(self.local / ".lock")
+        lock = FileLock(self.local / _LOCK)
         try:
             self.local.mkdir(parents=True, exist_ok=True)
             lock.acquire(timeout=0)

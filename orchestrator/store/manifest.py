@@ -54,7 +54,10 @@ class Manifest:
                 PlannedCell(**{"labels": {}, **cell, "variant_keys": tuple(cell.get("variant_keys", ()))})
                 for cell in document["cells"]
             ]
-            return cls(**{**document, "cells": cells})
+            manifest = cls(**{**document, "cells": cells})
+            if not all(isinstance(part, dict) for part in (manifest.defaults, manifest.sources, manifest.space)):
+                raise TypeError("a section is not a mapping")
+            return manifest
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -52,7 +52,8 @@ def read_table(
 ) -> pa.Table:
     """The rows of the given runs. A run whose file cannot be read goes to `damage` instead."""
     schema = SCHEMAS[table]
-    columns = list(schema.names if columns is None else columns)
+    empty = schema.empty_table().select(schema.names if columns is None else columns)
+    expected = empty.schema
 
     def read(run_id: str) -> pa.Table | None:
         name = _name(table, run_id)
@@ -64,13 +65,14 @@ def read_table(
             version = (file.metadata.metadata or {}).get(VERSION_KEY, b"")
             if version.isdigit():
                 require_readable(int(version), folder.shown(name))
-                return file.read(columns, use_threads=False)
-            damage.add(folder, table, run_id, "it carries no tailorbench format version")
-        except (OSError, pa.ArrowException):
+                if (rows := file.read(expected.names, use_threads=False)).schema.equals(expected):
+                    return rows
+            damage.add(folder, table, run_id, "its columns or its format version are not tailorbench's")
+        except (OSError, UnicodeDecodeError, pa.ArrowException):
             damage.add(folder, table, run_id, "it is cut short or not Parquet")
         return None
 
-    merged = [schema.empty_table().select(columns)]
+    merged = [empty]
     with ThreadPoolExecutor(1 if folder.local else 16) as pool:
         for start in range(0, len(run_ids), _MERGE_EVERY):
             parts = [part for part in pool.map(read, run_ids[start : start + _MERGE_EVERY]) if part is not None]

@@ -1,0 +1,116 @@
+"""Layouts, and whether they fit. No cluster is needed for any of this."""
+
+import socket
+
+import pytest
+import ray
+from typer.testing import CliRunner
+
+from fl_core.errors import InputError
+from orchestrator import launch
+from orchestrator.cli import app
+from orchestrator.runtime import placement
+from orchestrator.runtime.cluster import ray_cluster
+from orchestrator.runtime.placement import Bundle, Node, capacity, lay_out, require_fit
+from orchestrator.space.resources import Resources
+
+
+def node(cpus=8, gpus=0, memory=64e9):
+    return Node(cpus, gpus, memory, cuda=gpus > 0)
+
+
+def fitting(clients, nodes, **resources):
+    return capacity(lay_out(clients, Resources(**resources), nodes), nodes)
+
+
+@pytest.fixture
+def no_ray(monkeypatch):
+    """Hides the shared cluster, and fails the test if it goes as far as starting or joining one."""
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+
+
+@pytest.fixture
+def command(rig, no_ray, monkeypatch):
+    def command(name, machine, **resources):
+        monkeypatch.setattr(launch, "this_machine", lambda: machine)
+        return CliRunner().invoke(app, [name, str(rig.file("a", **resources)), "--out", str(rig.out)])
+
+    return command
+
+
+@pytest.mark.parametrize("cpus", [1, 2, 64])
+@pytest.mark.parametrize("gpus", [0, 1])
+@pytest.mark.parametrize("clients_per_actor", [0, 1, 5])
+@pytest.mark.parametrize("clients", [1, 12, 100])
+def test_the_default_shares_fit_any_machine(cpus, gpus, clients_per_actor, clients):
+    assert fitting(clients, [node(cpus, gpus)], clients_per_actor=clients_per_actor) >= 1
+
+
+def test_every_share_survives_rays_truncation():
+    assert [units for units in range(10_001) if int(Bundle(1, units).gpus * 10_000) != units] == []
+
+
+@pytest.mark.parametrize(
+    ("clients", "nodes", "copies"),
+    [
+        (5, [node(gpus=2)], 0),
+        (4, [node(gpus=2)], 1),
+        (5, [node(gpus=2), node(gpus=1)], 1),
+        (2, [node(gpus=3)], 3),
+        (2, [node(cpus=0, gpus=3), node()], 0),
+    ],
+)
+def test_a_share_must_fit_on_one_device(clients, nodes, copies):
+    assert fitting(clients, nodes, gpus_per_client=0.4, driver_gpus=0) == copies
+
+
+def test_a_refusal_gives_what_is_needed_and_what_there_is():
+    nodes = [node(cpus=2), node(cpus=2)]
+    with pytest.raises(InputError, match=r"needs 13 CPU\(s\).* has 4 CPU\(s\)"):
+        require_fit(lay_out(12, Resources(cpus_per_actor=1), nodes), nodes)
+
+
+@pytest.mark.parametrize(
+    ("resources", "message"),
+    [
+        ({"gpus_per_client": 0.4, "clients_per_actor": 3}, "1.2 GPUs, and an actor can use at most 1"),
+        ({"gpus_per_client": 0.00001}, "smallest share is 0.0001"),
+        ({"cpus_per_actor": 1.5}, "above 1 it must be whole"),
+    ],
+)
+def test_shares_that_ray_cannot_give_are_refused(resources, message):
+    with pytest.raises(InputError, match=message):
+        fitting(6, [node(gpus=4)], **resources)
+
+
+def test_a_gpu_on_a_machine_with_none_is_refused_before_ray_starts(command, rig):
+    result = command("run", node(), gpus_per_client=0.25)
+    assert result.exit_code == 2
+    assert "needs 1 CPU(s) and 1 GPU(s)" in result.output
+    assert "has 8 CPU(s) and 0 GPU(s)" in result.output
+    assert not rig.out.exists()
+
+
+def test_plan_prints_the_packing_and_lets_memory_limit_the_trials(command):
+    resources = {"clients_per_actor": 1, "gpus_per_client": 0.4, "driver_gpus": 0.2, "max_concurrent": "auto"}
+    output = command("plan", node(cpus=64, gpus=16, memory=16e9), **resources).output
+    assert "2 at once; about 6.0 GB a trial" in output
+    assert "GPU 1: 2 × 0.4 + 1 × 0.2\n  GPU 2: 1 × 0.4" in output
+
+
+@pytest.mark.parametrize(("limit", "limited"), [("1000000\n", True), ("max\n", False), (f"{2**62}\n", False)])
+def test_a_containers_memory_limit_counts(limit, limited, tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(limit)
+    monkeypatch.setattr(placement, "_MEMORY_LIMITS", (tmp_path / "absent", tmp_path / "memory.max"))
+    memory = placement.this_machine().memory
+    assert memory == 1e6 if limited else 1e6 < memory < 2**62
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:{port}", "127.0.0.1", "ray://127.0.0.1:{port}", "127.0.0.1:99999"])
+def test_an_address_that_leads_nowhere_is_bad_input(address, no_ray):
+    with socket.socket() as deaf, pytest.raises(InputError, match="HOST:PORT"):
+        deaf.bind(("127.0.0.1", 0))
+        with ray_cluster(address.format(port=deaf.getsockname()[1])):
+            pass

@@ -1,0 +1,74 @@
+"""An installed copy runs `quickstart` from another folder. It borrows this environment's dependencies."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+from orchestrator import load_results
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
+PACKAGES = ("fl_core", "orchestrator", "search_spaces")
+OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--disable-pip-version-check")
+SMALL = ("rounds=3", "defense=robust_tailor", "attack=attack_tailor", "resources.clients_per_actor=0")
+
+
+def call(*command, cwd):
+    environment = {key: value for key, value in os.environ.items() if not key.startswith(("PYTHONPATH", "GIT_"))}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def as_wheel(folder):
+    call(sys.executable, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", folder, ROOT, cwd=folder)
+    (wheel,) = folder.glob("*.whl")
+    return wheel
+
+
+def as_git_url(folder):
+    """A repository of the working tree, so that what is not yet committed is tested too."""
+    repository = folder / "repository"
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, repository / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, repository)
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "All"]):
+        call(*git, *arguments, cwd=repository)
+    return f"git+{repository.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [as_wheel, as_git_url])
+def test_an_installed_copy_runs_quickstart(source, tmp_path):
+    home, elsewhere = tmp_path / "venv", tmp_path / "elsewhere"
+    elsewhere.mkdir()
+    venv.create(home, symlinks=True)
+    python, site = home / "bin" / "python", Path(sysconfig.get_path("purelib", "venv", {"base": str(home)}))
+    # A folder named in a .pth file has its own .pth files ignored, so the editable checkout stays out of reach.
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    call(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", source(tmp_path), cwd=elsewhere)
+
+    where = f"for name in {PACKAGES}: print(__import__(name).__file__)"
+    found = [Path(line).parent for line in call(python, "-c", where, cwd=elsewhere).splitlines()]
+    assert found == [site / package for package in PACKAGES]
+    assert {path.relative_to(site) for package in PACKAGES for path in files_in(site / package)} == {
+        path.relative_to(ROOT) for package in PACKAGES for path in files_in(ROOT / package)
+    }
+
+    output = call(
+        home / "bin" / "tailorbench", "run", "quickstart", *(f"--set={pair}" for pair in SMALL), cwd=elsewhere
+    )
+    assert "robust_tailor" in output
+    assert load_results(elsewhere / "results" / "quickstart").runs.status.tolist() == ["completed"]
+
+
+def files_in(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc" and path.name[0] != "."]
