@@ -1,0 +1,45 @@
+"""The memory of a sweep's processes over time."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from statistics import median
+
+import psutil
+
+_ROLES = {"ray::_PlacedDriver": "driver", "ray::ClientActor": "client"}
+
+
+@contextmanager
+def watching_memory() -> Iterator[dict[str, list[float]]]:
+    """Every second, the private megabytes of the largest process in each role."""
+    samples: dict[str, list[float]] = defaultdict(list)
+    stop, main = threading.Event(), psutil.Process()
+
+    def watch() -> None:
+        while not stop.wait(1):
+            sizes = {"main process": _private(main)}
+            for child in main.children(recursive=True):
+                with suppress(psutil.Error):
+                    if role := _ROLES.get("".join(child.cmdline()[:1]).partition(".")[0].strip()):
+                        sizes[role] = max(sizes.get(role, 0), _private(child))
+            for role, size in sizes.items():
+                samples[role].append(size)
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield samples
+    finally:
+        stop.set()
+        thread.join()
+
+
+def by_quarter(values: list[float]) -> list[float]:
+    return [median(values[index * len(values) // 4 : (index + 1) * len(values) // 4]) for index in range(4)]
+
+
+def _private(process: psutil.Process) -> float:
+    memory = process.memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 1e6

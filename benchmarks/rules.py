@@ -1,0 +1,53 @@
+"""Rules alone, on random stacks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from benchmarks.measure import Bench, Table, ms, times
+from benchmarks.peer import require_byzfl
+from fl_core import Context, Updates, aggregate
+from fl_core.aggregators.pre.nnm import NearestNeighbourMixing
+
+_SIZES = ((12, 79_510, 2), (50, 431_080, 10))
+
+
+def against_byzfl(bench: Bench) -> Table:
+    require_byzfl()
+    table = [["Rule", "Stack", "Ours, ms", "ByzFL, ms", "Speed-up"]]
+    for n, d, f in _SIZES:
+        rows = torch.randn(n, d, generator=torch.Generator().manual_seed(0)).to(bench.device)
+        rows[-f:] += 0.5
+        for name, pair in _pairs(rows, f).items():
+            found = bench.medians(dict(enumerate(bench.call_timer(partial(rule, rows), 60 // n) for rule in pair)))
+            table.append([name, f"{n} × {d:,}", ms(found[0]), ms(found[1]), times(found[1] / found[0])])
+    return table
+
+
+def _pairs(rows: Tensor, f: int) -> dict[str, tuple[Callable[[Tensor], Any], ...]]:
+    import byzfl
+
+    def nnm(rows: Tensor) -> Tensor:
+        return NearestNeighbourMixing().transform(Updates(rows), Context(f, np.random.default_rng(0))).rows
+
+    steps = _steps_for_equal_accuracy(rows, f)
+    return {
+        "Comed": (partial(aggregate, "comed", f=f), byzfl.Median()),
+        "trimmed mean": (partial(aggregate, "trimmed_mean", f=f), byzfl.TrMean(f)),
+        "Krum": (partial(aggregate, "krum", f=f), byzfl.Krum(f)),
+        f"geometric median (ByzFL: {steps} steps)": (partial(aggregate, "geomed", f=f), byzfl.GeometricMedian(T=steps)),
+        "NNM": (nnm, byzfl.NNM(f)),
+    }
+
+
+def _steps_for_equal_accuracy(rows: Tensor, f: int) -> int:
+    """The fewest of ByzFL's steps that end within twice our distance from the true geometric median."""
+    import byzfl
+
+    exact = aggregate({"name": "geomed", "tolerance": 1e-12}, rows.double(), f)
+    allowed = 2 * (aggregate("geomed", rows, f) - exact).norm()
+    return next((t for t in range(1, 12) if (byzfl.GeometricMedian(T=t)(rows) - exact).norm() <= allowed), 12)
