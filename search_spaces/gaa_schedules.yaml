@@ -17,6 +17,12 @@ grid:
     defense: *defenses
     attack: *attacks
     seed: *seeds
+  # Beyond the paper's assumptions: no client is always honest.
+  - byzantine: 7
+    schedule: {name: randomized, spare_one: false}
+    defense: *defenses
+    attack: sign_flip
+    seed: *seeds
   - clients: 50
     byzantine: 45
     defense: *defenses

@@ -72,25 +72,33 @@ class Randomized(Schedule):
         description="draw f attackers anew, or let each client switch role, which drifts to a half",
     )
     probability: float = Field(default=0.5, ge=0, le=1, description="q, the chance that a client switches")
+    spare_one: bool = Field(default=True, description="client 0 is never an attacker, as the paper assumes")
 
     @model_validator(mode="after")
     def _no_idle_options(self) -> Self:
         if self.change == "redraw" and "probability" in self.changed():
             raise InputError("probability would have no effect with change = redraw: set change = switch")
+        if self.change == "switch" and not self.spare_one:
+            raise InputError("spare_one = false is not allowed with change = switch: no client might be left honest")
         return self
 
     def counts(self, n: int, f: int) -> range:
         return super().counts(n, f) if self.change == "redraw" else range(1, n)
 
     def roles(self, cast: Cast) -> Iterator[np.ndarray]:
-        mask = cast.random(cast.f) if self.change == "redraw" else cast.last()
+        def redraw() -> np.ndarray:
+            return (
+                np.append(False, cast.rng.permutation(cast.n - 1) < cast.f) if self.spare_one else cast.random(cast.f)
+            )
+
+        mask = redraw() if self.change == "redraw" else cast.last()
         while True:
             yield from repeat(mask, self.period)
             if self.change == "redraw":
-                mask = cast.random(cast.f)
+                mask = redraw()
             else:
                 mask = mask ^ (cast.rng.random(cast.n) < self.probability)
-                mask[0] = False  # the worker that the paper assumes to be always honest
+                mask[0] = False
 
 
 @register("dynamic")

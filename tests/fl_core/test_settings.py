@@ -60,7 +60,7 @@ def test_settings_survive_being_written_out(defense, defaults):
 
 def test_a_name_cannot_be_taken_twice():
     with pytest.raises(InputError, match="already exists"):
-        register("krum")(type("Mine", (Rule,), {"__module__": __name__}))
+        register("krum")(type("Mine", (Rule,), {"__module__": __name__, "combine": lambda *_: None}))
 
 
 def test_the_plain_functions_check_their_input_and_return_copies():

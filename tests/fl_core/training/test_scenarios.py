@@ -32,9 +32,11 @@ def test_pretense_is_honest_for_a_third_of_the_rounds():
     assert masks(5, schedule={"name": "pretense", "honest_rounds": 1}).sum(axis=1).tolist() == [0, 2, 2, 2, 2]
 
 
-def test_randomized_redraws_every_period():
-    found = masks(schedule="randomized", byzantine=11)
-    assert (found.sum(axis=1) == 11).all() and (~found).any(axis=0).all()
+@pytest.mark.parametrize(("spare_one", "never_attacks"), [(True, [0]), (False, [])])
+def test_randomized_redraws_every_period(spare_one, never_attacks):
+    found = masks(schedule={"name": "randomized", "spare_one": spare_one}, byzantine=7)
+    assert (found.sum(axis=1) == 7).all() and (~found).any(axis=0).all()
+    assert list(np.flatnonzero(~found.any(axis=0))) == never_attacks
     assert {index % 5 for index in np.flatnonzero((found[1:] != found[:-1]).any(axis=1))} == {4}
 
 
