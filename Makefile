@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint benchmark
+.PHONY: demo test test-slow lint benchmark reference
 
 demo: .venv/.installed
 	$(BIN)/tailorbench run quickstart
@@ -20,6 +20,9 @@ lint: .venv/.installed-dev
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
+
+reference: .venv/.installed
+	docs/reference.sh
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tailorbench needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -1,8 +1,9 @@
-"""Rewrite the parts of the manual that are derived from the code: `python -m docs.generate`."""
+"""Rewrite the parts of the manual that are derived from the code or the reference results: `python -m docs.generate`."""
 
 import re
 from pathlib import Path
 
+from docs.reference_tables import with_tables
 from fl_core.aggregators.base import Defense, Rule
 from fl_core.attacks.base import CraftedAttack
 from fl_core.registry import Component, catalogue
@@ -24,9 +25,10 @@ _HEADINGS = {
 
 
 def pages() -> dict[Path, str]:
-    """What each page with a generated part should hold."""
+    """What each page should hold."""
     parts = {"catalogue.md": "\n\n".join(map(_section, KINDS)), "search-spaces.md": _table(options_of(Settings))}
-    return {DOCS / name: _with_part((DOCS / name).read_text("utf-8"), part) for name, part in parts.items()}
+    texts = {path: with_tables(path.read_text("utf-8")) for path in DOCS.glob("*.md")}
+    return texts | {DOCS / name: _with_part(texts[DOCS / name], part) for name, part in parts.items()}
 
 
 def _with_part(page: str, part: str) -> str:

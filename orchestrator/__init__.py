@@ -10,17 +10,19 @@ if TYPE_CHECKING:
     from orchestrator.analysis.plot import make_plots
     from orchestrator.analysis.report import make_report
     from orchestrator.analysis.table import make_table
+    from orchestrator.runtime.cluster import ray_cluster
     from orchestrator.search.run import run_search
     from orchestrator.store.results import load_results
     from orchestrator.sweep import run_sweep
 
-__all__ = ["load_results", "make_plots", "make_report", "make_table", "run_search", "run_sweep"]
+__all__ = ["load_results", "make_plots", "make_report", "make_table", "ray_cluster", "run_search", "run_sweep"]
 
 _HOMES = {
     "load_results": "store.results",
     "make_plots": "analysis.plot",
     "make_report": "analysis.report",
     "make_table": "analysis.table",
+    "ray_cluster": "runtime.cluster",
     "run_search": "search.run",
     "run_sweep": "sweep",
 }

@@ -31,7 +31,7 @@ def write_colour_npz(path):
 def write_sentences(path):
     path.parent.mkdir(exist_ok=True)
     words = ["good", "fine", "tasty", "quick", "bad", "slow", "cold", "rude"]
-    path.write_text("".join(f"The {words[i % 8]} one, number {i}.\t{int(i % 8 < 4)}\n" for i in range(1000)))
+    path.write_text("".join(f"The {words[i % 8]} {path.stem}, number {i}.\t{int(i % 8 < 4)}\n" for i in range(1000)))
 
 
 def write_stays(path):

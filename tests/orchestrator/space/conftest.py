@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from typer.testing import CliRunner
 
@@ -14,6 +16,8 @@ def in_an_empty_folder_without_ray(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("TAILORBENCH_DATA", raising=False)
     monkeypatch.setattr("orchestrator.launch.ray_cluster", refuse)
+    if "ray" in sys.modules:  # other tests may have left the shared cluster connected
+        monkeypatch.setattr("ray.is_initialized", lambda: False)
 
 
 @pytest.fixture

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Makes results/reference, and the manual's tables from it. It runs only the cells that are missing there.
+# TAILORBENCH_DATA must hold MNIST, Fashion-MNIST, the tables of docs/own-data.md, and cifar10_subset.npz:
+# the first 800 training and 200 test images of each CIFAR-10 class.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+run() {
+  .venv/bin/tailorbench run "$1" --out "results/reference/$1" --set resources.clients_per_actor=0 "${@:2}"
+}
+
+for space in mnist_main gaa_{mnist,schedules,qv_attacks,sentiment} worst_case worst_case_known_public; do
+  run "$space"
+done
+for space in fashion_main mnist_{seeds,non_iid,four_byzantine,public_fraction,poisoned_public,unexpected} \
+  mnist_{rejection,subsampling,dynamic,partial_knowledge}; do
+  run "$space" --set rounds=600
+done
+run mnist_pools --set rounds=200
+run gaa_healthcare --set seed=0
+run cifar10_main --set rounds=150 --set eval_every=50 --set lr=0.05 \
+  --set 'attack={name: reverse, epsilon: 0.1}' --set 'dataset={name: npz, path: cifar10_subset.npz}'
+
+.venv/bin/python -m docs.generate

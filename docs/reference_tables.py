@@ -1,0 +1,42 @@
+"""The manual's tables of results, made from `results/reference`.
+
+In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`, and
+`<!-- draws NAME -->` for how often RobustTailor drew each rule. Both run to `<!-- end -->`.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from orchestrator import load_results
+from orchestrator.cli import app
+
+REFERENCE = Path(__file__).parents[1] / "results" / "reference"
+_BLOCK = re.compile(r"(<!-- (table|draws) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
+
+
+def with_tables(page: str) -> str:
+    return _BLOCK.sub(lambda found: f"{found[1]}\n{_content(*found.groups()[1:])}\n\n", page)
+
+
+def _content(kind: str, name: str, options: str) -> str:
+    if kind == "draws":
+        return _draws(name)
+    done = CliRunner().invoke(app, ["table", str(REFERENCE / name), *shlex.split(options)], catch_exceptions=False)
+    if done.exit_code:
+        raise RuntimeError(done.output)
+    # Titles become bold text, so that they stay out of the page's outline.
+    table = re.sub(r"^#+ (.*)", r"**\1**", done.stdout.strip(), flags=re.MULTILINE)
+    return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", table))
+
+
+def _draws(name: str) -> str:
+    results = load_results(REFERENCE / name)
+    runs = results.runs.query("defense == 'robust_tailor'")[["run_id", "attack"]]
+    draws = results.choices.query("player == 'server'").merge(runs).groupby(["attack", "action"])["times_chosen"].sum()
+    shares = (100 * draws / draws.groupby("attack").transform("sum")).unstack()
+    rows = [["attack", *(f"{rule} drawn, %" for rule in shares)], ["---"] * (1 + shares.shape[1])]
+    rows += [[attack, *(f"{share:.1f}" for share in row)] for attack, row in shares.iterrows()]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
