@@ -1,4 +1,4 @@
-"""Rewrite the parts of the manual that are derived from the code or the reference results: `python -m docs.generate`."""
+"""Rewrite what the manual derives from the code and the reference results: `python -m docs.generate`."""
 
 import re
 from pathlib import Path

@@ -8,11 +8,12 @@ from fl_core.models.base import Model
 from fl_core.registry import register
 
 
-class _MaxPool(nn.MaxPool2d):
-    """On the CPU torch vectorises pooling only over channels, and only where they come last in memory."""
+class _FirstConv(nn.Conv2d):
+    """On the CPU, convolution and pooling are much faster where channels come last in memory. Later layers follow."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.contiguous(memory_format=torch.channels_last) if input.is_cpu else input)
+        # Not `contiguous`, which leaves an image of one channel as it is.
+        return super().forward(input.clone(memory_format=torch.channels_last) if input.is_cpu else input)
 
 
 @register("cnn")
@@ -35,8 +36,8 @@ class Cnn(Model):
         for channels in self.channels:
             # Pooling first gives the same function as ReLU first, on a quarter of the values.
             layers += [
-                nn.Conv2d(depth, channels, self.kernel, padding=self.padding),
-                _MaxPool(2),
+                (nn.Conv2d if layers else _FirstConv)(depth, channels, self.kernel, padding=self.padding),
+                nn.MaxPool2d(2),
                 nn.ReLU(),
             ]
             depth, height, width = channels, (height - shrink) // 2, (width - shrink) // 2

@@ -1,5 +1,6 @@
 """Inner products and distances between updates: fast where float32 is safe, careful where it is not."""
 
+import platform
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,8 @@ import torch
 from torch import Tensor
 
 _BLOCK_COLUMNS = 8192
-_GRAM_COLUMNS = 2048
-_SHORT_STACK = 20
+_SMALL_STACK = 50_000
+_ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _CANCELLATION = 1e-2  # a squared distance below this share of the squared norms has lost two digits
 _UNDERFLOW = 1e-25
 
@@ -29,15 +30,13 @@ class Geometry:
 
 def quick_gram(rows: Tensor) -> np.ndarray:
     """The inner products, in the rows' own precision."""
-    if rows.device.type != "cpu" or not 1 < len(rows) <= _SHORT_STACK:
+    if not rows.is_cpu:
         return to_numpy(rows @ rows.T)
-    values = rows.numpy()
-    whole = values.shape[1] // _GRAM_COLUMNS * _GRAM_COLUMNS
-    blocks = values[:, :whole].reshape(len(values), -1, _GRAM_COLUMNS).transpose(1, 0, 2)
+    if _ONEDNN and rows.dtype == torch.float32 and rows.is_contiguous() and rows.numel() > _SMALL_STACK:
+        # On so flat a product oneDNN is twice as fast as either BLAS, and `matmul` does not reach it.
+        return to_numpy(torch.ops.mkldnn._linear_pointwise(rows, rows, None, "none", [], ""))
     with np.errstate(all="ignore"):
-        # In two parts, or NumPy sees a symmetric product and picks a routine that is slower on so few rows.
-        parts = [(part @ blocks.mT).sum(axis=0, dtype=np.float64) for part in (blocks[:, :1], blocks[:, 1:])]
-        return np.concatenate(parts) + values[:, whole:] @ values[:, whole:].T
+        return (rows.numpy() @ rows.numpy().T).astype(np.float64)
 
 
 def from_gram(gram: np.ndarray, twins: np.ndarray) -> Geometry | None:

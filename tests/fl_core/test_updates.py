@@ -88,3 +88,13 @@ def test_clipping_and_cosines_survive_huge_rows():
     updates = Updates(torch.tensor([[0.3, 0.4], [3e37, 4e37], [np.nan, 1]]))
     torch.testing.assert_close(updates.clipped(1e-3).rows, torch.tensor([[6e-4, 8e-4], [6e-4, 8e-4], [0, 0]]))
     np.testing.assert_allclose(updates.cosines(torch.tensor([100.0, 0])), [0.6, 0.6, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("hostile", [None, np.nan, np.inf, 1e38, 1e-30])
+@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
+def test_distances_in_a_wide_stack(hostile, step):
+    rows = randn(12, 20_001)[:, ::step]
+    if hostile is not None:
+        rows[-2:] = hostile
+    plain = (rows[:, None].double() - rows.double()).norm(dim=2).nan_to_num(np.inf, np.inf).fill_diagonal_(0)
+    np.testing.assert_allclose(Updates(rows).distances(), plain, rtol=1e-5)
