@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,33 +11,34 @@ import pytest
 
 from orchestrator.runtime.cluster import OFFLINE
 from tests.orchestrator.faults.processes import BIN, free_ports, with_empty_disk_over
-from tests.orchestrator.runtime.rig import STATEFUL, assert_unbroken
+from tests.orchestrator.runtime.rig import FIXTURES, STATEFUL, assert_unbroken
 from tests.trials import digits
 
 pytestmark = pytest.mark.slow
 
 
 class Nodes:
-    """The head has no CPUs for trials. Each worker has one CPU and one logical GPU."""
+    """The head has no CPUs for trials. Each worker has two CPUs and one logical GPU."""
 
     def __init__(self, start, home, hidden):
         self._start, self._blindfold = start, with_empty_disk_over(hidden, "1m")
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
         self.environment = OFFLINE | token | {"HOME": home, "RAY_TMPDIR": home}
-        port, dashboard, client = free_ports(3)
+        port, dashboard, client, agent = free_ports(4)
         self.address, self.jobs = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
-        ports = f"--port={port}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}"
-        self._node([], "--head", "--num-cpus=0", "--num-gpus=0", "--dashboard-host=127.0.0.1", *ports)
+        options = [
+            *("--head", "--block", "--num-cpus=0", "--num-gpus=0", "--object-store-memory=100000000"),
+            *("--node-ip-address=127.0.0.1", "--dashboard-host=127.0.0.1"),
+            *(f"--port={port}", f"--dashboard-port={dashboard}", f"--ray-client-server-port={client}"),
+            *("--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={agent}"),
+        ]
+        start(BIN / "ray", "start", *options, PYTHONUNBUFFERED=1, **self.environment).until_it_says("--block")
 
     def add_worker(self):
-        return self._node(self._blindfold, f"--address={self.address}", "--num-cpus=1", "--num-gpus=1")
-
-    def _node(self, prefix, *options):
-        ports = "--min-worker-port=0", "--max-worker-port=0", f"--dashboard-agent-listen-port={free_ports(1)[0]}"
-        common = "--block", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000", *ports
-        node = self._start(*prefix, BIN / "ray", "start", *common, *options, PYTHONUNBUFFERED=1, **self.environment)
-        node.until_it_says("--block")
+        command = sys.executable, FIXTURES / "worker_node.py", self.address
+        node = self._start(*self._blindfold, *command, **self.environment)
+        node.until_it_says("the node is up")
         return node
 
 
