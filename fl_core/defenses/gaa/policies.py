@@ -18,7 +18,7 @@ _TINY = 1e-12  # keeps the logarithm of a zero entry finite
 
 _DECAYS = np.array([[0.0], [0.6], [0.95]])  # the last round, the last few, the long run
 # For each decay the weights of agreement with the QV gradient, the parameters, the swing and the peers; then the bias.
-_DIRECTION_PRIOR = (0.0, 0.0, 0.0, 1.0, 0.5, 1.5, 1.5, 2.0, 1.0, 4.0, 10.0, 6.0, -1.5)
+_DIRECTION_PRIOR = (0.0, 0.0, 0.0, 1.0, 0.5, 1.5, 1.5, 2.0, 2.0, 8.0, 30.0, 18.0, -4.0)
 _LIKENESS_PRIOR = (25.0, -1.0, -12.0)  # likeness, the logarithm of the relative norm, the bias
 _LIKENESS_COLUMNS = 8000
 _MOTION = {"recent": 0.4, "course": 0.02}  # the rates of two running means of the steps
