@@ -77,7 +77,7 @@ def load_cells(results: Results) -> tuple[list[Cell], list[str]]:
     _name_variants(cells)
     _name_methods(cells)
     if trials := len(runs.keys() - set(frame["run_id"])):
-        notes.append(f"{trials} trial(s) of a search are left out: they are in the runs table")
+        notes.append(f"{trials} run(s) of a search are left out: they are in the runs table")
     return cells, notes
 
 

@@ -37,7 +37,7 @@ class Status:
         if self.earlier:
             lines.append(f"{counted(self.earlier, 'cell')} here came from an earlier plan")
         if self.search_counts:
-            lines.append(f"Trials of a search: {_listed(self.search_counts)}")
+            lines.append(f"Runs of a search: {_listed(self.search_counts)}")
         return lines or ["No cell is planned and no run is stored"]
 
 
@@ -58,7 +58,7 @@ def read_status(selection: Selection) -> Status:
     failed_trials = trials[trials["status"] == "failed"].fillna({"error": ""}).to_dict("records")
     found = {
         "Failed": findings(by_status.get("failed", [])),
-        "Failed trials of a search": [
+        "Failed runs of a search": [
             Finding(reason, [f"run {trial['run_id']}" for trial in same])
             for reason, same in grouped(failed_trials, lambda trial: _last_line(trial["error"])).items()
         ],

@@ -81,8 +81,12 @@ def search(
         dashboard=dashboard,
     )
     failed = sum(candidate["state"] == "failed" for candidate in outcome.candidates)
-    if outcome.final:
-        conclude(outcome.final)
+    if outcome.final and outcome.best:
+        # The folder may also hold the winner of a shorter search.
+        winner = outcome.final.results.cells.set_index("run_id").loc[[*outcome.final.ran, *outcome.final.already_done]]
+        conclude(
+            outcome.final, {key: list(winner[key].unique()) for key in {k.partition(".")[0] for k in outcome.best}}
+        )
     elif not failed:
         raise InputError("no candidate was feasible, so there is no winner: narrow the ranges")
     if failed:
@@ -126,7 +130,7 @@ def _plan_search(launch: "Launch") -> None:
 
     block = searched(launch.space)
     trials = [cell.settings for cell in feasible(checked_corners(launch, block))]
-    each = len(launch.planner.cells(launch.space.pinning(next(corners(block)))))
+    each = len(launch.planner.cells(launch.space.with_base(next(corners(block)))))
     typer.echo(
         f"{launch.space.name}: a search over {', '.join(block.over)}; {block.trials} candidates of {each} cell(s)"
     )
@@ -147,7 +151,7 @@ def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def conclude(outcome: "SweepOutcome") -> None:
+def conclude(outcome: "SweepOutcome", where: dict[str, list[str]] | None = None) -> None:
     """Print the table and where the files are; exit with 1 if a cell failed."""
     import shlex
 
@@ -156,7 +160,7 @@ def conclude(outcome: "SweepOutcome") -> None:
     from orchestrator.store.results import Results
 
     folder = Folder(outcome.out)
-    typer.echo(f"\n{make_table(Results(folder)).rstrip()}\n")
+    typer.echo(f"\n{make_table(Results(folder), where=where).rstrip()}\n")
     typer.echo(f"Results:     {folder}  (Parquet folders: runs, rounds, choices, clients, metrics)")
     typer.echo(f"Figures:     tailorbench plot {shlex.quote(str(folder))}")
     typer.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tensorboard'))}")

@@ -1,4 +1,4 @@
-"""A candidate is one value for each searched setting. Its cells are the space's grid with those values pinned."""
+"""A candidate is one value for each searched setting. Its cells are the space's grid over those values."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -30,21 +30,16 @@ class Candidate:
     accuracies: dict[str, float] = field(default_factory=dict)
     """The validation accuracy of its cells that are done, by run id."""
 
-    def worst_case(self, accuracies: Mapping[str, float]) -> float:
-        """The least mean over seeds, among the cells in `accuracies`."""
-        return min(fmean(values) for values in self._by_group(accuracies) if values)
-
-    def covered_by(self, accuracies: Mapping[str, float]) -> bool:
-        """Whether every point of the grid has been seen with at least one seed."""
-        return all(self._by_group(accuracies))
-
-    def _by_group(self, accuracies: Mapping[str, float]) -> list[list[float]]:
-        groups: dict[Any, list[float]] = defaultdict(list)
+    def means(self, accuracies: Mapping[str, float]) -> list[float | None]:
+        """For each point of the grid, the mean over its seeds; None while one is not in `accuracies`."""
+        points: dict[Any, list[str]] = defaultdict(list)
         for cell in self.cells:
-            group = groups[frozenset(item for item in cell.planned.labels.items() if item[0] != "seed")]
-            if cell.run_id in accuracies:
-                group.append(accuracies[cell.run_id])
-        return list(groups.values())
+            points[frozenset(item for item in cell.planned.labels.items() if item[0] != "seed")].append(cell.run_id)
+        return [fmean(accuracies[i] for i in ids) if accuracies.keys() >= set(ids) else None for ids in points.values()]
+
+    def worst_case(self, accuracies: Mapping[str, float]) -> float | None:
+        """The least of the means that are known."""
+        return min((mean for mean in self.means(accuracies) if mean is not None), default=None)
 
 
 def searched(space: Space) -> SearchBlock:
@@ -80,7 +75,7 @@ def with_final_seeds(space: Space, block: SearchBlock, settings: Mapping[str, An
     grids = tuple(grid | seeds for grid in space.sections.grid or ({},))
     sections = space.sections.model_copy(update={"grid": grids, "search": None})
     pinned = {key: value for key, value in space.pinned.items() if key != "seed"}
-    return replace(space, sections=sections, search=None, pinned=pinned).pinning(settings)
+    return replace(space, sections=sections, search=None, pinned=pinned).with_base(settings)
 
 
 def _tried(values: Range) -> list[float]:

@@ -74,7 +74,7 @@ class SearchFeed:
         launch = self._launch
         self.candidates.append(candidate)
         try:
-            cells = launch.planner.cells(launch.space.pinning(candidate.settings))
+            cells = launch.planner.cells(launch.space.with_base(candidate.settings))
             if reason := next((cell.planned.infeasible for cell in cells if cell.planned.infeasible), None):
                 raise InputError(reason)
             launch.preflight.check(cell.settings for cell in cells)
@@ -94,17 +94,22 @@ class SearchFeed:
                 if cell.run_id not in self._owners:
                     self._queue.append(cell)
                 self._owners.setdefault(cell.run_id, []).append(candidate)
+            else:  # later candidates are ranked against the stopped ones too
+                self._recall_rungs(candidate, cell, None)
 
     def _take_result(self, candidate: Candidate, cell: Cell, run: dict[str, Any]) -> None:
-        diverged_round = run["diverged_round"] or float("inf")
-        if self._rungs:
-            rows = read_table(self._launch.folder, "rounds", [cell.run_id], Damage(), ["round", "validation_accuracy"])
-            for row in rows.to_pylist():
-                accuracy = row["validation_accuracy"] if row["round"] < diverged_round else 0.0
-                self._rungs.record(candidate, cell, row["round"], accuracy)
+        self._recall_rungs(candidate, cell, run["diverged_round"])
         candidate.accuracies[cell.run_id] = 0.0 if run["status"] == "diverged" else run["validation_accuracy"]
         if len(candidate.accuracies) == len(candidate.cells):
             self._settle(candidate, "finished", candidate.worst_case(candidate.accuracies))
+
+    def _recall_rungs(self, candidate: Candidate, cell: Cell, diverged_round: int | None) -> None:
+        if not self._rungs:
+            return
+        rows = read_table(self._launch.folder, "rounds", [cell.run_id], Damage(), ["round", "validation_accuracy"])
+        for row in rows.to_pylist():
+            diverged = diverged_round is not None and row["round"] >= diverged_round
+            self._rungs.record(candidate, cell, row["round"], 0.0 if diverged else row["validation_accuracy"])
 
     def _settle(self, candidate: Candidate, state: State, score: float | None = None, note: str | None = None) -> None:
         if candidate.state == "running":

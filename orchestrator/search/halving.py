@@ -29,12 +29,12 @@ class Rungs:
     def losing_score(self, candidate: Candidate, rung: int) -> float | None:
         """Its worst case at the rung, if that is outside the best 1/η of the candidates that got there."""
         seen = self._seen[rung]
-        # Further cells can only lower a worst case. That settles a defence early, but may still rescue an attack.
-        if not self._maximize and not candidate.covered_by(seen[candidate]):
-            return None
-        if len(seen) < self._asha.reduction:
+        # Further points can only lower a worst case. That settles a defence early, but may still rescue an attack.
+        if not self._maximize and None in candidate.means(seen[candidate]):
             return None
         own = candidate.worst_case(seen[candidate])
-        scores = (other.worst_case(accuracies) for other, accuracies in seen.items())
+        scores = [score for other, known in seen.items() if (score := other.worst_case(known)) is not None]
+        if own is None or len(scores) < self._asha.reduction:
+            return None
         better = sum(score > own if self._maximize else score < own for score in scores)
-        return own if better >= len(seen) / self._asha.reduction else None
+        return own if better >= len(scores) / self._asha.reduction else None

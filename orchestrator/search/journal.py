@@ -8,6 +8,7 @@ from fl_core.errors import InputError
 from orchestrator.search.candidates import Candidate
 from orchestrator.space.plan import Cell
 from orchestrator.space.search_block import SearchBlock
+from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
 from orchestrator.store.schema import FORMAT_VERSION, require_readable
 
@@ -15,12 +16,12 @@ from orchestrator.store.schema import FORMAT_VERSION, require_readable
 class Journal:
     """Named by what the search asks, so that a changed space starts anew, while a larger budget goes on."""
 
-    def __init__(self, folder: Folder, block: SearchBlock, corners: list[Cell]) -> None:
+    def __init__(self, folder: Folder, space: Space, block: SearchBlock, corners: list[Cell]) -> None:
         asha = block.asha and (block.asha.min_rounds, block.asha.reduction)
-        choices = {key: values if isinstance(values, list) else None for key, values in block.over.items()}
-        question = [block.goal, block.sampler_seed, asha, choices, sorted({cell.run_id for cell in corners})]
+        over = {key: values if isinstance(values, list) else dict(values) for key, values in block.over.items()}
+        question = [block.goal, block.sampler_seed, asha, over, sorted({cell.run_id for cell in corners})]
         digest = hashlib.sha256(json.dumps(question, sort_keys=True, default=str).encode()).hexdigest()[:16]
-        self._folder, self._goal = folder, block.goal
+        self._folder, self._space = folder, space.as_run()
         self.name = f"search/{digest}.json"
 
     def read(self) -> list[dict[str, Any]]:
@@ -43,5 +44,5 @@ class Journal:
             | {"run_ids": [cell.run_id for cell in candidate.cells]}
             for candidate in candidates
         ]
-        document = {"format": FORMAT_VERSION, "goal": self._goal, "candidates": entries}
+        document = {"format": FORMAT_VERSION, "space": self._space, "candidates": entries}
         self._folder.write(self.name, json.dumps(document, ensure_ascii=False, default=str).encode())

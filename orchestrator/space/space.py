@@ -53,8 +53,9 @@ class Space:
     def name(self) -> str:
         return self.sections.name
 
-    def pinning(self, settings: Mapping[str, Any]) -> "Space":
-        return replace(self, pinned={**self.pinned, **settings})
+    def with_base(self, settings: Mapping[str, Any]) -> "Space":
+        """Unlike `--set`, this leaves a piece's `setting.option` keys in force."""
+        return replace(self, sections=self.sections.model_copy(update={"base": {**self.sections.base, **settings}}))
 
     def as_run(self) -> dict[str, Any]:
         """A document that plans the same cells without `--set`."""

@@ -52,7 +52,7 @@ def cells_of(block, data, **overrides):
     space = load_space(document, overrides)
     if space.search:  # one corner of its ranges
         over = space.search.over.items()
-        space = space.pinning({key: values[0] if isinstance(values, list) else values.low for key, values in over})
+        space = space.with_base({key: values[0] if isinstance(values, list) else values.low for key, values in over})
     return Planner.for_space(space, data).cells(space)
 
 

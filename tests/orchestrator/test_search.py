@@ -10,9 +10,11 @@ from orchestrator.cli import app
 from orchestrator.search.candidates import Candidate
 from orchestrator.search.feed import SearchFeed
 from orchestrator.search.halving import Rungs
+from orchestrator.search.journal import Journal
 from orchestrator.space.plan import Planner
 from orchestrator.space.search_block import Asha
 from orchestrator.space.space import load_space
+from orchestrator.store.folder import Folder
 from tests.trials import reverse
 
 BASE = {"byzantine": 3, "batch_size": 8, "lr": 0.1, "rounds": 60, "eval_every": 20, "validation_fraction": 0.2}
@@ -44,7 +46,7 @@ def test_it_finds_krums_weakness_to_a_small_epsilon(cluster, tmp_path):
     assert len(stopped) and stopped.final_accuracy.isna().all()
     assert set(pd.read_parquet(tmp_path / "rounds").set_index("run_id").loc[stopped.run_id, "round"]) == {20}
     assert sorted(final.seed) == [100, 101] and set(load_results(tmp_path).cells.run_id) == set(final.run_id)
-    assert "trial(s) of a search are left out" in make_table(load_results(tmp_path))
+    assert "run(s) of a search are left out" in make_table(load_results(tmp_path))
 
     again = run_search(space(trials=16, asha={"min_rounds": 20}, final_seeds=[100, 101]), tmp_path)
     assert (again.best, again.final.ran) == (outcome.best, ()) and runs_in(tmp_path).equals(runs)
@@ -83,8 +85,46 @@ def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypa
     assert len(calls) == len(set(calls)) == 7
 
 
-def candidate_and_cells():
-    grid = load_space({"grid": {"attack": ["alie", "mimic"]}})
+def test_a_search_in_parts_stops_the_same_candidates_as_one_in_a_piece(cluster, tmp_path):
+    def searched(folder, trials):
+        document = space(trials=trials, asha={"min_rounds": 20, "reduction": 2})
+        outcome = run_search(document, tmp_path / folder, overrides={"resources.max_concurrent": 1})
+        return [(candidate["settings"], candidate["state"]) for candidate in outcome.candidates]
+
+    assert "stopped" in dict(map(reversed, searched("parts", 6)))
+    assert searched("parts", 10) == searched("whole", 10)
+
+
+def test_a_searched_piece_keeps_its_options_from_the_file():
+    document = load_space(space({"defense.pre": "nnm"}, {"attack.epsilon": [1, 2]}))
+    cells = Planner.for_space(document).cells(document.with_base({"defense": "comed", "attack": "reverse"}))
+    assert [(cell.settings.defense.label, cell.settings.attack.epsilon) for cell in cells] == [
+        ("comed(pre=[nnm])", 1),
+        ("comed(pre=[nnm])", 2),
+    ]
+
+
+def test_another_scale_is_another_search_but_another_budget_is_not(tmp_path):
+    def name(log, trials):
+        document = load_space(space(over={"lr": {"low": 0.1, "high": 1, "log": log}}, trials=trials))
+        return Journal(Folder(tmp_path), document, document.search, []).name
+
+    assert name(True, 5) == name(True, 9) != name(False, 5)
+
+
+def test_halving_waits_for_every_seed():
+    rungs = Rungs(Asha(min_rounds=10), "maximize")
+    for _ in range(3):
+        other, cells = candidate_and_cells(seed=[0, 1])
+        for cell, accuracy in zip(cells, (0.5, 0.9), strict=True):
+            rungs.record(other, cell, 10, accuracy)
+    candidate, cells = candidate_and_cells(seed=[0, 1])
+    assert rungs.losing_score(candidate, rungs.record(candidate, cells[0], 10, 0.65)) is None
+    assert rungs.losing_score(candidate, rungs.record(candidate, cells[1], 10, 0.65)) == 0.65
+
+
+def candidate_and_cells(**axes):
+    grid = load_space({"grid": axes or {"attack": ["alie", "mimic"]}})
     cells = Planner.for_space(grid).cells(grid)
     return Candidate({}, {}, cells=cells), cells
 

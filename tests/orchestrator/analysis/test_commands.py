@@ -57,8 +57,8 @@ def test_a_folder_with_only_a_search(sweep):
     sweep.add(planned=False, run={"origin": "search"})
     sweep.add(seed=1, planned=False, status="failed", run={"origin": "search", "error": "Oops"})
     sweep.open()
-    assert "Failed trials of a search (1):\n  Oops" in invoke("status", sweep.path).stdout
-    assert "2 trial(s) of a search" in invoke("table", sweep.path).stdout
+    assert "Failed runs of a search (1):\n  Oops" in invoke("status", sweep.path).stdout
+    assert "2 run(s) of a search" in invoke("table", sweep.path).stdout
     assert "nothing to draw" in invoke("plot", sweep.path).output
     assert Path(invoke("report", sweep.path).stdout.strip()).is_file()
 

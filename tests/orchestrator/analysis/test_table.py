@@ -248,7 +248,7 @@ def test_every_format_tells_of_mixed_devices_and_of_runs_left_out(sweep, format)
     sweep.add(seed=2, planned=False, run={"sources": json.dumps({"core": "0"})})
     sweep.add(seed=3, planned=False, run={"origin": "search"})
     text = make_table(sweep.open(sources={"core": "1"}), format=format)
-    for note in ("mixes devices (H100, cpu)", "1 stored run(s) are left out", "1 trial(s) of a search"):
+    for note in ("mixes devices (H100, cpu)", "1 stored run(s) are left out", "1 run(s) of a search"):
         assert note in text
 
 
