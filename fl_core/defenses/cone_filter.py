@@ -10,7 +10,7 @@ from torch import Tensor
 from fl_core.aggregators.base import Aggregate, Context, Rule, mean_of
 from fl_core.registry import register
 from fl_core.updates import Updates
-from fl_core.updates.geometry import to_numpy
+from fl_core.updates.geometry import quick_gram, to_numpy
 
 _RIDGE = 1e-4  # class gradients can be parallel, or zero
 
@@ -43,7 +43,10 @@ def _cosines_with_cone(updates: Updates, edges: Tensor) -> np.ndarray:
     """Each row's cosine with its projection on the cone of `edges`; NaN for a row that is zero or not finite."""
     from scipy.optimize import nnls  # slow to import, and only this rule needs it
 
-    gram = np.nan_to_num(to_numpy(edges @ edges.T), posinf=0, neginf=0)
+    # The gradient of a class that the model is sure of would underflow when squared.
+    largest = edges.abs().amax(dim=1, keepdim=True).clamp_min(torch.finfo(edges.dtype).tiny)
+    edges = (edges / largest).nan_to_num_(0.0, 0.0, 0.0)
+    gram = quick_gram(edges)
     lengths = np.sqrt(np.diag(gram)) + 1e-30
     root = np.linalg.cholesky(gram / np.outer(lengths, lengths) + _RIDGE * np.eye(len(edges)))
     with np.errstate(all="ignore"):

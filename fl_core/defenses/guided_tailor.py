@@ -53,7 +53,7 @@ class GuidedTailor(Pooled, Defense):
         losses = np.where(usable, [context.probe.loss_after(step, samples) for step in steps.rows], np.inf)
         scores = losses
         state = dict(context.state)
-        if self.memory:
+        if self.memory and np.isfinite(losses).any():  # a round with no usable step says nothing of the rules
             scores = np.minimum(losses - losses.min(), 1)
             if "scores" in state:
                 scores = self.memory * state["scores"].cpu().numpy() + (1 - self.memory) * scores

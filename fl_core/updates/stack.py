@@ -117,12 +117,13 @@ class Updates:
             products = to_numpy(self.rows.double() @ direction.double())
         return np.divide(products, self.norms * length, out=np.zeros(self.n), where=usable)
 
-    def ranking(self, scores: np.ndarray) -> np.ndarray:
+    def ranking(self, scores: np.ndarray | Tensor) -> np.ndarray:
         """Row indices from the lowest score to the highest, NaN last.
 
         Ties go to the more central row and then by content, never by slot: attackers sit in the last slots.
         """
-        scores = np.where(np.isnan(scores), np.inf, scores)
+        values = to_numpy(scores) if isinstance(scores, Tensor) else np.asarray(scores)
+        scores = np.where(np.isnan(values), np.inf, values)
         if len(np.unique(scores)) == self.n:
             return np.argsort(scores)
         distances = np.sort(self.distances(), axis=1)

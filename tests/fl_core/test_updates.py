@@ -98,3 +98,8 @@ def test_distances_in_a_wide_stack(hostile, step):
         rows[-2:] = hostile
     plain = (rows[:, None].double() - rows.double()).norm(dim=2).nan_to_num(np.inf, np.inf).fill_diagonal_(0)
     np.testing.assert_allclose(Updates(rows).distances(), plain, rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_scores_may_be_a_tensor():
+    assert list(Updates(randn(3, 4)).ranking(torch.tensor([2, np.nan, 1]))) == [2, 0, 1]

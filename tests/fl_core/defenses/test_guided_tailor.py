@@ -80,3 +80,17 @@ def test_the_cone_filter_drops_what_is_no_gradient(forge):
     rows[[3, 7]] = forge(rows[[3, 7]])
     result = resolve(Defense, "cone_filter").apply(Updates(rows), replace(played.context, f=2))
     assert list(np.flatnonzero(result.weights == 0)) == [3, 7] and result.vector.isfinite().all()
+
+
+@pytest.mark.parametrize("size", [0, 1e-42, 3e-24, 1e30, np.inf])
+def test_a_class_gradient_of_any_size(size):
+    edges, rows = randn(3, 9), randn(5, 9, seed=1)
+    expected = _cosines_with_cone(Updates(rows), edges if 0 < size < np.inf else edges[1:])
+    edges[0] *= size
+    np.testing.assert_allclose(_cosines_with_cone(Updates(rows), edges), expected, atol=0.01)
+
+
+def test_a_round_with_no_usable_step_leaves_the_memory_alone():
+    played = rounds_of(2, defense=guided(), attack=reverse(100))[1]
+    result = resolve(Defense, guided()).apply(Updates(played.received.rows * np.nan), played.context)
+    assert torch.equal(result.state["scores"], played.context.state["scores"]) and not result.vector.any()
