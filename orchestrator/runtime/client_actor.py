@@ -13,6 +13,7 @@ from fl_core.threads import pin_threads
 from fl_core.training.clients import Job, LocalClients
 from fl_core.training.trial import build_network
 from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.shared_rows import SharedRows
 
 
 def prepare_worker(ticket: Ticket) -> tuple[Settings, Dataset, torch.device]:
@@ -24,7 +25,7 @@ def prepare_worker(ticket: Ticket) -> tuple[Settings, Dataset, torch.device]:
 
 
 class ClientActor:
-    """Parameters and updates travel as raw float32 bytes, which Ray moves much faster than arrays."""
+    """Parameters and updates travel through shared memory, or else as bytes, which Ray moves faster than arrays."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -38,17 +39,28 @@ class ClientActor:
         network = build_network(settings, data, self._device)
         self._clients = LocalClients(settings, data, shards, network)
         self._parameters = network.initial.to("cpu", copy=True)
+        self._shared: np.ndarray | None = None
         return network.device_name
+
+    def share(self, offer: SharedRows, node: str) -> bool:
+        """Take up the driver's memory, if it can be reached: a row for each client, then the parameters."""
+        self._shared = offer.open() if node == ray.get_runtime_context().get_node_id() else None
+        return self._shared is not None
 
     def compute(self, parameters: bytes, order: bytes) -> bytes:
         """The updates of the clients in `order`, which is JSON: the round, and (client, is Byzantine) pairs."""
         round, roles = json.loads(order)
-        self._parameters.numpy()[:] = np.frombuffer(parameters, np.float32)
+        self._parameters.numpy()[:] = (
+            np.frombuffer(parameters, np.float32) if self._shared is None else self._shared[-1]
+        )
         jobs = [Job(client, row, byzantine) for row, (client, byzantine) in enumerate(roles)]
         stack = torch.empty((len(jobs), len(self._parameters)), device=self._device)
         self._clients.request(self._parameters.to(self._device), round, jobs)
         self._clients.collect(stack)
-        return stack.cpu().numpy().tobytes()
+        if self._shared is None:
+            return stack.cpu().numpy().tobytes()
+        self._shared[[job.client for job in jobs]] = stack.cpu().numpy()
+        return b""
 
     def export_state(self) -> dict[str, np.ndarray]:
         return {key: value.cpu().numpy() for key, value in self._clients.export_state().items()}

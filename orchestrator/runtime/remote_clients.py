@@ -15,6 +15,7 @@ from fl_core.state import State
 from fl_core.training.clients import Job
 from orchestrator.runtime.client_actor import ClientActor
 from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.shared_rows import offering_rows
 
 _INLINE_BYTES = 90_000  # Ray sends an argument of up to 100 kB with the call, which is cheaper than its store
 _START_SECONDS = 600  # many actors importing torch at once are slow without being lost
@@ -41,6 +42,8 @@ class RemoteClients:
 
     def begin(self, ticket: Ticket, shards: dict[int, np.ndarray]) -> "RemoteClients":
         self._timeout = ticket.client_timeout
+        self._shared: np.ndarray | None = None
+        self._nearby: list[bool] | None = None
         calls = [
             actor.begin.remote(ticket, {client: shards[client] for client in clients})
             for actor, (clients, _, _) in zip(self._actors, self.shape, strict=True)
@@ -49,22 +52,33 @@ class RemoteClients:
         return self
 
     def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
-        content = parameters.cpu().numpy().tobytes()
-        shared = content if len(content) < _INLINE_BYTES else ray.put(content)
+        values = parameters.cpu().numpy()
+        if self._nearby is None:
+            self._nearby = self._share_memory(len(values))
+        if self._shared is not None:
+            self._shared[-1] = values
+        content = b"" if all(self._nearby) else values.tobytes()
+        sent = content if len(content) < _INLINE_BYTES else ray.put(content)
         self._jobs: dict[int, list[Job]] = defaultdict(list)
         for job in jobs:
             self._jobs[self._homes[job.client]].append(job)
         self._calls = [
             self._actors[home].compute.remote(
-                shared, json.dumps([round, [(job.client, job.byzantine) for job in own]]).encode()
+                b"" if self._nearby[home] else sent,
+                json.dumps([round, [(job.client, job.byzantine) for job in own]]).encode(),
             )
             for home, own in self._jobs.items()
         ]
 
     def collect(self, stack: Tensor) -> None:
         target = stack if stack.device.type == "cpu" else torch.empty_like(stack, device="cpu")
+        rows = target.numpy()
         for own, updates in zip(self._jobs.values(), self._wait(self._calls), strict=True):
-            target.numpy()[[job.row for job in own]] = np.frombuffer(updates, np.float32).reshape(len(own), -1)
+            if updates or self._shared is None:
+                rows[[job.row for job in own]] = np.frombuffer(updates, np.float32).reshape(len(own), -1)
+            else:
+                for job in own:
+                    rows[job.row] = self._shared[job.client]
         self._calls = []
         if target is not stack:
             stack.copy_(target)
@@ -80,6 +94,15 @@ class RemoteClients:
     def close(self) -> None:
         for actor in self._actors:
             ray.kill(actor)
+
+    def _share_memory(self, length: int) -> list[bool]:
+        """Which actors can reach it."""
+        with offering_rows((len(self._homes) + 1, length)) as offer:
+            self._shared = offer.open() if offer else None
+            if self._shared is None:
+                return [False] * len(self._actors)
+            node = ray.get_runtime_context().get_node_id()
+            return self._wait([actor.share.remote(offer, node) for actor in self._actors])
 
     def _wait(self, calls: list[ray.ObjectRef]) -> list[Any]:
         try:
