@@ -27,3 +27,8 @@ class Model(Component):
                 f"model {self.name} needs images of at least {smallest} × {smallest} pixels, "
                 f"but the samples have shape {shape}: use mlp or logreg"
             )
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """A fast path would skip them."""
+    return any(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks for layer in module.modules())

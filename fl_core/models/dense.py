@@ -8,6 +8,8 @@ bit depends on which clients are computed together.
 import numpy as np
 from torch import nn
 
+from fl_core.models.base import has_hooks
+
 
 def is_dense(module: nn.Module) -> bool:
     """Whether `module` is Flatten, Linear, (ReLU, Linear)..., all trainable, with biases and no hooks."""
@@ -18,9 +20,7 @@ def is_dense(module: nn.Module) -> bool:
         [type(layer) for layer in module] == kinds
         and (module[0].start_dim, module[0].end_dim) == (1, -1)
         and sum(parameter.requires_grad for parameter in module.parameters()) == len(module)
-        and not any(
-            layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks for layer in module.modules()
-        )
+        and not has_hooks(module)
     )
 
 

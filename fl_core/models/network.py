@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 from fl_core.data.samples import Samples
 from fl_core.errors import InputError
 from fl_core.models.base import Model
+from fl_core.models.cuda import Replay, is_replayable, repeatable
 from fl_core.models.dense import Dense, is_dense
 from fl_core.streams import seeded_torch, stream
 
@@ -33,6 +34,7 @@ class Network:
         self._shapes = [value.shape for value in trainable.values()]
         self._sizes = [value.numel() for value in trainable.values()]
         self._dense = Dense(module) if device.type == "cpu" and is_dense(module) else None
+        self._replay = Replay() if device.type == "cuda" and is_replayable(module) else None
         self._vectorise = device.type == "cuda"
 
     @torch.no_grad()
@@ -41,7 +43,8 @@ class Network:
             return torch.from_numpy(self._dense.logits(parameters.numpy(), x.numpy()))
         self.module.eval()
         layers = self._layers(parameters)
-        return torch.cat([self._forward(layers, chunk) for chunk in x.split(_CHUNK)])
+        with repeatable(self.device):
+            return torch.cat([self._forward(layers, chunk) for chunk in x.split(_CHUNK)])
 
     def loss(self, parameters: Tensor, samples: Samples) -> float:
         """The mean cross-entropy; inf where it is not a number, so that it never wins a comparison."""
@@ -54,6 +57,8 @@ class Network:
         for x, y in zip(samples.x.split(_CHUNK), samples.y.split(_CHUNK), strict=True):
             if self._dense:
                 self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy()[None], row.numpy()[None])
+            elif self._replay:
+                row = self._replay(self._batched_gradients, parameters, x[None], y[None])[0]
             else:
                 self.module.eval()
                 self._write_by_autograd(self._layers(parameters), x, y, row)
@@ -69,29 +74,36 @@ class Network:
         """
         x, y = batches.x.unflatten(0, (len(rows), -1)), batches.y.view(len(rows), -1)
         if self._dense:
-            return self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy(), rows.numpy())
+            self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy(), rows.numpy())
+            return
+        if self._replay:
+            rows.copy_(self._replay(self._batched_gradients, parameters, x, y))
+            return
         self.module.train()
-        layers = self._layers(parameters)
         if self._vectorise and len(rows) > 1:
             try:
                 with seeded_torch(rng_of(0), self.device):
-                    return self._write_vectorised(layers, x, y, rows)
+                    self._batched_gradients(parameters, x, y, rows)
+                return
             except RuntimeError:  # vmap cannot trace every module; the loop below reports any real fault
                 self._vectorise = False
+        layers = self._layers(parameters)
         for index, row in enumerate(rows):
             with seeded_torch(rng_of(index), self.device):
                 self._write_by_autograd(layers, x[index], y[index], row)
 
     def _write_by_autograd(self, layers: list[Tensor], x: Tensor, y: Tensor, row: Tensor) -> None:
-        with torch.enable_grad():
+        with torch.enable_grad(), repeatable(self.device):
             leaves = [layer.detach().requires_grad_() for layer in layers]
             gradients = torch.autograd.grad(self._batch_loss(leaves, x, y), leaves, materialize_grads=True)
         for target, gradient in zip(self._layers(row), gradients, strict=True):
             target.copy_(gradient)
 
-    def _write_vectorised(self, layers: list[Tensor], x: Tensor, y: Tensor, rows: Tensor) -> None:
-        gradients = vmap(grad(self._batch_loss), in_dims=(None, 0, 0), randomness="different")(layers, x, y)
-        torch.cat([gradient.flatten(1) for gradient in gradients], dim=1, out=rows)
+    def _batched_gradients(self, parameters: Tensor, x: Tensor, y: Tensor, rows: Tensor | None = None) -> Tensor:
+        for_each_batch = vmap(grad(self._batch_loss), in_dims=(None, 0, 0), randomness="different")
+        with repeatable(self.device):
+            gradients = for_each_batch(self._layers(parameters), x, y)
+        return torch.cat([gradient.flatten(1) for gradient in gradients], dim=1, out=rows)
 
     def _batch_loss(self, layers: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
         return cross_entropy(self._forward(layers, x), y)

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from fl_core.training.round import Played
 from fl_core.updates.geometry import distance
@@ -15,7 +17,7 @@ class Tally:
     def __init__(self, clients: int, assumed_f: int) -> None:
         self._assumed_f = assumed_f
         self._rounds = self._weighed_rounds = 0
-        self._error = 0.0
+        self._error: float | Tensor = 0.0
         self._byzantine, self._weights = np.zeros(clients), np.zeros(clients)
         self._turns: Counter[str] = Counter()
         self._probability: dict[tuple[str, str], float] = defaultdict(float)
@@ -25,7 +27,7 @@ class Tally:
     def add(self, played: Played) -> None:
         roles, aggregate = played.roles, played.aggregate
         self._rounds += 1
-        self._error += distance(aggregate.vector, played.honest_mean)
+        self._error += _error_of(aggregate.vector, played.honest_mean)
         self._byzantine[roles.senders] += roles.byzantine
         self._figures["overrun_share"].append(float(roles.byzantine.sum() > self._assumed_f))
         if aggregate.weights is not None:
@@ -44,7 +46,7 @@ class Tally:
 
     @property
     def aggregation_error(self) -> float | None:
-        return self._error / self._rounds if self._rounds else None
+        return float(self._error) / self._rounds if self._rounds else None
 
     def figures(self) -> dict[str, float]:
         return {name: float(np.mean(values)) for name, values in self._figures.items()}
@@ -71,3 +73,10 @@ class Tally:
             }
             for client in range(len(self._byzantine))
         ]
+
+
+def _error_of(aggregate: Tensor, honest_mean: Tensor) -> float | Tensor:
+    """On a GPU it stays there, so that the round need not wait for it."""
+    if aggregate.is_cpu:
+        return distance(aggregate, honest_mean)
+    return torch.linalg.vector_norm(aggregate - honest_mean, dtype=torch.float64)

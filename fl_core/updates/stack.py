@@ -1,6 +1,6 @@
 """The `(n, d)` stack of a round, with everything that rules derive from it computed at most once."""
 
-from functools import cached_property, cmp_to_key
+from functools import cache, cached_property, cmp_to_key
 from itertools import pairwise
 
 import numpy as np
@@ -167,10 +167,12 @@ class Updates:
         step = max(self.d // _SKETCH_COLUMNS, 1)
         keys = self._columns(slice(None, None, step)).nan_to_num(np.inf, np.inf, -np.inf).tolist()
 
+        compare_whole = cache(lambda first, second: _compare_rows(self.row(first), self.row(second)))
+
         def compare(first: int, second: int) -> int:
             if keys[first] != keys[second]:
                 return -1 if keys[first] < keys[second] else 1
-            return _compare_rows(self.row(first), self.row(second))
+            return compare_whole(first, second) if first < second else -compare_whole(second, first)
 
         order = sorted(range(self.n), key=cmp_to_key(compare))
         ranks = np.zeros(self.n, dtype=int)

@@ -3,10 +3,11 @@ import torch
 
 from fl_core import aggregate, craft
 from fl_core.registry import catalogue
-from tests.trials import finish, new_trial, play, randn, reverse
+from tests.trials import finish, new_trial, randn, reverse, rows_of
 
 pytestmark = pytest.mark.gpu
 
+ON_CLASSES = ("missing_classes",)
 RULES = [name for name, piece in catalogue()["defense"].items() if not (piece.omniscient or piece().needs_public_data)]
 
 
@@ -26,16 +27,23 @@ def test_attacks(attack):
     torch.testing.assert_close(on_gpu.cpu(), on_cpu, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("model", ["mlp", "cnn"])
-def test_batched_gradients(model):
-    on_gpu, on_cpu = (play(new_trial(device, model=model), 1)[0].received.rows for device in ("cuda", "cpu"))
-    torch.testing.assert_close(on_gpu.cpu(), on_cpu, atol=1e-3, rtol=1e-2)
+TRIALS = [
+    *({"defense": name, "attack": "sign_flip"} for name in catalogue()["defense"]),
+    *({"defense": "comed", "attack": name} for name in catalogue()["attack"] if name not in ("reverse", *ON_CLASSES)),
+    *({"defense": "comed", "attack": name, "public_classes": [0, 1, 2]} for name in ON_CLASSES),
+    {"defense": {"name": "gaa", "features": "agreement"}, "attack": "sign_flip", "schedule": "randomized"},
+    {"defense": "robust_tailor", "attack": "attack_tailor", "local_steps": 2, "server_momentum": 0.5},
+    {"model": "cnn", "defense": "comed", "attack": "sign_flip", "augment": True},
+]
 
 
-@pytest.mark.parametrize("defense", ["robust_tailor", "gaa", "guided_tailor", "fltrust", "lfr", "zeno"])
-def test_trials_with_a_checkpoint(defense):
-    settings = {"defense": defense, "attack": "sign_flip", "client_momentum": 0.5, "rounds": 60, "eval_every": 7}
+@pytest.mark.parametrize("changes", TRIALS, ids=lambda changes: " ".join(map(str, changes.values())))
+def test_a_trial_follows_the_cpus_and_resumes_with_the_same_bits(changes):
+    settings = {"client_momentum": 0.5, "public_size": 30, "rounds": 12, "eval_every": 7} | changes
     first, resumed = new_trial("cuda", **settings), new_trial("cuda", **settings)
     first.advance()
     resumed.restore(first.checkpoint())
-    assert finish(resumed).final_accuracy == pytest.approx(finish(new_trial(**settings)).final_accuracy, abs=0.1)
+    on_gpu, on_cpu = finish(first), finish(new_trial(**settings))
+    assert rows_of(finish(resumed)) == rows_of(on_gpu)
+    assert on_gpu.status == on_cpu.status == "completed"
+    assert on_gpu.rounds[-1]["test_loss"] == pytest.approx(on_cpu.rounds[-1]["test_loss"], rel=1e-3)

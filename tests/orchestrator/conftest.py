@@ -1,11 +1,13 @@
+from contextlib import ExitStack
+
 import pytest
 
-from orchestrator.runtime.cluster import ray_cluster
+from orchestrator.runtime.cluster import environment, ray_cluster
 from orchestrator.runtime.placement import Node
 
 pytest.register_assert_rewrite("tests.orchestrator.runtime.rig", "tests.orchestrator.faults.processes")
 
-from tests.orchestrator.faults.processes import Process  # noqa: E402
+from tests.orchestrator.faults.processes import LOGICAL_GPUS, Process  # noqa: E402
 from tests.orchestrator.runtime.rig import Rig  # noqa: E402
 
 
@@ -15,7 +17,9 @@ def cluster():
 
     Its GPUs are logical: Ray shares them out, and nothing runs on them.
     """
-    with ray_cluster(machine=Node(cpus=2, gpus=2, memory=8e9, cuda=False)) as started:
+    with ExitStack() as stack:
+        with environment(LOGICAL_GPUS):
+            started = stack.enter_context(ray_cluster(machine=Node(cpus=2, gpus=2, memory=8e9, cuda=False)))
         yield started
 
 

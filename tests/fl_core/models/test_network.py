@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from fl_core import InputError, Model
 from fl_core.data.samples import Samples
+from fl_core.models.cuda import is_replayable
 from fl_core.models.network import Network
 from fl_core.registry import resolve
 from tests.trials import new_trial, play, randn, result_of, rows_of
@@ -31,13 +32,13 @@ Own.name = "own"
 MODELS = ["mlp", "logreg", {"name": "mlp", "hidden": [7, 5]}, "cnn", Own(flavour="frozen"), Own(flavour="tanh")]
 
 
-def network_of(model, shape=(1, 8, 8)):
-    return Network(resolve(Model, model), shape, 10, 0, torch.device("cpu"))
+def network_of(model, shape=(1, 8, 8), device="cpu"):
+    return Network(resolve(Model, model), shape, 10, 0, torch.device(device))
 
 
 def gradients(network, batches=BATCHES, count=3):
-    rows = torch.empty(count, len(network.initial))
-    network.write_gradients(network.initial, batches, np.random.default_rng, rows)
+    rows = network.initial.new_empty((count, len(network.initial)))
+    network.write_gradients(network.initial, batches.to(network.device), np.random.default_rng, rows)
     return rows
 
 
@@ -72,6 +73,38 @@ def test_the_vectorised_path_for_cuda_equals_the_loop(model):
     network._dense, network._vectorise = None, True
     torch.testing.assert_close(gradients(network), expected)
     assert network._vectorise
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("model", [*MODELS, "resnet18"], ids=str)
+def test_cuda_gives_the_cpus_gradients_for_new_input_of_old_and_new_shapes(model):
+    on_cpu, on_gpu = network_of(model), network_of(model, device="cuda")
+    sizes = [3, 6] if model == "resnet18" else [*range(3, 60, 3)] * 2  # more shapes than are recorded
+    for seed, size in enumerate(sizes):
+        batches = Samples(randn(size, 1, 8, 8, seed=seed), (torch.arange(size) + seed) % 10)
+        on_cpu.initial *= 0.99
+        on_gpu.initial *= 0.99
+        found, expected = gradients(on_gpu, batches).cpu(), gradients(on_cpu, batches)
+        assert (found - expected).norm() < 1e-4 * expected.norm()
+        whole = on_gpu.gradient(on_gpu.initial, batches.to(on_gpu.device)).cpu()
+        assert (whole - expected.mean(dim=0)).norm() < 1e-4 * whole.norm()
+    assert on_gpu._vectorise
+
+
+@pytest.mark.gpu
+def test_dropout_on_cuda_is_seeded_and_differs_between_clients():
+    network = network_of(Own(flavour="dropout"), device="cuda")
+    twice = Samples(BATCHES.x.repeat(2, 1, 1, 1), BATCHES.y.repeat(2))
+    rows = gradients(network, twice, 2)
+    assert torch.equal(rows, gradients(network, twice, 2)) and not torch.equal(*rows)
+
+
+def test_only_a_small_model_of_known_layers_is_replayed():
+    hooked = network_of("mlp").module
+    hooked[1].register_forward_hook(lambda *_: None)
+    assert is_replayable(network_of("cnn").module) and is_replayable(network_of("mlp").module)
+    for module in (hooked, network_of(Own(flavour="dropout")).module, nn.Linear(2000, 2000)):
+        assert not is_replayable(module)
 
 
 @pytest.mark.parametrize("model", ["mlp", "cnn"])

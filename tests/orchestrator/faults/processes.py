@@ -14,6 +14,8 @@ from orchestrator.runtime.cluster import OFFLINE
 from tests.orchestrator.runtime.rig import DEADLINE, wait_until
 
 BIN = Path(sys.executable).parent
+# Ray shares out these ids and CUDA finds no such device, so a machine with a GPU gives the CPU's bits too.
+LOGICAL_GPUS = {"CUDA_VISIBLE_DEVICES": "90,91"}
 
 
 def free_ports(count):
@@ -49,7 +51,7 @@ class Process:
             self._process = subprocess.Popen(
                 [str(part) for part in command],
                 cwd=cwd or log.parent,
-                env=inherited | {key: str(value) for key, value in environment.items()},
+                env=inherited | LOGICAL_GPUS | {key: str(value) for key, value in environment.items()},
                 stdin=subprocess.DEVNULL,
                 stdout=file,
                 stderr=subprocess.STDOUT,
