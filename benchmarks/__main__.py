@@ -24,6 +24,7 @@ SUITES = {
     "cores": sweeps.cores,
     "long": scale.long_trial,
     "cells": scale.many_cells,
+    "controller": scale.controller,
     "commands": scale.commands,
 }
 
@@ -32,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Prints Markdown tables of medians.")
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default all")
     parser.add_argument("--data-dir", type=Path, default=default_data_dir(), help="holds MNIST/raw")
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="for rounds, defences and rules")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="where the trials and the rules run")
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - SUITES.keys():
@@ -42,7 +43,8 @@ def main() -> None:
 
     pin_threads(1)
     packages = ", ".join(f"{name} {version(name)}" for name in ("torch", "numpy", "ray"))
-    print(f"{joblib.cpu_count()} CPUs ({platform.machine()}), device {arguments.device}; {packages}")
+    device = torch.cuda.get_device_name() if arguments.device == "cuda" else "no GPU"
+    print(f"{joblib.cpu_count()} CPUs ({platform.machine()}), {device}; {packages}")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(arguments.data_dir).absolute(), arguments.device, arguments.repeats, Path(scratch))
         for name in arguments.suites or SUITES:

@@ -69,7 +69,7 @@ class Bench:
 
 
 def ms(seconds: float) -> str:
-    return f"{1000 * seconds:,.1f}"
+    return f"{1000 * seconds:,.{1 if seconds >= 1e-3 else 2}f}"
 
 
 def times(ratio: float) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor
 from benchmarks.measure import Bench, Table, ms, times
 from benchmarks.peer import require_byzfl
 from fl_core import Context, Updates, aggregate
+from fl_core.aggregators.geomed import Geomed
 from fl_core.aggregators.pre.nnm import NearestNeighbourMixing
 
 _SIZES = ((12, 79_510, 2), (50, 431_080, 10))
@@ -45,9 +46,9 @@ def _pairs(rows: Tensor, f: int) -> dict[str, tuple[Callable[[Tensor], Any], ...
 
 
 def _steps_for_equal_accuracy(rows: Tensor, f: int) -> int:
-    """The fewest of ByzFL's steps that end within twice our distance from the true geometric median."""
+    """The fewest of ByzFL's steps that end as near the true geometric median as our tolerance asks."""
     import byzfl
 
     exact = aggregate({"name": "geomed", "tolerance": 1e-12}, rows.double(), f)
-    allowed = 2 * (aggregate("geomed", rows, f) - exact).norm()
-    return next((t for t in range(1, 12) if (byzfl.GeometricMedian(T=t)(rows) - exact).norm() <= allowed), 12)
+    allowed = max((aggregate("geomed", rows, f) - exact).norm(), Geomed().tolerance * (rows[0] - exact).norm())
+    return next(t for t in range(1, 100) if (byzfl.GeometricMedian(T=t)(rows) - exact).norm() <= allowed)

@@ -16,6 +16,7 @@ from orchestrator.runtime.cluster import ray_cluster
 def sweep(bench: Bench, cells: int, base: dict[str, Any], **resources: Any) -> pd.DataFrame:
     """The `runs` table in the order stored, with `stored_at` in seconds from the call."""
     out, started = bench.new_folder(), time.time()
+    resources["gpus_per_client"] = "auto" if bench.device == "cuda" else 0
     space = {"base": base, "grid": {"seed": list(range(cells))}, "resources": resources}
     outcome = run_sweep(space, out, data_dir=bench.data_dir, quiet=True)
     runs = outcome.results.runs
