@@ -1,6 +1,7 @@
 """One look for each method, in every figure of a folder."""
 
 from collections.abc import Iterable
+from itertools import chain, count
 from typing import Any
 
 from orchestrator.analysis.cells import Cell
@@ -11,6 +12,8 @@ _COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#332288", "#882255", "#999933", "#777777", "#117733", "#EE6677"),
 )
+# A paper shows these in figures of several sweeps, so each has its place in the lists.
+_USUAL = ("mean", "server_only", "krum", "comed", "uniform_mix", "robust_tailor")
 _ATTACK_COLOURS = ("#222222", "#AA4499", "#997700", "#6699CC", "#661100")
 _MARKERS = "os^DvPX*<>hpd"
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)))
@@ -25,8 +28,9 @@ class Palette:
         defenses = {cell.method: cell.settings["defense"] for cell in cells}
         oracles = [method for method, defense in defenses.items() if defense == "oracle"]
         self.reference = "oracle" if "oracle" in oracles else next(iter(oracles), None)
-        methods = (method for method in defenses if method != self.reference)
-        self._positions = {method: position for position, method in enumerate(methods)}
+        self._positions: dict[str, int] = {}
+        for method in sorted(defenses, key=lambda method: method not in _USUAL):
+            self.line(method)
         self._attacks: dict[str, int] = {}
 
     def attack_line(self, name: str) -> dict[str, Any]:
@@ -43,9 +47,16 @@ class Palette:
         """Arguments for `Axes.plot`. A new name, such as a pool's member, gets the next look."""
         if name == self.reference:
             return dict(_REFERENCE)
-        position = self._positions.setdefault(name, len(self._positions))
+        position = self._position(name)
         return {
             "color": _COLOURS[position % len(_COLOURS)],
             "marker": _MARKERS[position % len(_MARKERS)],
             "linestyle": _DASHES[position // _SOLID % len(_DASHES)],
         }
+
+    def _position(self, name: str) -> int:
+        if name not in self._positions:
+            own = [_USUAL.index(name)] if name in _USUAL else []
+            wanted = chain(own, range(len(_USUAL), len(_COLOURS)), count())
+            self._positions[name] = next(place for place in wanted if place not in self._positions.values())
+        return self._positions[name]

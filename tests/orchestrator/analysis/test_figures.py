@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from fl_core.errors import InputError
+from orchestrator.analysis.figures.palette import Palette
 from orchestrator.analysis.figures.source import Source
 from orchestrator.analysis.gallery import choose
 from orchestrator.analysis.metrics import METRICS
@@ -52,6 +53,14 @@ def test_twelve_defences_keep_distinct_colours_under_a_filter(sweep):
     assert (len(set(colours)), colours[0]) == (13, "black")
     [alone] = drawn(sweep.open(), "curves", {"defense": "rule_7"}).axes[0].lines
     assert alone.get_color() == colours[8]
+
+
+def test_a_usual_defence_has_one_look_in_every_folder(sweep):
+    for defense in ("mine", "robust_tailor", "krum"):
+        sweep.add(defense=defense)
+    mine, *usual = (line.get_color() for line in drawn(sweep.open(), "curves").axes[0].lines)
+    assert usual == [Palette().line(name)["color"] for name in ("robust_tailor", "krum")]
+    assert len({mine, Palette().line("comed")["color"], *usual}) == 4
 
 
 def test_heat_map_holds_each_worst_case_at_its_place(sweep):
