@@ -12,7 +12,10 @@ grid:
     - {label: uniform_mix of 2, defense: uniform_mix}
     - {label: robust_tailor of 2, defense: robust_tailor}
     - label: uniform_mix of 5
-      defense: {name: uniform_mix, pool: &five [krum, comed, trimmed_mean, geomed, centered_clipping]}
+      defense:
+        name: uniform_mix
+        # The honest updates' spread here. The default radius of 100 lets ε = 100 through, which ruins the whole pool.
+        pool: &five [krum, comed, trimmed_mean, geomed, {name: centered_clipping, radius: 1.5}]
     - label: robust_tailor of 5
       defense: {name: robust_tailor, pool: *five}
     - label: uniform_mix of 64
