@@ -9,15 +9,14 @@ run() {
   .venv/bin/tailorbench run "$1" --out "results/reference/$1" --set resources.clients_per_actor=0 "${@:2}"
 }
 
-for space in mnist_main gaa_{mnist,schedules,qv_attacks,sentiment} worst_case worst_case_known_public; do
+for space in mnist_main gaa_{mnist,schedules,qv_attacks,sentiment,healthcare} worst_case worst_case_known_public; do
   run "$space"
 done
 for space in fashion_main mnist_{seeds,non_iid,four_byzantine,public_fraction,poisoned_public,unexpected} \
   mnist_{rejection,subsampling,dynamic,partial_knowledge}; do
-  run "$space" --set rounds=600
+  run "$space" --set rounds=1500 --set eval_every=250
 done
-run mnist_pools --set rounds=200
-run gaa_healthcare --set seed=0
+run mnist_pools --set rounds=500 --set eval_every=250
 run cifar10_main --set rounds=150 --set eval_every=50 --set lr=0.05 \
   --set 'attack={name: reverse, epsilon: 0.1}' --set 'dataset={name: npz, path: cifar10_subset.npz}'
 
