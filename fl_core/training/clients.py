@@ -6,6 +6,7 @@ from functools import cache
 from typing import Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fl_core.data.base import Dataset
@@ -16,6 +17,8 @@ from fl_core.probe import write_updates
 from fl_core.settings import Settings
 from fl_core.state import State
 from fl_core.streams import stream
+
+_MOST_DEVICE_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ class LocalClients:
     def __init__(self, settings: Settings, data: Dataset, shards: dict[int, np.ndarray], network: Network) -> None:
         self._settings, self._network = settings, network
         self._train = Samples.sharing(data.x_train, data.y_train)
+        if network.device.type == "cuda" and not settings.augment:  # augmentation is done on the CPU
+            self._train, shards = _moved_if_small(self._train, shards, network.device)
         self._orders = {
             client: BatchOrder(shard, settings.batch_size, settings.seed, client) for client, shard in shards.items()
         }
@@ -90,3 +95,13 @@ class LocalClients:
     def restore_state(self, state: State) -> None:
         device = self._network.device
         self._momentum = {client: value.to(device) for client, value in state.items() if int(client) in self._orders}
+
+
+def _moved_if_small(
+    train: Samples, shards: dict[int, np.ndarray], device: torch.device
+) -> tuple[Samples, dict[int, np.ndarray]]:
+    """Only these clients' samples, on the device, and their shards as indices into them."""
+    owned = np.unique(np.concatenate(list(shards.values())))
+    if len(owned) * train.x[0].nbytes > _MOST_DEVICE_BYTES:
+        return train, shards
+    return train.take(owned).to(device), {client: np.searchsorted(owned, shard) for client, shard in shards.items()}
