@@ -2,7 +2,6 @@
 
 import io
 import json
-import zipfile
 from dataclasses import asdict
 
 import numpy as np
@@ -33,13 +32,13 @@ def decode(content: bytes, device: torch.device) -> tuple[TrialResult, State]:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             if header["version"] <= CHECKPOINT_VERSION:
-                arrays = {name: archive[f"arr_{index}"] for index, name in enumerate(header["tensors"])}
-    except (OSError, EOFError, KeyError, ValueError, TypeError, zipfile.BadZipFile) as error:
+                state = {name: torch.tensor(archive[f"arr_{index}"]) for index, name in enumerate(header["tensors"])}
+                result = TrialResult(**{**header["result"], "detection": Detection(**header["result"]["detection"])})
+    except Exception as error:  # zipfile answers a changed byte with errors of many kinds
         raise DamagedCheckpoint(f"it is not a whole checkpoint ({error})") from None
     if header["version"] > CHECKPOINT_VERSION:
         raise InputError(
             f"the checkpoint has format version {header['version']}, and this tailorbench reads up to "
             f"{CHECKPOINT_VERSION}: upgrade tailorbench"
         )
-    result = TrialResult(**{**header["result"], "detection": Detection(**header["result"]["detection"])})
-    return result, {name: torch.tensor(array, device=device) for name, array in arrays.items()}
+    return result, {name: tensor.to(device) for name, tensor in state.items()}

@@ -36,11 +36,11 @@ class Records:
         try:
             result, _ = checkpoint.decode(content, torch.device("cpu"))
             return content, result.rounds[-1]["round"]
-        except Exception as error:  # zipfile answers a changed byte with errors of many kinds
-            if isinstance(error, InputError) and not isinstance(error, checkpoint.DamagedCheckpoint):
-                raise InputError(f"{self.folder.shown(name)}: {error}") from None
+        except (checkpoint.DamagedCheckpoint, LookupError) as error:  # the latter: it holds no evaluation
             self._warn(f"{self.folder.shown(name)} is damaged: {error}. That cell starts from round 0")
             return None
+        except InputError as error:
+            raise InputError(f"{self.folder.shown(name)}: {error}") from None
 
     def drop_checkpoint(self, run_id: str) -> None:
         if run_id in self._checkpointed:
