@@ -2,11 +2,11 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.cluster import cluster_address, ray_cluster
@@ -47,6 +47,10 @@ class Launch:
         self.preflight = Preflight(self.planner.files)
         self.folder = Folder(out or Path("results", space.name))
         self.display = Display(quiet=quiet)
+
+    def cells_with(self, settings: Mapping[str, Any]) -> list[Cell]:
+        """The space's grid over one candidate of a search."""
+        return self.planner.cells(self.space.with_base(settings))
 
     def local_allocation(self) -> Allocation:
         return Allocation(self.space.resources, [this_machine()], self.preflight, wait=False)

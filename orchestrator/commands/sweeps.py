@@ -130,7 +130,7 @@ def _plan_search(launch: "Launch") -> None:
 
     block = searched(launch.space)
     trials = [cell.settings for cell in feasible(checked_corners(launch, block))]
-    each = len(launch.planner.cells(launch.space.with_base(next(corners(block)))))
+    each = len(launch.cells_with(next(corners(block))))
     typer.echo(
         f"{launch.space.name}: a search over {', '.join(block.over)}; {block.trials} candidates of {each} cell(s)"
     )

@@ -74,7 +74,7 @@ class SearchFeed:
         launch = self._launch
         self.candidates.append(candidate)
         try:
-            cells = launch.planner.cells(launch.space.with_base(candidate.settings))
+            cells = launch.cells_with(candidate.settings)
             if reason := next((cell.planned.infeasible for cell in cells if cell.planned.infeasible), None):
                 raise InputError(reason)
             launch.preflight.check(cell.settings for cell in cells)

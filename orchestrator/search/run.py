@@ -71,7 +71,7 @@ def run_search(
 
 def checked_corners(launch: Launch, block: SearchBlock) -> list[Cell]:
     """The cells at the corners of the search, once they have passed every check that needs no cluster."""
-    cells = [cell for settings in corners(block) for cell in launch.planner.cells(launch.space.with_base(settings))]
+    cells = [cell for settings in corners(block) for cell in launch.cells_with(settings)]
     for cell in cells:
         if not cell.settings.validation_fraction:
             raise InputError(
@@ -94,7 +94,7 @@ def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[C
 
     setup = launch.setup(allocation, partial(title, keys=varying_settings(probes)), "search", set())
     setup = replace(setup, stepwise=block.asha is not None, figure="validation_accuracy")
-    expected = feed.queued + feed.unasked * launch.planner.cells(launch.space.with_base(next(corners(block))))
+    expected = feed.queued + feed.unasked * launch.cells_with(next(corners(block)))
     launch.display.say(f"{launch.space.name}: {feed.unasked} of {block.trials} candidates to try, on validation data")
     with launch.display.tracking(len(expected), sum(cell.settings.rounds for cell in expected)):
         run_session(setup, feed, partial(Halving, feed) if block.asha else None)
