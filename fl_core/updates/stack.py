@@ -35,8 +35,8 @@ class Updates:
     @cached_property
     def median(self) -> Tensor:
         """Per coordinate; for even n, the mean of the middle two."""
-        low = self.order_statistic((self.n - 1) // 2)
-        return low if self.n % 2 else (low / 2).add_(self.order_statistic(self.n // 2), alpha=0.5)
+        low, *high = self._order_statistics(range((self.n - 1) // 2, self.n // 2 + 1))
+        return (low / 2).add_(high[0], alpha=0.5) if high else low
 
     @cached_property
     def std(self) -> Tensor:
@@ -158,6 +158,10 @@ class Updates:
             return _WithCopies(self, forged, copies)
         return Updates(torch.cat([self.rows, forged]))
 
+    def _order_statistics(self, ranks: range) -> list[Tensor]:
+        known = "sorted" in self.__dict__
+        return list(self.sorted[ranks.start : ranks.stop] if known else sort_columns(self.rows, ranks))
+
     def _columns(self, chosen: slice) -> Tensor:
         return self.rows[:, chosen]
 
@@ -213,6 +217,9 @@ class _WithCopies(Updates):
     @cached_property
     def mean(self) -> Tensor:
         return (self._honest.mean * (self._honest.n / self.n)).add_(self._forged, alpha=self._copies / self.n)
+
+    def _order_statistics(self, ranks: range) -> list[Tensor]:
+        return [self.order_statistic(rank) for rank in ranks]
 
     def order_statistic(self, rank: int) -> Tensor:
         """The forged value, clamped between two honest order statistics."""

@@ -1,6 +1,6 @@
 """The fast paths against plain float64 arithmetic, hostile numbers included."""
 
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -23,7 +23,10 @@ def plain_distances(rows, p=2):
 @pytest.mark.parametrize("n", range(1, 14))
 def test_the_network_sorts_every_pattern_of_zeros_and_ones(n):
     patterns = torch.tensor(list(product([0.0, 1.0], repeat=n))).T.contiguous()
-    assert torch.equal(sort_columns(patterns), patterns.sort(dim=0).values)
+    expected = patterns.sort(dim=0).values
+    assert torch.equal(sort_columns(patterns), expected)
+    for start, stop in combinations(range(n + 1), 2):
+        assert torch.equal(sort_columns(patterns, range(start, stop)), expected[start:stop])
 
 
 @pytest.mark.parametrize("n", [2, 12, 21, 32, 33, 50])
@@ -31,7 +34,9 @@ def test_sorting_equals_torch_across_blocks(n):
     rows = randn(n, 30_011)
     for index, value in enumerate(HOSTILE):
         rows[randn(n, 30_011, seed=index + 1) > 1.5] = value
-    torch.testing.assert_close(sort_columns(rows), rows.sort(dim=0).values, rtol=0, atol=0, equal_nan=True)
+    expected = rows.sort(dim=0).values
+    for ranks in (range(n), range(n // 2 - 1, n // 2 + 1)):
+        torch.testing.assert_close(sort_columns(rows, ranks), expected[ranks], rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("n", [6, 25])
