@@ -1,6 +1,5 @@
 """Everything that decides a trial's result. A default never changes, because run ids leave defaults out."""
 
-from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
@@ -18,7 +17,7 @@ from fl_core.errors import Infeasible, NoPublicData
 from fl_core.models.base import Model
 from fl_core.models.mlp import Mlp
 from fl_core.options import Options
-from fl_core.registry import ByName, Component
+from fl_core.registry import ByName
 from fl_core.training.lr_schedules import Constant, LrSchedule
 
 CORE_REVISION = 1
@@ -91,11 +90,6 @@ class Settings(Options):
     @property
     def has_public_data(self) -> bool:
         return self.public_size is not None or self.public_fraction > 0
-
-    def components(self) -> Iterator[Component]:
-        for _, value in self:
-            if isinstance(value, Component):
-                yield from value.parts()
 
     def lr_in(self, round: int) -> float:
         return self.lr * self.lr_schedule.factor(round - 1, self.rounds)
