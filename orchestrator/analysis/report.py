@@ -57,6 +57,7 @@ def make_report(
         left_out=left_out,
         variants=_variants(selection),
         space=_as_yaml(results.manifest.space) if results.manifest.space else "",
+        as_yaml=_as_yaml,
         versions=_versions(selection),
         sources=results.manifest.sources,
         defaults=results.manifest.defaults,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from orchestrator.analysis.cells import Cell, grouped, varies
 from orchestrator.analysis.selection import Selection
 from orchestrator.analysis.wording import at_most, counted, one_line
+from orchestrator.store.searches import DamagedSearch, StoredSearch, search_names
 
 _STATUSES = ("completed", "diverged", "failed", "stopped", "infeasible", "missing")
 
@@ -26,6 +27,8 @@ class Status:
     search_counts: dict[str, int]
     findings: dict[str, list[Finding]]
     """By heading."""
+    searches: list[StoredSearch]
+    damaged_searches: list[str]
 
     @property
     def summary(self) -> list[str]:
@@ -38,6 +41,8 @@ class Status:
             lines.append(f"{counted(self.earlier, 'cell')} here came from an earlier plan")
         if self.search_counts:
             lines.append(f"Runs of a search: {_listed(self.search_counts)}")
+        lines += [f"Candidates in {search.file}: {search.progress}" for search in self.searches]
+        lines += self.damaged_searches
         return lines or ["No cell is planned and no run is stored"]
 
 
@@ -68,11 +73,19 @@ def read_status(selection: Selection) -> Status:
             [cell for cell in cells if not cell.done and cell.run_id in checkpoints], explained=False
         ),
     }
+    searches, damaged = [], []
+    for name in search_names(results.folder):
+        try:
+            searches.append(StoredSearch.read(results.folder, name))
+        except DamagedSearch as error:
+            damaged.append(str(error))
     return Status(
         {status: len(by_status.get(status, ())) for status in _STATUSES},
         sum(cell.run_id not in planned for cell in cells) if planned else 0,
         dict(Counter(trials["status"])),
         {heading: listed for heading, listed in found.items() if listed},
+        [search for search in searches if search],
+        damaged,
     )
 
 
@@ -92,6 +105,10 @@ def status_text(selection: Selection, limit: int | None = 10) -> str:
             lines += [f"    {cell}" for cell in capped(finding.cells)]
         if limit and len(findings) > limit:
             lines.append(f"  and {counted(len(findings) - limit, 'more reason')}")
+    for search in status.searches:
+        if best := [str(candidate) for candidate in search.ranked]:
+            lines += ["", f"Finished candidates in {search.file}, best first, with worst-case validation accuracy:"]
+            lines += [f"  {line}" for line in capped(best)]
     if results.notes or selection.left_out:
         lines += ["", *(f"Note: {note}" for note in capped(selection.notes))]
     return "\n".join(map(one_line, lines)) + "\n"

@@ -27,7 +27,7 @@ class SearchFeed:
         self._owners: dict[str, list[Candidate]] = {}
         """For each cell that is queued or running."""
         for entry in journal.read():
-            self._admit(self._sampler.ask(entry["point"]), entry["score"] if entry["state"] == "stopped" else None)
+            self._admit(self._sampler.ask(entry.point), entry.score if entry.state == "stopped" else None)
 
     @property
     def unasked(self) -> int:

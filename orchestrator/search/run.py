@@ -12,12 +12,13 @@ from typing import Any
 from fl_core.errors import InputError
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.runtime.allocation import Allocation
-from orchestrator.search.candidates import Candidate, corners, searched, with_final_seeds
+from orchestrator.search.candidates import corners, searched, with_final_seeds
 from orchestrator.search.feed import SearchFeed
 from orchestrator.search.journal import Journal
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.search_block import SearchBlock
 from orchestrator.space.space import SpaceSource, load_space
+from orchestrator.store.searches import StoredSearch
 from orchestrator.sweep import SweepOutcome, run_cells
 
 _SHOWN = 5
@@ -58,8 +59,9 @@ def run_search(
         if feed.unasked or feed.queued:
             launch.write_sources(probes)
             _search(launch, block, feed, probes, cluster.enter_context(launch.connected(feasible(probes))))
-        ranked = _ranked(feed.candidates, block)
-        for line in _summary(feed.candidates, ranked, launch.folder.shown(journal.name)):
+        listing = journal.listing(feed.candidates)
+        ranked = listing.ranked
+        for line in _summary(listing, launch.folder.shown(listing.file)):
             launch.display.say(line)
         tried = tuple({key: getattr(c, key) for key in ("settings", "state", "score", "note")} for c in feed.candidates)
         if not ranked:
@@ -100,18 +102,12 @@ def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[C
         run_session(setup, feed, partial(Halving, feed) if block.asha else None)
 
 
-def _ranked(candidates: list[Candidate], block: SearchBlock) -> list[Candidate]:
-    finished = [candidate for candidate in candidates if candidate.state == "finished"]
-    return sorted(finished, key=lambda candidate: candidate.score or 0.0, reverse=block.goal == "maximize")
-
-
-def _summary(candidates: list[Candidate], ranked: list[Candidate], journal: str) -> list[str]:
-    counts = ", ".join(f"{count} {state}" for state, count in Counter(c.state for c in candidates).items())
-    problems = Counter(f"{c.state}: {c.note}" for c in candidates if c.state in ("infeasible", "failed"))
-    best = (f"  {c.score:.1%}  {', '.join(f'{key}={value}' for key, value in c.settings.items())}" for c in ranked)
+def _summary(listing: StoredSearch, file: str) -> list[str]:
+    problems = Counter(f"{c.state}: {c.note}" for c in listing.candidates if c.state in ("infeasible", "failed"))
+    best = list(dict.fromkeys(f"  {candidate}" for candidate in listing.ranked))
     return [
-        f"Candidates: {counts}; all are listed in {journal}",
+        f"Candidates: {listing.progress}; all are listed in {file}",
         *(f"  {count} {problem}" for problem, count in problems.most_common(_SHOWN)),
-        *(["The best, by worst-case validation accuracy:"] if ranked else []),
-        *list(dict.fromkeys(best))[:_SHOWN],
+        *(["The best, by worst-case validation accuracy:"] if best else []),
+        *best[:_SHOWN],
     ]

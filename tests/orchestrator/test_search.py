@@ -1,11 +1,14 @@
+import html
 import json
+import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from fl_core.errors import InputError
-from orchestrator import load_results, make_table, run_search
+from orchestrator import load_results, make_report, make_table, run_search
 from orchestrator.cli import app
 from orchestrator.search.candidates import Candidate
 from orchestrator.search.feed import SearchFeed
@@ -15,6 +18,8 @@ from orchestrator.space.plan import Planner
 from orchestrator.space.search_block import Asha
 from orchestrator.space.space import load_space
 from orchestrator.store.folder import Folder
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.searches import StoredCandidate, StoredSearch
 from tests.trials import reverse
 
 BASE = {"byzantine": 3, "batch_size": 8, "lr": 0.1, "rounds": 60, "eval_every": 20, "validation_fraction": 0.2}
@@ -78,6 +83,7 @@ def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypa
         run_search(space(trials=7), tmp_path)
     (journal,) = (tmp_path / "search").iterdir()
     before = [entry["settings"] for entry in json.loads(journal.read_text())["candidates"]]
+    assert f"{7 - len(before)} not yet tried" in CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
     outcome = run_search(space(trials=7), tmp_path)
     settings = [candidate["settings"] for candidate in outcome.candidates]
     assert 2 <= len(before) < 7 and settings[: len(before)] == before
@@ -93,6 +99,22 @@ def test_a_search_in_parts_stops_the_same_candidates_as_one_in_a_piece(cluster, 
 
     assert "stopped" in dict(map(reversed, searched("parts", 6)))
     assert searched("parts", 10) == searched("whole", 10)
+
+
+@pytest.mark.parametrize(("goal", "order"), [("maximize", ["<b>", "krum"]), ("minimize", ["krum", "<b>"])])
+def test_status_and_report_rank_the_finished_candidates_of_a_search(tmp_path, goal, order):
+    tried = [("krum", "finished", 0.25), ("mean", "stopped", 0.9), ("<b>", "finished", 0.5)]
+    candidates = [StoredCandidate({}, {"defense": rule}, state, score, None, []) for rule, state, score in tried]
+    Manifest("hunt").write(Folder(tmp_path))
+    StoredSearch("abc", goal, 5, {"search": {"goal": goal}}, candidates).write(Folder(tmp_path))
+    (tmp_path / "search" / "cut.json").write_text('{"format": 1, "go')
+
+    status = CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
+    assert "search/abc.json: 2 finished, 1 stopped, 2 not yet tried" in status
+    assert re.findall("defense=(.*)", status) == order and "25.0%  defense=krum" in status
+    assert "cut.json is damaged" in status
+    report = Path(make_report(load_results(tmp_path))).read_text()
+    assert re.findall("defense=(.*?)</li>", report) == list(map(html.escape, order)) and f"goal: {goal}" in report
 
 
 def test_a_searched_piece_keeps_its_options_from_the_file():
