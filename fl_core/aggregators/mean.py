@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from torch import Tensor
+import numpy as np
 
 from fl_core.aggregators.base import Aggregate, Context, Defense, Rule
 from fl_core.registry import register
@@ -16,8 +16,8 @@ class Mean(Rule):
     def check_rows(self, n: int, f: int) -> None:
         """Any f will do, since it is ignored."""
 
-    def combine(self, updates: Updates, context: Context) -> Tensor:
-        return updates.mean
+    def combine(self, updates: Updates, context: Context) -> Aggregate:
+        return Aggregate(updates.mean, np.full(updates.n, 1 / updates.n))
 
 
 @register("oracle")

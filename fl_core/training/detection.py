@@ -16,8 +16,12 @@ class Detection:
     caught: int = 0
     pairs: int = 0
     ordered_pairs: float = 0.0
+    unweighed_rounds: int = 0
 
-    def add(self, weights: np.ndarray, byzantine: np.ndarray) -> None:
+    def add(self, weights: np.ndarray | None, byzantine: np.ndarray) -> None:
+        if weights is None:
+            self.unweighed_rounds += 1
+            return
         flagged = weights < _FLAGGED_BELOW / len(weights)
         self.attackers += int(byzantine.sum())
         self.flagged += int(flagged.sum())
@@ -28,6 +32,8 @@ class Detection:
 
     def summary(self) -> dict[str, float | None]:
         """AUC is the chance that an honest client outweighs an attacker of the same round; a tie counts half."""
+        if self.unweighed_rounds:  # figures from the other rounds alone would flatter the defence
+            return dict.fromkeys(Detection().summary())
         return {
             "detection_precision": self.caught / self.flagged if self.flagged and self.attackers else None,
             "detection_recall": self.caught / self.attackers if self.attackers else None,

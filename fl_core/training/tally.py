@@ -65,11 +65,12 @@ class Tally:
     def client_rows(self) -> list[Row]:
         if not self._rounds:
             return []
+        weighed = self._weighed_rounds == self._rounds
         return [
             {
                 "client": client,
                 "byzantine_share": float(self._byzantine[client] / self._rounds),
-                "weight": float(self._weights[client] / self._weighed_rounds) if self._weighed_rounds else None,
+                "weight": float(self._weights[client] / self._rounds) if weighed else None,
             }
             for client in range(len(self._byzantine))
         ]

@@ -114,8 +114,7 @@ class Trial:
                 self.round += 1
                 played = play_round(self.settings, next(self._roles), self._clients, self._adversary, self._server)
                 tally.add(played)
-                if played.aggregate.weights is not None:
-                    self.result.detection.add(played.aggregate.weights, played.roles.byzantine)
+                self.result.detection.add(played.aggregate.weights, played.roles.byzantine)
                 if self.round == goal:
                     return played
                 del played  # or its stack would stay in memory through the next round
