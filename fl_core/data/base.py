@@ -97,18 +97,30 @@ class DataSource(Component):
 
     def load_foreign(self, other: "DataSource", files: Files) -> tuple[np.ndarray, np.ndarray]:
         """The training samples of `other`, for a model that is trained on this set."""
-        data = other.load(files)
+        x, labels = other.load_labelled(files)
+        if labels.dtype.kind not in "iuf" or labels.min() < 0:
+            raise InputError(f"public_dataset = {other.label} must have the labels of {self.name}: 0, 1, 2, ...")
+        return x, labels.astype(np.int64)
+
+    def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        """The training samples with their own labels, which a source that renumbers its classes must restore."""
+        data = self.load(files)
         return data.x_train, data.y_train
 
 
 def standardised(x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray) -> Dataset:
     """Zero mean and unit variance by the training set's figures, for each channel or feature (axis 1)."""
     data = Dataset(x_train.astype(np.float32), y_train, x_test.astype(np.float32), y_test)
-    axes = (0, *range(2, data.x_train.ndim))
-    mean = data.x_train.mean(axis=axes, keepdims=True, dtype=np.float64).astype(np.float32)
-    for x in (data.x_train, data.x_test):
-        x -= mean
-    spread = np.sqrt(np.square(data.x_train).mean(axis=axes, keepdims=True, dtype=np.float64))
-    for x in (data.x_train, data.x_test):
-        x /= np.where(spread > 0, spread, 1.0).astype(np.float32)
+    standardise_in_place(data.x_train, data.x_test)
     return data
+
+
+def standardise_in_place(reference: np.ndarray, *others: np.ndarray) -> None:
+    """All by the figures of `reference`."""
+    axes = (0, *range(2, reference.ndim))
+    mean = reference.mean(axis=axes, keepdims=True, dtype=np.float64).astype(np.float32)
+    for x in (reference, *others):
+        x -= mean
+    spread = np.sqrt(np.square(reference).mean(axis=axes, keepdims=True, dtype=np.float64))
+    for x in (reference, *others):
+        x /= np.where(spread > 0, spread, 1.0).astype(np.float32)

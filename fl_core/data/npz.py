@@ -1,13 +1,16 @@
 """The user's own arrays."""
 
+import filecmp
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
 
-from fl_core.data.base import Dataset, DataSource, Files, standardised
+from fl_core.data.base import Dataset, DataSource, Files, standardise_in_place, standardised
 from fl_core.errors import InputError
 from fl_core.registry import register
 
@@ -29,37 +32,78 @@ class Npz(DataSource):
         return (self.path,)
 
     def load(self, files: Files) -> Dataset:
+        with _blaming(files.find(self.path)) as path:
+            x_train, y_train, x_test, y_test = _read(path, _ARRAYS)
+            classes, build = _classes(y_train, y_test), standardised if self.standardise else Dataset
+            return build(x_train, np.searchsorted(classes, y_train), x_test, np.searchsorted(classes, y_test))
+
+    def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        with _blaming(files.find(self.path)) as path:
+            x, labels = _read(path, _ARRAYS[:2])
+            return self._scaled(x, like=x, count=len(labels)), labels
+
+    def load_foreign(self, other: DataSource, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        """Labels are matched with this file's by value. Another npz file is also scaled like this one."""
         path = files.find(self.path)
-        try:
-            x_train, y_train, x_test, y_test = _read(path)
-            y_train, y_test = _class_numbers(y_train, y_test)
-            build = standardised if self.standardise else Dataset
-            return build(_channels_first(x_train), y_train, _channels_first(x_test), y_test)
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{path}: {error}") from None
+        with _blaming(path):
+            x_train, y_train, y_test = _read(path, ("x_train", "y_train", "y_test"))
+        if isinstance(other, Npz):
+            with _blaming(files.find(other.path)) as other_path:
+                if filecmp.cmp(path, other_path, shallow=False):
+                    raise InputError("public_dataset is the main file again: leave it out")
+                if other.standardise != self.standardise and "standardise" in other.changed():
+                    raise InputError("standardise would have no effect, since it is scaled like the main file")
+                x, labels = _read(other_path, _ARRAYS[:2])
+                x = self._scaled(x, like=x_train, count=len(labels))
+        else:
+            x, labels = other.load_labelled(files)
+        numbers = {label: number for number, label in enumerate(_classes(y_train, y_test).tolist())}
+        if unknown := sorted(set(labels.tolist()) - numbers.keys()):
+            raise InputError(f"public_dataset = {other.label} has the label {unknown[0]!r}, which {path} lacks")
+        return x, np.array([numbers[label] for label in labels.tolist()])
+
+    def _scaled(self, x: np.ndarray, like: np.ndarray, count: int) -> np.ndarray:
+        if x.shape != (count, *like.shape[1:]) or not count:
+            raise InputError(f"x_train has shape {x.shape}, but must have {(count or 1, *like.shape[1:])}")
+        x = np.array(x, np.float32, order="C")
+        if not np.isfinite(x).all():
+            raise InputError("x_train holds NaN or infinite values")
+        if self.standardise:
+            standardise_in_place(np.array(like, np.float32, order="C"), x)
+        return x
 
 
-def _read(path: Path) -> list[np.ndarray]:
+@contextmanager
+def _blaming(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read(path: Path, names: tuple[str, ...]) -> list[np.ndarray]:
     with zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     if size > _MAX_BYTES:
         raise InputError(f"it unpacks to {size / 2**30:.1f} GiB, and the limit is {_MAX_BYTES // 2**30} GiB")
     with np.load(path, allow_pickle=False) as arrays:
         stored = {name.lower(): name for name in arrays.files}
-        if missing := [name for name in _ARRAYS if name not in stored]:
+        if missing := [name for name in names if name not in stored]:
             raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(arrays.files) or 'nothing'}")
-        return [arrays[stored[name]] for name in _ARRAYS]
+        return [(_channels_first if name.startswith("x") else _labels)(arrays[stored[name]]) for name in names]
 
 
-def _class_numbers(*halves: np.ndarray) -> list[np.ndarray]:
-    """Labels such as 1..C, ±1 or words become 0..C−1, in sorted order."""
-    labels = [y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y for y in halves]
-    if any(y.ndim != 1 for y in labels):
-        raise InputError(f"labels have shapes {[y.shape for y in halves]}: give one label per sample, not one-hot")
-    classes = np.unique(np.concatenate(labels))
-    if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes % 1 == 0).all()):
+def _labels(y: np.ndarray) -> np.ndarray:
+    if y.ndim != 1 and y.shape[1:] != (1,):
+        raise InputError(f"labels have shape {y.shape}: give one label per sample, not one-hot")
+    if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y % 1 == 0).all()):
         raise InputError("labels must be classes, but some are fractions or not finite")
-    return [np.searchsorted(classes, y) for y in labels]
+    return y.ravel()
+
+
+def _classes(*halves: np.ndarray) -> np.ndarray:
+    """Labels such as 1..C, ±1 or words become 0..C−1, in this order."""
+    return np.unique(np.concatenate(halves))
 
 
 def _channels_first(x: np.ndarray) -> np.ndarray:

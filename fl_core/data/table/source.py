@@ -106,6 +106,9 @@ class Table(DataSource):
     def load(self, files: Files) -> Dataset:
         return _loading.load(self, files)
 
+    def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        raise InputError(f"public_dataset = {self.label} is not allowed: a table only serves a dataset that is a table")
+
     def load_foreign(self, other: DataSource, files: Files) -> tuple[np.ndarray, np.ndarray]:
         """Every row of `other`, with this table's column kinds, scaling, vocabulary and class numbers."""
         if not isinstance(other, Table):

@@ -102,6 +102,43 @@ def test_a_public_set_from_another_data_set(tmp_path):
         load_data(Settings.parse({"public_dataset": {"name": "npz", "path": "small.npz"}}), Files(tmp_path))
 
 
+def foreign_of(folder, main, labels, **settings):
+    x = np.arange(6.0)[:, None, None] * np.ones((8, 8))
+    np.savez(folder / "main", x_train=x, y_train=main, x_test=x, y_test=main)
+    np.savez(folder / "part", x_train=x[-2:], y_train=labels)
+    files = {"dataset": {"name": "npz", "path": "main.npz"}, "public_dataset": {"name": "npz", "path": "part.npz"}}
+    return load_data(Settings.parse(files | settings), Files(folder))
+
+
+@pytest.mark.parametrize("main", [[1, 1, 3, 3, 5, 7], list("aabbcd")])
+def test_a_second_npz_file_gets_the_main_ones_classes_and_scaling(tmp_path, main):
+    data = foreign_of(tmp_path, main, main[-2:])
+    np.testing.assert_array_equal(data.foreign[0], data.x_train[-2:])
+    assert data.foreign[1].tolist() == [2, 3]
+
+
+def test_labels_keep_their_meaning_between_an_npz_file_and_a_built_in_data_set(tmp_path):
+    assert foreign_of(tmp_path, range(6), [5, 9], dataset="digits").foreign[1].tolist() == [5, 9]
+    with pytest.raises(InputError, match=r"has the label 0, which .*main\.npz lacks"):
+        foreign_of(tmp_path, range(1, 7), [1, 2], public_dataset="digits")
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings", "reason"),
+    [
+        ([5, 6], {}, "has the label 6"),
+        ([5], {}, r"must have \(1, 1, 8, 8\)"),
+        (["five", "nine"], {"dataset": "digits"}, "must have the labels of digits"),
+        ([4, 5], {"public_dataset": {"name": "npz", "path": "./main.npz"}}, "the main file again"),
+        ([4, 5], {"public_dataset": {"name": "npz", "path": "part.npz", "standardise": False}}, "no effect"),
+        ([4, 5], {"public_dataset": {"name": "table", "path": "a.csv", "label": "y"}}, "only serves a dataset that"),
+    ],
+)
+def test_a_public_data_set_that_does_not_match_is_refused(tmp_path, labels, settings, reason):
+    with pytest.raises(InputError, match=reason):
+        foreign_of(tmp_path, range(6), labels, **settings)
+
+
 def test_a_sixth_of_the_public_set_is_poisoned():
     rows, flipped = public_of(public_poison="flip")
     wrong = flipped != rows % 10
