@@ -32,11 +32,11 @@ class Probe:
 
         Batches are drawn with replacement; without, a set no larger than a batch would make them all equal.
         """
+        donors = np.resize(rng.permutation(len(self.donors)), count).tolist() if per_donor else []
 
         def batches(step: int) -> Samples:
             if not per_donor:
                 return self.samples.take(rng.integers(len(self.samples), size=count * self.batch_size))
-            donors = np.resize(rng.permutation(len(self.donors)), count).tolist()
             return self.samples.take(np.concatenate([rng.choice(self.donors[i], self.batch_size) for i in donors]))
 
         rows = self.parameters.new_empty((count, len(self.parameters)))

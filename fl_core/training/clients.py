@@ -1,7 +1,7 @@
 """Clients, and the protocol through which a round reaches them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
@@ -59,7 +59,17 @@ class LocalClients:
         self._request = (parameters, round, jobs)
 
     def collect(self, stack: Tensor) -> None:
-        settings, (parameters, round, jobs) = self._settings, self._request
+        jobs = self._request[2]
+        in_place = jobs[-1].row == len(jobs) - 1
+        rows = stack[: len(jobs)] if in_place else stack.new_empty((len(jobs), stack.shape[1]))
+        self._compute(jobs, rows)
+        if self._settings.client_momentum:
+            self._apply_momenta(jobs, rows)
+        if not in_place:
+            stack[[job.row for job in jobs]] = rows
+
+    def _compute(self, jobs: Sequence[Job], rows: Tensor) -> None:
+        settings, (parameters, round, _) = self._settings, self._request
         # Made on demand: most models never draw, and a generator costs as much as a small gradient.
         rng_of = cache(lambda index: stream(settings.seed, "client", jobs[index].client, round))
 
@@ -74,27 +84,30 @@ class LocalClients:
                         batch.x.copy_(augmented(batch.x, rng_of(index)))
             return samples.to(self._network.device)
 
-        in_place = jobs[-1].row == len(jobs) - 1
-        rows = stack[: len(jobs)] if in_place else stack.new_empty((len(jobs), stack.shape[1]))
         write_updates(self._network, parameters, settings.lr_in(round), settings.local_steps, batches, rng_of, rows)
-        if settings.client_momentum:
-            for job, row in zip(jobs, rows, strict=True):
-                self._apply_momentum(str(job.client), row)
-        if not in_place:
-            stack[[job.row for job in jobs]] = rows
 
-    def _apply_momentum(self, client: str, row: Tensor) -> None:
+    def _apply_momenta(self, jobs: Sequence[Job], rows: Tensor) -> None:
+        """False labels get a momentum of their own, or a client would go on sending them after it turns honest."""
+        for job, row in zip(jobs, rows, strict=True):
+            true, false = str(job.client), f"{job.client}/relabelled"
+            earlier = self._momentum.pop(false, self._momentum.get(true))
+            true_row = row
+            if job.byzantine and self._settings.attack.relabels:
+                self._momentum[false] = self._blend(row, earlier).clone()
+                true_row = torch.empty_like(row)
+                self._compute([replace(job, byzantine=False)], true_row[None])
+            self._momentum[true] = self._blend(true_row, self._momentum.get(true)).clone()
+
+    def _blend(self, row: Tensor, momentum: Tensor | None) -> Tensor:
         row *= 1 - self._settings.client_momentum
-        if client in self._momentum:
-            row.add_(self._momentum[client], alpha=self._settings.client_momentum)
-        self._momentum[client] = row.clone()
+        return row if momentum is None else row.add_(momentum, alpha=self._settings.client_momentum)
 
     def export_state(self) -> State:
         return dict(self._momentum)
 
     def restore_state(self, state: State) -> None:
-        device = self._network.device
-        self._momentum = {client: value.to(device) for client, value in state.items() if int(client) in self._orders}
+        own = [key for key in state if int(key.partition("/")[0]) in self._orders]
+        self._momentum = {key: state[key].to(self._network.device) for key in own}
 
 
 def _moved_if_small(
