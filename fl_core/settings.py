@@ -8,7 +8,7 @@ from fl_core.aggregators.base import Defense
 from fl_core.aggregators.mean import Mean
 from fl_core.attacks.base import Attack
 from fl_core.attacks.none import NoAttack
-from fl_core.attacks.schedules import Schedule, Static
+from fl_core.attacks.schedules import Pretense, Schedule, Static
 from fl_core.data.base import DataSource
 from fl_core.data.digits import Digits
 from fl_core.data.partitions.base import Partition
@@ -108,6 +108,8 @@ class Settings(Options):
         self.defense.check(n, self.assumed_f)
         if self.attack.harmless:
             return
+        if isinstance(self.schedule, Pretense) and (self.schedule.honest_rounds or 0) >= self.rounds:
+            raise Infeasible(f"{self.schedule.label} would never attack in rounds = {self.rounds}")
         counts = self.schedule.counts(self.clients, self.byzantine)
         most = max(counts, default=0)
         if most >= n:
@@ -120,6 +122,13 @@ class Settings(Options):
     def _check_public_set(self) -> None:
         if self.public_donors == "byzantine" and (not self.byzantine or self.public_dataset):
             raise Infeasible("public_donors = byzantine needs byzantine >= 1 and no public_dataset")
+        if self.public_dataset == self.dataset:
+            raise Infeasible("public_dataset is the data set itself: leave it out to draw from the clients' samples")
+        share, size = self.public_poison_share, self.public_size
+        if self.public_poison != "none" and share and size and not round(share * size):
+            raise Infeasible(
+                f"public_poison would hit no sample: public_poison_share = {share:.3g} of {size} rounds to 0"
+            )
         if self.has_public_data:
             return
         for piece, needs in (

@@ -14,7 +14,7 @@ from fl_core.registry import register
 class Alie(CraftedAttack):
     """The honest mean less z standard deviations, per coordinate (Baruch et al., 2019).
 
-    The paper's z is weak when f is small: 0.21 at n = 12 and f = 2.
+    The paper's z is weak when f is small: 0.21 at n = 12 and f = 2, and 0, which is no attack, at f = 1 and even n.
     """
 
     z: float | None = Field(default=None, description="default Φ⁻¹((n − s)/n), with s = ⌊n/2⌋ + 1 − f")

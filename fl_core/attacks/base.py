@@ -43,6 +43,11 @@ class View:
     """The server's samples, for an attack with `knows_public_data`."""
     public_classes: tuple[int, ...] | None = None
     """The classes among the server's samples, for an attack with `knows_public_classes`."""
+    byzantine: np.ndarray | None = None
+    """Which of the round's n rows are its own; None for the last f."""
+    participants: np.ndarray | None = None
+    """The client behind each of the n rows, out of `clients`; None where all take part."""
+    clients: int | None = None
 
     @cached_property
     def imagined(self) -> Updates:
@@ -51,10 +56,25 @@ class View:
             return self.honest
         return self.honest.subset(np.arange(self.n - self.f) % self.honest.n)
 
+    def received(self, forged: Tensor) -> Updates:
+        """The stack that the server would get, as far as the adversary can tell, with each row in its place."""
+        stack = self.imagined.joined(forged, self.f)
+        if self.byzantine is None or self.byzantine[self.n - self.f :].all():
+            return stack
+        return stack.subset(np.argsort(np.argsort(self.byzantine, kind="stable")))
+
     def as_server(self, state: State | None = None) -> Context:
         """A context in which to run a copy of the defence, on the best data that the adversary has."""
-        data = self.public or self.own_data
-        return Context(self.assumed_f, self.rng, self.round, state or {}, self.previous, public=data)
+        return Context(
+            f=self.assumed_f,
+            rng=self.rng,
+            round=self.round,
+            state=state or {},
+            previous=self.previous,
+            senders=self.participants,
+            clients=self.clients,
+            public=self.public or self.own_data,
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,10 @@ class Attack(Component):
     def relabel(self, labels: Tensor, classes: int) -> Tensor:
         """The labels on which a Byzantine client computes its own update."""
         return labels
+
+    @property
+    def relabels(self) -> bool:
+        return type(self).relabel is not Attack.relabel
 
     @property
     def uses_own_updates(self) -> bool:

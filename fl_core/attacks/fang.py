@@ -41,7 +41,7 @@ def _against_krum(view: View) -> Forgery:
     strength = float(nearest / (n - 2 * f - 1) + honest.norms.max()) / math.sqrt(honest.d)  # the paper's Theorem 1
     against = -honest.mean.sign()
     for _ in range(_HALVINGS):
-        if Krum().ranking(honest.joined(against * strength, f), f)[0] >= honest.n:
+        if Krum().ranking(honest.joined(against * strength, f), view.assumed_f)[0] >= honest.n:
             break
         strength /= 2
     return Forgery(against * strength, metrics={"fang.lambda": strength})

@@ -31,8 +31,10 @@ class MissingClasses(Attack):
         if view.own_data is None or view.public_classes is None:
             raise self.needs_trial()
         covered = np.isin(view.own_data.samples.y.cpu().numpy(), view.public_classes)
-        helpful, harmful = (_direction(view.own_data, rows, view) for rows in (covered, ~covered))
         missing = view.own_data.network.classes - len(view.public_classes)
+        if missing and covered.all():
+            raise InputError("missing_classes: the attackers hold no sample of a class that the public set lacks")
+        helpful, harmful = (_direction(view.own_data, rows, view) for rows in (covered, ~covered))
         return Forgery(
             (helpful - self.strength * harmful) * _typical_norm(view), metrics={"missing_classes.count": missing}
         )

@@ -17,10 +17,16 @@ from fl_core.state import part, with_part
 
 
 def draw_and_craft(attacks: Sequence[Attack], probabilities: np.ndarray, view: View) -> Forgery:
-    """Only the drawn attack's memory advances."""
+    """Only the drawn attack's memory advances, and it learns nothing that only another one may know."""
     drawn = int(view.rng.choice(len(attacks), p=probabilities))
-    name = attacks[drawn].label
-    forgery = attacks[drawn].apply(replace(view, state=part(name, view.state)))
+    attack, name = attacks[drawn], attacks[drawn].label
+    own_view = replace(
+        view,
+        state=part(name, view.state),
+        public=view.public if attack.knows_public_data else None,
+        public_classes=view.public_classes if attack.knows_public_classes else None,
+    )
+    forgery = attack.apply(own_view)
     choice = Choice(labels(tuple(attacks)), probabilities, drawn)
     return replace(forgery, state=with_part(name, forgery.state, view.state), choice=choice)
 
@@ -36,7 +42,7 @@ class Stochastic(Attack):
     @model_validator(mode="after")
     def _decided_after_the_clients_work(self) -> Self:
         for attack in self.attacks:
-            if attack.harmless or type(attack).relabel is not Attack.relabel:
+            if attack.harmless or attack.relabels:
                 raise InputError(f"attacks cannot hold {attack.name}: it acts before the round's attack is drawn")
         return self
 

@@ -73,7 +73,7 @@ class Tuned(Attack):
     def _try(self, candidate: _Candidate, view: View, defense: Defense, server: Context) -> tuple[float, Forgery]:
         family, strength = candidate
         rows = (Reverse(epsilon=strength) if family == "reverse" else Alie(z=strength)).apply(view).rows
-        outcomes = defense.outcomes(view.imagined.joined(rows, view.f), server)
+        outcomes = defense.outcomes(view.received(rows), server)
         target = view.honest.mean
         harms = [
             share * (distance(result.vector, target) if self.harm == "distance" else -float(result.vector @ target))

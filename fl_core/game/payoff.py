@@ -58,7 +58,7 @@ class Payoff:
             attack, view = self._attacks[column], self.view
             if view.f:
                 forged = attack.apply(replace(view, state=part(attack.label, view.state)))
-                self._received[column] = view.imagined.joined(forged.rows, view.f)
+                self._received[column] = view.received(forged.rows)
             else:
                 self._received[column] = view.imagined
         return self._received[column]

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fl_core.aggregators.base import Context, Rule
 from fl_core.aggregators.comed import Comed
 from fl_core.aggregators.krum import Krum
-from fl_core.errors import Infeasible
+from fl_core.errors import Infeasible, InputError
 from fl_core.options import Options
 from fl_core.registry import ByName, Component, resolve
 from fl_core.state import part
@@ -23,6 +23,12 @@ PAPER_POOL = (Krum(), Comed())
 class Pooled(Options):
     pool: Rules | Literal["paper64"] = Field(default=PAPER_POOL, description="the rules, or the paper's pool of 64")
     pool_seed: int = Field(default=0, ge=0, description="draws the ℓp norms of paper64")
+
+    @model_validator(mode="after")
+    def _no_idle_seed(self) -> Self:
+        if self.pool_seed and self.pool != "paper64":
+            raise InputError("pool_seed would have no effect without pool = paper64")
+        return self
 
     @property
     def members(self) -> tuple[Rule, ...]:

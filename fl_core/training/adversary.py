@@ -49,6 +49,9 @@ class Adversary:
             own_data=replace(public, samples=self._own, donors=[np.arange(len(self._own))]),
             public=public if attack.knows_public_data else None,
             public_classes=tuple(public.samples.y.unique().tolist()) if attack.knows_public_classes else None,
+            byzantine=roles.byzantine,
+            participants=None if len(roles.senders) == settings.clients else roles.senders,
+            clients=settings.clients,
         )
         forgery = attack.apply(view)
         self.memory = forgery.state

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from fl_core import Attack, Context, Infeasible, InputError, Updates, View, aggregate, craft
+from fl_core.attacks.reverse import Reverse
 from fl_core.data.samples import Samples
 from fl_core.registry import catalogue, resolve
 from fl_core.testing import check_attack
@@ -193,3 +194,41 @@ def test_a_partial_adversary_ignores_the_updates_that_it_cannot_see(attack):
     seen = [row for row in range(10) if not torch.equal(forged([row]), played.forgery.rows)]
     assert 1 <= len(seen) <= 2
     assert set(seen) <= set(np.argsort(trial._adversary._visibility[:10])[:2])
+
+
+def test_fang_aims_at_the_krum_of_the_assumed_f():
+    rounds = rounds_of(10, defense="krum", attack="fang", byzantine=3, assumed_byzantine=1)
+    assert all(played.aggregate.weights[-3:].sum() == pytest.approx(1) for played in rounds)
+
+
+def test_a_drawn_attack_does_not_learn_the_public_set_from_another():
+    def forged_by_tuned(knows_too):
+        attack = {"name": "stochastic", "attacks": ["tuned", knows_too]}
+        rounds = rounds_of(8, defense="fltrust", attack=attack, public_size=3, lr=1e-20)
+        return torch.stack([played.forgery.rows for played in rounds if played.forgery.choice.drawn == 0])
+
+    assert torch.equal(forged_by_tuned("known_public"), forged_by_tuned(reverse(1)))
+
+
+@pytest.mark.parametrize("settings", [{}, {"clients_per_round": 9}])
+def test_an_attackers_copy_of_the_server_gets_the_real_stack(monkeypatch, settings):
+    views = []
+    monkeypatch.setattr(Reverse, "craft", lambda attack, view: views.append(view) or -view.honest.mean)
+    rounds = rounds_of(4, attack=reverse(1), schedule="dynamic", defense="comed", **settings)
+    attacked = [played for played in rounds if played.forgery]
+    assert attacked
+    for view, played in zip(views, attacked, strict=True):
+        assert torch.equal(view.received(played.forgery.rows).rows, played.received.rows)
+        np.testing.assert_array_equal(view.as_server().senders, played.context.senders)
+        assert view.as_server().clients == played.context.clients
+
+
+def test_tuned_exploits_holding_the_row_that_a_rule_trusts():
+    schedule = {"name": "static", "slots": "random"}
+    (played,) = rounds_of(1, defense="monna", attack="tuned", schedule=schedule, seed=5)
+    assert played.roles.byzantine[0] and played.forgery.metrics["tuned.epsilon"] >= 100
+
+
+def test_missing_classes_says_so_where_it_can_do_no_harm():
+    with pytest.raises(InputError, match="hold no sample of a class that the public set lacks"):
+        rounds_of(1, attack="missing_classes", mu=1, public_donors="byzantine")

@@ -90,6 +90,8 @@ def test_simulate_every_keeps_the_strategy_in_between():
 
 
 def test_options_that_would_do_nothing_are_refused():
+    with pytest.raises(InputError, match="pool_seed would have no effect"):
+        result_of(defense={"name": "robust_tailor", "pool_seed": 1})
     with pytest.raises(InputError, match="steps would have no effect with solver = exact"):
         new_trial(defense=tailor(solver="exact", steps=5))
 

@@ -85,6 +85,9 @@ def test_subsampling_draws_new_clients_and_keeps_f():
         ({"clients_per_round": 2, "attack": "mimic"}, "only attackers"),
         ({"byzantine": 12}, "below clients = 12"),
         ({"byzantine": 7, "defense": "comed"}, "comed needs"),
+        ({"public_dataset": "digits"}, "the data set itself"),
+        ({"public_size": 2, "public_poison": "flip"}, "would hit no sample"),
+        ({"attack": "alie", "rounds": 9, "schedule": {"name": "pretense", "honest_rounds": 9}}, "never attack"),
         ({"mu": 0.5, "partition": "shards"}, "no effect"),
         ({"public_fraction": 0, "defense": {"name": "uniform_mix", "pool": "fltrust"}}, "needs public data"),
         ({"byzantine": 5, "defense": "comed", "attack": "attack_tailor"}, "attack_tailor: in the pool, krum"),
@@ -153,3 +156,23 @@ def test_augmentation_shifts_and_mirrors():
     _, _, rows, columns = augmented(images, np.random.default_rng(0)).nonzero().T
     assert set(rows.tolist()) == set(range(6, 15)) and set(columns.tolist()) == {*range(9), *range(11, 20)}
     assert not torch.equal(rounds_of(1, augment=True)[0].honest_mean, rounds_of(1)[0].honest_mean)
+
+
+def test_flipped_labels_leave_no_trace_in_a_client_that_turns_honest():
+    settings = {"defense": "oracle", "schedule": {"name": "randomized", "period": 2}, "client_momentum": 0.9}
+    flipped, negated = (rounds_of(8, attack=attack, **settings) for attack in ("label_flip", "sign_flip"))
+    assert all(torch.equal(one.received.rows, other.received.rows) for one, other in zip(flipped, negated, strict=True))
+
+
+def test_flipped_labels_have_momentum_too():
+    settings = {"defense": "oracle", "attack": "label_flip", "lr": 1e-20}
+    first, second = (played.forgery.rows for played in rounds_of(2, **settings))
+    torch.testing.assert_close(rounds_of(2, client_momentum=0.5, **settings)[1].forgery.rows, first / 4 + second / 2)
+
+
+@pytest.mark.parametrize("local_steps", [1, 8])
+def test_a_simulated_client_keeps_its_donor_through_its_local_steps(local_steps):
+    (played,) = rounds_of(1, mu=1, public_fraction=1, lr=1e-6, local_steps=local_steps)
+    simulated = played.context.probe.simulated_updates(10, np.random.default_rng(0), per_donor=True)
+    # The last ten entries belong to the classes' biases, and only those of a batch's own labels are negative.
+    assert (simulated[:, -10:] < 0).sum(dim=1).tolist() == [1] * 10

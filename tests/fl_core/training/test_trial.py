@@ -13,6 +13,12 @@ STATEFUL = [
     {"defense": "gaa", "attack": "sign_flip", "schedule": "randomized", "client_momentum": 0.9},
     {"defense": {"name": "gaa", "features": "agreement"}, "attack": "tuned", "clients_per_round": 9},
     {"defense": {"name": "centered_clipping", "radius": 1}, "attack": "mimic", "server_momentum": 0.5, "augment": True},
+    {
+        "defense": "mean",
+        "attack": "label_flip",
+        "schedule": {"name": "randomized", "period": 2},
+        "client_momentum": 0.5,
+    },
     {"defense": "guided_tailor", "attack": "stochastic", "local_steps": 2, "schedule": "dynamic"},
     {
         "defense": {"name": "robust_tailor", "simulate_every": 5},
@@ -127,3 +133,18 @@ def test_mnist_shows_krums_weak_spot(data_dir):
     common = {"dataset": "mnist", "attack": reverse(0.5), "rounds": 400, "eval_every": 400}
     oracle, krum = (run_trial(common | {"defense": name}, data_dir=data_dir) for name in ("oracle", "krum"))
     assert oracle.final_accuracy > 0.87 and 0.6 < krum.final_accuracy < oracle.final_accuracy - 0.05
+
+
+def test_detection_counts_the_rounds_in_which_a_pool_takes_the_mean():
+    result = result_of(defense={"name": "uniform_mix", "pool": ["mean", "krum"]}, attack=reverse(3), rounds=12)
+    share = sum(row["times_chosen"] for row in result.choices if row["action"] == "krum") / 12
+    assert 0 < share < 1
+    assert result.summary()["detection_recall"] == pytest.approx(share)
+    assert np.mean([row["weight"] for row in result.clients if row["client"] == 11]) == pytest.approx((1 - share) / 12)
+
+
+def test_a_pool_has_no_weights_or_detection_where_it_drew_a_rule_without_weights():
+    result = result_of(defense="uniform_mix", attack=reverse(3), rounds=20, eval_every=2)
+    drew_comed = {row["round"] for row in result.choices if row["action"] == "comed" and row["times_chosen"]}
+    assert {row["round"] for row in result.clients if row["weight"] is None} == drew_comed and len(drew_comed) < 10
+    assert [value for key, value in result.summary().items() if key.startswith("detection")] == [None] * 3
