@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from fl_core.errors import InputError
+from fl_core.local_imports import local_sources
 from fl_core.registry import unregister
 
 
@@ -18,18 +19,22 @@ from fl_core.registry import unregister
 class Plugin:
     filename: str
     source: str
+    imports: str = ""
+    """A hash of the user's own modules that it imports, taken where it was read."""
 
     @classmethod
     def read(cls, path: Path) -> "Plugin":
         try:
             with tokenize.open(path) as file:  # evens out a BOM and line endings, which must not change an id
-                return cls(str(path), file.read())
+                source = file.read()
+            local = local_sources(source)
+            return cls(str(path), source, _hash(repr(sorted(local.items()))) if local else "")
         except (OSError, SyntaxError, ValueError) as error:
             raise InputError(f"plugins: cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.source.encode()).hexdigest()[:16]
+        return _hash(self.source + self.imports)
 
 
 _loaded: dict[str, Plugin] = {}
@@ -63,7 +68,15 @@ def _load(name: str, plugin: Plugin) -> None:
         lines = [frame.lineno for frame in frames if frame.filename == plugin.filename]
         line = lines[-1] if lines else getattr(error, "lineno", "?")
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError):
+            cause = (
+                f"{cause}. Only the plug-in file is sent: install that module on every node, or put it on PYTHONPATH"
+            )
         raise InputError(f"plug-in {plugin.filename}, line {line}: {cause}") from None
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _unload(name: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from fl_core import InputError
+from fl_core.local_imports import local_sources
 from fl_core.registry import unregister
 
 HEADER = "from fl_core import *\n"
@@ -76,7 +77,7 @@ def test_an_imported_piece_reaches_a_sweep_only_as_a_plugin(ids, monkeypatch, tm
     ("right", "wrong", "message"),
     [
         ("context):", "context)", "line 5: SyntaxError"),
-        (HEADER, "import absent\n", "line 1: ModuleNotFoundError"),
+        (HEADER, "import absent\n", "line 1: ModuleNotFoundError.*PYTHONPATH"),
         ('("mine")', "", r'line 3: register needs a name: write @register\("'),
         ('"mine"', '"krum"', "line 3: .*a defense of that name already exists"),
         ('"mine"', '"My Rule"', "line 3: .*use lower-case letters"),
@@ -118,3 +119,25 @@ def test_nothing_but_plugins_executes_code(tailorbench, space_file, monkeypatch,
     assert not Path("ran").exists()
     assert tailorbench("plan", space_file("plugins: marker.py")).exit_code == 0
     assert Path("ran").exists()
+
+
+@pytest.mark.parametrize("edited", ["own_lab/__init__.py", "own_lab/rules.py", "own_lab/maths.py", "own_helper.py"])
+def test_editing_a_module_that_a_plugin_imports_changes_its_ids(ids, monkeypatch, tmp_path, request, edited):
+    request.addfinalizer(lambda: [sys.modules.pop(name) for name in list(sys.modules) if name.startswith("own_")])
+    modules = {"__init__": "", "rules": "from . import maths", "maths": "import numpy, own_helper", "unused": ""}
+    Path("own_lab").mkdir()
+    for name, source in modules.items():
+        Path(f"own_lab/{name}.py").write_text(source)
+    Path("own_helper.py").touch()
+    Path("rule.py").write_text(f"from own_lab.rules import maths\n{RULE}")
+    monkeypatch.syspath_prepend(tmp_path)
+    space = "plugins: rule.py\nbase: {defense: mine}"
+    before = ids(space)
+    Path("own_lab/unused.py").write_text("EDITED = True")
+    assert ids(space) == before
+    Path(edited).write_text(Path(edited).read_text() + "\nEDITED = True")
+    assert ids(space) != before
+
+
+def test_installed_packages_are_no_part_of_a_plugins_id():
+    assert local_sources("import os.path, torch.nn, absent\nfrom fl_core.attacks import reverse") == {}

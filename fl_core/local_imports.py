@@ -1,0 +1,59 @@
+"""The user's own modules behind a plug-in. Unlike installed packages they get edited, so they count in a run's id."""
+
+import ast
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.machinery import ModuleSpec
+from importlib.util import decode_source, find_spec, resolve_name
+from pathlib import Path
+
+_OURS = ("fl_core", "orchestrator")
+
+
+def local_sources(source: str) -> dict[str, str]:
+    """The text of each such module that `source` imports, directly or through another, by name."""
+    found: dict[str, str] = {}
+    waiting = list(_imported(source, ""))
+    while waiting:
+        name = waiting.pop()
+        if name not in found and (spec := _local_spec(name)) and (spec.origin or "").endswith(".py"):
+            found[name] = decode_source(Path(str(spec.origin)).read_bytes())
+            waiting += _imported(found[name], spec.parent or "")
+    return found
+
+
+def _imported(source: str, package: str) -> Iterator[str]:
+    """Every name that may be a module, with its parents. A fault is left for the import itself to report."""
+    with suppress(SyntaxError, ValueError):
+        for node in ast.walk(ast.parse(source)):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
+            if isinstance(node, ast.ImportFrom):
+                if node.level and not package:
+                    continue
+                origin = resolve_name("." * node.level + (node.module or ""), package)
+                names = [f"{origin}.{name}" for name in names]
+            for parts in (name.split(".") for name in names):
+                yield from (".".join(parts[: end + 1]) for end in range(len(parts)))
+
+
+def _local_spec(name: str) -> ModuleSpec | None:
+    """Finding a submodule imports its package, so the package is judged first."""
+    parent = name.rpartition(".")[0]
+    if name in _OURS or name in sys.stdlib_module_names:
+        return None
+    if parent and not ((package := _local_spec(parent)) and package.submodule_search_locations):
+        return None
+    try:
+        spec = find_spec(name)
+    except Exception:  # its package's own code may raise anything, which loading the plug-in then reports
+        return None
+    places = [spec.origin] if spec and spec.origin else list((spec and spec.submodule_search_locations) or ())
+    return spec if places and not any(map(_is_installed, places)) else None
+
+
+def _is_installed(place: str) -> bool:
+    roots = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return any(Path(place).resolve().is_relative_to(Path(root).resolve()) for root in roots)
