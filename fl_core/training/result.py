@@ -47,7 +47,7 @@ class TrialResult:
             "diverged_round": self.diverged_round,
             "final_accuracy": last["test_accuracy"],
             "tail_accuracy": self.tail_accuracy if tail else None,
-            "tail_std": float(np.std(tail)) if tail else None,
+            "tail_std": float(np.std(tail)) if len(tail) > 1 else None,
             "worst_class_accuracy": last["worst_class_accuracy"],
             "validation_accuracy": last["validation_accuracy"],
             **self.detection.summary(),

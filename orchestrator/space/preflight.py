@@ -1,5 +1,6 @@
 """Load each data set once, and find what is wrong with data, models and splits before Ray starts."""
 
+import logging
 from collections.abc import Hashable, Iterable
 
 import torch
@@ -14,6 +15,7 @@ from fl_core.training.trial import build_network
 _SPLIT_KEYS = ("clients", "byzantine", "partition", "mu", "validation_fraction")
 _PUBLIC_KEYS = ("public_fraction", "public_size", "public_donors", "public_classes")
 _SEEDS_TRIED = 10  # of each kind of split; a fault that shows only with a later seed fails that one cell
+_NOTABLY_MORE = 1.5
 
 
 def data_key(settings: Settings) -> Hashable:
@@ -50,5 +52,16 @@ class Preflight:
             seeds = self._seeds.setdefault(key, set())
             if settings.seed not in seeds and len(seeds) < _SEEDS_TRIED:
                 data = self.data(settings)
-                public_set(settings, data, split_data(settings, data).shards)
+                size = len(public_set(settings, data, split_data(settings, data).shards).samples)
+                if not seeds:
+                    _warn_of_the_floor(settings, size, len(data.foreign[1] if data.foreign else data.y_train))
                 seeds.add(settings.seed)
+
+
+def _warn_of_the_floor(settings: Settings, size: int, available: int) -> None:
+    """Tables and figures show the fraction that was asked for."""
+    if settings.public_size is None and size > _NOTABLY_MORE * settings.public_fraction * available:
+        logging.getLogger("fl_core").warning(
+            f"public_fraction = {settings.public_fraction:g} gives {size} samples, {size / available:.2%} of the "
+            "training set, since each donor gives at least one. For fewer, set public_size"
+        )

@@ -148,3 +148,7 @@ def test_a_pool_has_no_weights_or_detection_where_it_drew_a_rule_without_weights
     drew_comed = {row["round"] for row in result.choices if row["action"] == "comed" and row["times_chosen"]}
     assert {row["round"] for row in result.clients if row["weight"] is None} == drew_comed and len(drew_comed) < 10
     assert [value for key, value in result.summary().items() if key.startswith("detection")] == [None] * 3
+
+
+def test_a_tail_of_one_evaluation_has_no_spread():
+    assert result_of(rounds=6, eval_every=3).summary()["tail_std"] is None

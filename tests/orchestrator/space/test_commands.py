@@ -61,3 +61,9 @@ def test_list_prints_a_shipped_space_as_a_file_to_start_from(tailorbench, ids):
 def test_list_suggests_the_nearest_name(tailorbench):
     result = tailorbench("list", "bulyam")
     assert result.exit_code == 2 and "Did you mean 'bulyan'" in result.stderr
+
+
+@pytest.mark.parametrize(("fraction", "warned"), [(0.0001, True), (0.05, False), (0, False)])
+def test_a_public_fraction_below_one_sample_a_donor_is_warned_of(tailorbench, space_file, caplog, fraction, warned):
+    assert tailorbench("plan", space_file(f"base: {{public_fraction: {fraction}}}")).exit_code == 0
+    assert ("gives 10 samples, 0.70% of the training set" in caplog.text) == warned == bool(caplog.text)
