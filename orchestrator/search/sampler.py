@@ -1,5 +1,7 @@
 """Optuna's TPE, behind ask and tell."""
 
+from math import prod
+from random import Random
 from typing import Any
 
 import optuna
@@ -28,10 +30,24 @@ class Sampler:
         if point is not None:
             self._study.enqueue_trial(point)
         trial = self._study.ask(self._distributions)
+        if point is None and (untried := self._instead_of(trial.params, seed)):
+            self._study.tell(trial, state=TrialState.FAIL)
+            return self.ask(untried)
         settings = {key: _setting(values, trial.params[key]) for key, values in self._block.over.items()}
         candidate = Candidate(trial.params, settings)
         self._trials[candidate] = trial
         return candidate
+
+    def _instead_of(self, point: dict[str, Any], seed: int) -> dict[str, int] | None:
+        """Among lists of choices TPE soon repeats itself, which would spend the budget and leave choices untried."""
+        sizes = {key: len(values) for key, values in self._block.over.items() if isinstance(values, list)}
+        tried = {frozenset(candidate.point.items()) for candidate in self._trials}
+        if len(sizes) < len(point) or frozenset(point.items()) not in tried or len(tried) == prod(sizes.values()):
+            return None
+        rng = Random(seed)
+        while frozenset(point.items()) in tried:
+            point = {key: rng.randrange(size) for key, size in sizes.items()}
+        return point
 
     def tell(self, candidate: Candidate) -> None:
         trial = self._trials[candidate]
