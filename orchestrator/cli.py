@@ -22,6 +22,7 @@ app = typer.Typer(
 def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
+        again = "run the command again" + " without --rerun" * bool(arguments.get("rerun"))
         try:
             return command(**arguments)
         except InputError as error:
@@ -29,9 +30,9 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise
         except OSError as error:
-            message, code = f"error: {error}\nFinished cells are safe. Mend this and run the command again.", 1
+            message, code = f"error: {error}\nFinished cells are safe. Mend this and {again}.", 1
         except KeyboardInterrupt:
-            message, code = "Interrupted. Finished cells are safe; run the command again to go on.", 130
+            message, code = f"Interrupted. Finished cells are safe; {again} to go on.", 130
         typer.echo(message, err=True)
         raise typer.Exit(code)
 

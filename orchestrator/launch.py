@@ -17,8 +17,9 @@ from orchestrator.space.plan import Cell, Planner, manifest_of
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
+from orchestrator.store.history import awaiting_rerun, earlier_cells
 from orchestrator.store.manifest import DamagedManifest, Manifest
-from orchestrator.store.tables import Damage, done_ids
+from orchestrator.store.tables import Damage, done_ids, stored_ids
 
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Setup
@@ -75,8 +76,14 @@ class Launch:
         with on_interrupt(raise_interrupt), self.folder.locked(lambda: self.display.say(waiting)):
             yield
 
-    def write_manifest(self, space: Space, cells: list[Cell]) -> None:
-        manifest_of(space, cells, self._earlier_manifest()).write(self.folder)
+    def awaiting_rerun(self) -> dict[str, float]:
+        return awaiting_rerun(self.folder, self._earlier_manifest())
+
+    def write_manifest(self, space: Space, cells: list[Cell], reruns: dict[str, float]) -> None:
+        old = self._earlier_manifest()
+        manifest = manifest_of(space, cells, old)
+        earlier = earlier_cells(old, manifest.cells, set(stored_ids(self.folder))) if old else []
+        replace(manifest, earlier=earlier, reruns=reruns).write(self.folder)
 
     def write_sources(self, cells: list[Cell]) -> None:
         """Make the code and data behind `cells` current, without planning them."""

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from fl_core.errors import InputError
+from orchestrator.analysis.wording import counted
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.space import Space, SpaceSource, load_space
+from orchestrator.store.history import run_marks
 from orchestrator.store.results import Results, load_results
 
 
@@ -60,10 +62,12 @@ def run_sweep(
 
 def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = False) -> SweepOutcome:
     runnable = feasible(cells)
-    done = launch.done(runnable)
-    launch.write_manifest(space, cells)
+    stored = launch.done(runnable)
+    reruns = launch.awaiting_rerun() | (run_marks(launch.folder, stored) if rerun else {})
+    done = stored - reruns.keys()
+    launch.write_manifest(space, cells, reruns)
     # Trials of one size follow each other, so that their actors can be reused.
-    pending = sorted((cell for cell in runnable if rerun or cell.run_id not in done), key=lambda c: c.settings.clients)
+    pending = sorted((cell for cell in runnable if cell.run_id not in done), key=lambda c: c.settings.clients)
     for line in summary(space, cells, len(pending)):
         launch.display.say(line)
     failed: list[str] = []
@@ -71,7 +75,7 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
         with launch.connected(pending) as allocation:
             from orchestrator.runtime.tuning import run_session
 
-            setup = launch.setup(allocation, partial(title, keys=varying_settings(cells)), "grid", done)
+            setup = launch.setup(allocation, partial(title, keys=varying_settings(cells)), "grid", stored)
             for cell in runnable:
                 if rerun or cell.run_id in done:
                     setup.records.drop_checkpoint(cell.run_id)
@@ -80,7 +84,7 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
     return SweepOutcome(
         out=launch.folder.location,
         ran=tuple(cell.run_id for cell in pending),
-        already_done=() if rerun else tuple(cell.run_id for cell in runnable if cell.run_id in done),
+        already_done=tuple(cell.run_id for cell in runnable if cell.run_id in done),
         failed=tuple(failed),
         infeasible=tuple(cell.run_id for cell in cells if cell.planned.infeasible),
     )
@@ -91,7 +95,9 @@ def summary(space: Space, cells: list[Cell], pending: int) -> list[str]:
     unique = {cell.run_id: cell.planned.infeasible for cell in cells}
     reasons = Counter(reason for reason in unique.values() if reason)
     done = len(unique) - pending - reasons.total()
-    lines = [f"{space.name}: {len(unique)} cells; {pending} to run, {done} done, {reasons.total()} infeasible"]
+    lines = [
+        f"{space.name}: {counted(len(unique), 'cell')}; {pending} to run, {done} done, {reasons.total()} infeasible"
+    ]
     return lines + [f"  infeasible, {count} cell(s): {reason}" for reason, count in reasons.most_common(20)]
 
 

@@ -31,6 +31,8 @@ class Cell:
     """The settings that `variant` stands for."""
     method: str = ""
     """The defence, or the variant in its place."""
+    earlier: bool = False
+    """The latest plan does not list it."""
 
     @property
     def done(self) -> bool:
@@ -73,7 +75,10 @@ def load_cells(results: Results) -> tuple[list[Cell], list[str]]:
     # With no manifest to give the defaults, a run's own columns do.
     keys = list(dict.fromkeys([*results.settings, "defense", "attack", "seed"]))
     cells = [_cell(row, keys, runs.get(row["run_id"], {})) for row in _records(frame, list(frame.columns))]
-    cells, notes = _without_rivals(cells, {cell.run_id for cell in results.manifest.cells})
+    manifest = results.manifest
+    for cell in cells[len(manifest.cells) :]:
+        cell.earlier = True
+    cells, notes = _without_rivals(cells, {cell.run_id for cell in (*manifest.cells, *manifest.earlier)})
     _name_variants(cells)
     _name_methods(cells)
     if trials := len(runs.keys() - set(frame["run_id"])):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from fl_core.errors import unknown
+from fl_core.errors import InputError, unknown
 
 _SYNONYMS = {"yes": "true", "on": "true", "no": "false", "off": "false", "null": "none"}
 _KEYS = {"defence": "defense", "f": "byzantine", "n": "clients", "μ": "mu"}
@@ -21,6 +21,9 @@ def find_setting(typed: str, settings: Collection[str]) -> str:
     for key in settings:
         if squeezed(key) == wanted:
             return key
+    piece, dot, option = typed.partition(".")
+    if dot and piece in settings:
+        raise InputError(f"{typed} is part of {piece} here: use {piece}, whose values read name({option}=...)")
     raise unknown("setting", typed, settings)
 
 

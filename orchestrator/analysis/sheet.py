@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from orchestrator.analysis.comparison import Baseline, Difference
 from orchestrator.analysis.estimate import Estimate
 from orchestrator.analysis.pivot import Entry, Pivot, WorstCase
-from orchestrator.analysis.wording import counted, device_notes, marks_of
+from orchestrator.analysis.wording import counted, marks_of, mixing_notes
 
 WORST_CASE = "worst case"
 _MEANINGS = {
@@ -127,5 +127,5 @@ def _sheet(pivot: Pivot, heading: str, statistic: str, seeds: int, texts: list[l
         row_headings=pivot.row_keys,
         column_headings=[*columns, WORST_CASE],
         rows=list(zip(pivot.rows, texts, strict=True)),
-        notes=[*meanings, *device_notes(pivot)],
+        notes=[*meanings, *mixing_notes(pivot)],
     )

@@ -52,7 +52,6 @@ def read_status(selection: Selection) -> Status:
     cells = list({cell.run_id or id(cell): cell for cell in selection.cells}.values())
     keys = [key for key in (cells[0].settings if cells else ()) if varies(cells, key)]
     checkpoints = set(results.folder.names("checkpoints", ".npz"))
-    planned = {cell.run_id for cell in results.manifest.cells}
     trials = results.runs[~results.runs["run_id"].isin(results.cells["run_id"])]
 
     def findings(members: list[Cell], explained: bool = True) -> list[Finding]:
@@ -81,7 +80,7 @@ def read_status(selection: Selection) -> Status:
             damaged.append(str(error))
     return Status(
         {status: len(by_status.get(status, ())) for status in _STATUSES},
-        sum(cell.run_id not in planned for cell in cells) if planned else 0,
+        sum(cell.earlier for cell in cells) if results.manifest.cells else 0,
         dict(Counter(trials["status"])),
         {heading: listed for heading, listed in found.items() if listed},
         [search for search in searches if search],

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from orchestrator.analysis.cells import varies
 from orchestrator.analysis.pivot import Entry, Pivot
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+")
@@ -28,7 +29,18 @@ def marks_of(entry: Entry) -> list[str]:
     return [mark if count == len(entry.cells) else f"{count} {mark}" for mark, count in entry.marks.items()]
 
 
-def device_notes(pivot: Pivot) -> list[str]:
-    if len(devices := pivot.devices) < 2:
-        return []
-    return [f"This mixes devices ({', '.join(devices)}), whose results agree only statistically"]
+def mixing_notes(pivot: Pivot) -> list[str]:
+    """What sets a table's cells apart without showing in its rows or columns."""
+    notes = []
+    if len(devices := pivot.devices) > 1:
+        notes.append(f"This mixes devices ({', '.join(devices)}), whose results agree only statistically")
+    # In another plan, a variant may have had another base for a setting that only its siblings set.
+    named = {key for cell in pivot.cells if cell.earlier for key in cell.named}
+    hidden = sorted(named - {"defense", *pivot.row_keys, *pivot.column_keys})
+    if differing := [key for key in hidden if varies(pivot.cells, key)]:
+        examples = {cell.method: cell for cell in pivot.cells}
+        settings = {
+            name: ", ".join(f"{key}={cell.effective(key)}" for key in differing) for name, cell in examples.items()
+        }
+        notes.append("This holds earlier plans: " + "; ".join(f"{name} has {text}" for name, text in settings.items()))
+    return notes

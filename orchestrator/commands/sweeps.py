@@ -9,6 +9,7 @@ from fl_core.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.launch import Launch
+    from orchestrator.store.results import Results
     from orchestrator.sweep import SweepOutcome
 
 SpaceArgument = Annotated[str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped name (see list).")]
@@ -81,12 +82,8 @@ def search(
         dashboard=dashboard,
     )
     failed = sum(candidate["state"] == "failed" for candidate in outcome.candidates)
-    if outcome.final and outcome.best:
-        # The folder may also hold the winner of a shorter search.
-        winner = outcome.final.results.cells.set_index("run_id").loc[[*outcome.final.ran, *outcome.final.already_done]]
-        conclude(
-            outcome.final, {key: list(winner[key].unique()) for key in {k.partition(".")[0] for k in outcome.best}}
-        )
+    if outcome.final:
+        conclude(outcome.final, latest_plan_only=True)
     elif not failed:
         raise InputError("no candidate was feasible, so there is no winner: narrow the ranges")
     if failed:
@@ -110,7 +107,7 @@ def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs:
     runnable = feasible(cells)
     trials = [cell.settings for cell in runnable]
     launch.preflight.check(trials)
-    done = launch.done(runnable)
+    done = launch.done(runnable) - launch.awaiting_rerun().keys()
     typer.echo("\n".join(summary(launch.space, cells, len(runnable) - len(done))))
     keys, shown = varying_settings(cells), 40
     for cell in cells[:shown]:
@@ -151,7 +148,7 @@ def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def conclude(outcome: "SweepOutcome", where: dict[str, list[str]] | None = None) -> None:
+def conclude(outcome: "SweepOutcome", *, latest_plan_only: bool = False) -> None:
     """Print the table and where the files are; exit with 1 if a cell failed."""
     import shlex
 
@@ -160,14 +157,26 @@ def conclude(outcome: "SweepOutcome", where: dict[str, list[str]] | None = None)
     from orchestrator.store.results import Results
 
     folder = Folder(outcome.out)
-    typer.echo(f"\n{make_table(Results(folder), where=where).rstrip()}\n")
+    results = Results(folder)
+    where = _latest_plan(results) if latest_plan_only else None
+    typer.echo(f"\n{make_table(results, where=where).rstrip()}\n")
     typer.echo(f"Results:     {folder}  (Parquet folders: runs, rounds, choices, clients, metrics)")
     typer.echo(f"Figures:     tailorbench plot {shlex.quote(str(folder))}")
     typer.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tensorboard'))}")
-    if outcome.failed:
+    if kept := len(results.manifest.reruns.keys() & set(outcome.failed)):
+        typer.echo(f"{kept} cell(s) failed in a --rerun, and keep their older results until a run succeeds.", err=True)
+    if failed := len(outcome.failed) - kept:
         typer.echo(
-            f"{len(outcome.failed)} cell(s) failed. `tailorbench status` shows why, the column runs.error has "
+            f"{failed} cell(s) failed. `tailorbench status` shows why, the column runs.error has "
             "each traceback, and running the sweep again retries them.",
             err=True,
         )
+    if outcome.failed:
         raise typer.Exit(1)
+
+
+def _latest_plan(results: "Results") -> dict[str, list[str]]:
+    """A filter that leaves out the folder's other cells, such as the seeds on which a winner was selected."""
+    cells = results.cells[results.settings]
+    latest = cells[: len(results.manifest.cells)]
+    return {key: list(latest[key].unique()) for key in results.settings if latest[key].nunique() < cells[key].nunique()}

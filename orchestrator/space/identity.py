@@ -7,7 +7,7 @@ from functools import lru_cache
 from fl_core.data.base import DataSource, Files
 from fl_core.errors import InputError
 from fl_core.plugins import plugin_of
-from fl_core.registry import Component, spec_of
+from fl_core.registry import Component, catalogue, spec_of
 from fl_core.settings import CORE_REVISION, Settings
 
 _FIRST_REVISION = "1"
@@ -20,6 +20,12 @@ def code_sources(settings: Settings) -> dict[str, str]:
         if isinstance(value, Component):
             sources |= _piece_sources(value)
     return sources
+
+
+def refreshed(sources: dict[str, str]) -> dict[str, str]:
+    """With the present revision of every piece that is registered, since one edit can outdate several."""
+    pieces = {f"{kind}:{name}": piece for kind, named in catalogue().items() for name, piece in named.items()}
+    return {key: (key in pieces and _revision(pieces[key])) or value for key, value in sources.items()}
 
 
 class FileHashes:
@@ -54,11 +60,17 @@ def _piece_sources(piece: Component) -> dict[str, str]:
         for ancestor in type(part).__mro__:
             if not issubclass(ancestor, Component) or "name" not in vars(ancestor):
                 continue
-            plugin = plugin_of(ancestor)
-            if plugin is None and not ancestor.__module__.startswith("fl_core."):
+            if (revision := _revision(ancestor)) is None:
                 raise InputError(
                     f"{ancestor.name} was registered in {ancestor.__module__}, which workers cannot see: "
                     "put it in a file of its own and list that under plugins"
                 )
-            sources[f"{ancestor.kind}:{ancestor.name}"] = plugin.digest if plugin else str(ancestor.revision)
+            sources[f"{ancestor.kind}:{ancestor.name}"] = revision
     return sources
+
+
+def _revision(piece: type[Component]) -> str | None:
+    """None for a piece that is neither built in nor from a plug-in."""
+    if plugin := plugin_of(piece):
+        return plugin.digest
+    return str(piece.revision) if piece.__module__.startswith("fl_core.") else None

@@ -10,7 +10,7 @@ from fl_core.plugins import Plugin, use_plugins
 from fl_core.registry import label_of
 from fl_core.settings import Settings
 from orchestrator.space.grid import expand
-from orchestrator.space.identity import FileHashes, code_sources, run_id
+from orchestrator.space.identity import FileHashes, code_sources, refreshed, run_id
 from orchestrator.space.space import Space
 from orchestrator.store.manifest import Manifest, PlannedCell
 
@@ -79,7 +79,7 @@ def feasible(cells: list[Cell]) -> list[Cell]:
 
 
 def manifest_of(space: Space, cells: list[Cell], earlier: Manifest | None) -> Manifest:
-    sources = dict(earlier.sources) if earlier else {}
+    sources = refreshed(earlier.sources) if earlier else {}
     for cell in cells:
         sources |= cell.sources
     defaults = {key: label_of(value) for key, value in Settings()}

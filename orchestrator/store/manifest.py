@@ -36,10 +36,14 @@ class Manifest:
     """The current revision or content hash of all that runs here depend on. A run that differs is superseded."""
     space: dict[str, Any] = field(default_factory=dict)
     """The search space as it was run, with `--set` applied."""
+    earlier: list[PlannedCell] = field(default_factory=list)
+    """The cells of past plans whose runs tables still show."""
+    reruns: dict[str, float] = field(default_factory=dict)
+    """The `seconds` of the runs that a `--rerun` set out to replace. One that still has them is yet to be run."""
 
     def write(self, folder: Folder) -> None:
-        cells = [{key: value for key in cell.__slots__ if (value := getattr(cell, key))} for cell in self.cells]
-        document = {"format": FORMAT_VERSION, **vars(self), "cells": cells}
+        plans = {key: list(map(_as_entry, getattr(self, key))) for key in ("cells", "earlier")}
+        document = {"format": FORMAT_VERSION, **vars(self), **plans}
         folder.write(MANIFEST, json.dumps(document, ensure_ascii=False, default=str).encode())
 
     @classmethod
@@ -50,12 +54,10 @@ class Manifest:
         try:
             document = json.loads(content)
             require_readable(document.pop("format"), folder.shown(MANIFEST))
-            cells = [
-                PlannedCell(**{"labels": {}, **cell, "variant_keys": tuple(cell.get("variant_keys", ()))})
-                for cell in document["cells"]
-            ]
-            manifest = cls(**{**document, "cells": cells})
-            if not all(isinstance(part, dict) for part in (manifest.defaults, manifest.sources, manifest.space)):
+            cells, earlier = (list(map(_as_cell, plan)) for plan in (document["cells"], document.get("earlier", ())))
+            manifest = cls(**{**document, "cells": cells, "earlier": earlier})
+            sections = (manifest.defaults, manifest.sources, manifest.space, manifest.reruns)
+            if not all(isinstance(section, dict) for section in sections):
                 raise TypeError("a section is not a mapping")
             return manifest
         except InputError:
@@ -64,3 +66,11 @@ class Manifest:
             raise DamagedManifest(
                 f"{folder.shown(MANIFEST)} is damaged ({error}); running the sweep again rewrites it"
             ) from None
+
+
+def _as_entry(cell: PlannedCell) -> dict[str, Any]:
+    return {key: value for key in cell.__slots__ if (value := getattr(cell, key))}
+
+
+def _as_cell(entry: dict[str, Any]) -> PlannedCell:
+    return PlannedCell(**{"labels": {}, **entry, "variant_keys": tuple(entry.get("variant_keys", ()))})

@@ -46,6 +46,8 @@ class Results:
             self._notes.append(
                 f"{stale.sum()} stored run(s) are left out: a plug-in, a data file or a revision has changed since"
             )
+        if owed := (self.runs["run_id"].map(self.manifest.reruns) == self.runs["seconds"]).sum():
+            self._notes.append(f"{owed} run(s) are older than an unfinished --rerun; running the sweep redoes them")
 
     @property
     def notes(self) -> list[str]:
@@ -75,17 +77,17 @@ class Results:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """One row for each planned cell, in the order planned, then for each stored run of an earlier plan.
+        """One row for each planned cell, in the order planned, then for the cells of earlier plans.
 
         Every setting is a column of labels (strings). `status` can also be `infeasible` or `missing`, and
         `error` then holds the reason. Trials of a search are left out.
         """
         stored = {row["run_id"]: row for row in self.runs.to_dict("records")}
-        planned = {cell.run_id for cell in self.manifest.cells}
-        earlier = [
-            _as_planned(row) for row in stored.values() if row["run_id"] not in planned and row["origin"] == "grid"
+        cells = [*self.manifest.cells, *self.manifest.earlier]
+        listed = {cell.run_id for cell in cells}
+        cells += [
+            _as_planned(row) for row in stored.values() if row["run_id"] not in listed and row["origin"] == "grid"
         ]
-        cells = [*self.manifest.cells, *earlier]
         defaults = {key: "default" for cell in cells for key in cell.labels} | self.manifest.defaults
         rows = []
         for cell in cells:

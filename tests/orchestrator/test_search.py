@@ -8,12 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 from fl_core.errors import InputError
-from orchestrator import load_results, make_report, make_table, run_search
+from orchestrator import load_results, make_report, make_table, run_search, run_sweep
 from orchestrator.cli import app
 from orchestrator.search.candidates import Candidate
 from orchestrator.search.feed import SearchFeed
 from orchestrator.search.halving import Rungs
 from orchestrator.search.journal import Journal
+from orchestrator.search.sampler import Sampler
 from orchestrator.space.plan import Planner
 from orchestrator.space.search_block import Asha
 from orchestrator.space.space import load_space
@@ -115,6 +116,20 @@ def test_status_and_report_rank_the_finished_candidates_of_a_search(tmp_path, go
     assert "cut.json is damaged" in status
     report = Path(make_report(load_results(tmp_path))).read_text()
     assert re.findall("defense=(.*?)</li>", report) == list(map(html.escape, order)) and f"goal: {goal}" in report
+
+
+def test_no_choice_is_repeated_while_another_is_untried():
+    sampler = Sampler(load_space(space(over={"lr": [0.1, 0.2, 0.3], "mu": [0, 0.5]})).search)
+    assert len({str(sampler.ask().settings) for _ in range(6)}) == 6
+    assert sampler.ask().settings["lr"] in (0.1, 0.2, 0.3)
+
+
+def test_a_search_ends_with_the_fresh_seeds_alone_in_a_folder_that_holds_a_grid(cluster, tmp_path):
+    document = space({"attack": reverse(2)}, over={"lr": [0.1]}, trials=1, final_seeds=[100, 101])
+    run_sweep(document | {"search": None, "grid": {"defense": ["krum", "comed"]}}, tmp_path)
+    (tmp_path / "space.json").write_text(json.dumps(document))
+    table = CliRunner().invoke(app, ["search", str(tmp_path / "space.json"), "--out", str(tmp_path)]).stdout
+    assert "over 2 seeds" in table and "only seed=100 or 101" in table and "comed" not in table
 
 
 def test_a_searched_piece_keeps_its_options_from_the_file():

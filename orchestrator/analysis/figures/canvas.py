@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 
 from orchestrator.analysis.metrics import Metric
 from orchestrator.analysis.pivot import Entry, Labels, Pivot
-from orchestrator.analysis.wording import at_most, device_notes, marks_of, one_line
+from orchestrator.analysis.wording import at_most, marks_of, mixing_notes, one_line
 
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a $ in a label is a dollar sign
@@ -177,7 +177,7 @@ def caption_of(pivot: Pivot, basis: str, notes: Sequence[str], methods: Containe
     lines = [f"{basis} Settings: {', '.join(pivot.context)}." if pivot.context else basis]
     if marked:
         lines.append(f"Marked: {'; '.join(at_most(8, phrases))}.")
-    return lines + [f"{note}." for note in (*device_notes(pivot), *at_most(3, notes))]
+    return lines + [f"{note}." for note in (*mixing_notes(pivot), *at_most(3, notes))]
 
 
 def marker_spacing(position: int, count: int) -> tuple[float, float]:

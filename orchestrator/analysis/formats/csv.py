@@ -10,7 +10,7 @@ from orchestrator.analysis.estimate import Estimate
 from orchestrator.analysis.matching import number
 from orchestrator.analysis.pivot import MARKS, Entry, Labels, Pivot
 from orchestrator.analysis.sheet import WORST_CASE
-from orchestrator.analysis.wording import device_notes, one_line
+from orchestrator.analysis.wording import mixing_notes, one_line
 
 Line = dict[str, Any]
 
@@ -18,7 +18,7 @@ Line = dict[str, Any]
 def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str]) -> str:
     lines = []
     for pivot in pivots:
-        remarks = {"settings": ", ".join(pivot.context), "notes": "; ".join([*device_notes(pivot), *notes])}
+        remarks = {"settings": ", ".join(pivot.context), "notes": "; ".join([*mixing_notes(pivot), *notes])}
         lines += [line | remarks for line in _lines(pivot, baseline)]
     lines = lines or [{"notes": "; ".join(notes)}]
     text = io.StringIO()

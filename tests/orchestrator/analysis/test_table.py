@@ -259,3 +259,9 @@ def test_without_a_manifest_two_revisions_of_a_run_are_not_two_seeds(sweep):
     text = make_table(Results(sweep.folder))
     assert row(text, "mean")[0] == "50.0 (1 missing)"
     assert "2 run(s) are left out" in text
+
+
+def test_an_option_as_an_axis_is_pointed_to_its_piece(sweep):
+    sweep.add()
+    with pytest.raises(InputError, match=r"use attack, whose values read name\(epsilon="):
+        make_table(sweep.open(), columns="attack.epsilon")
