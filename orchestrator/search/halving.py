@@ -32,9 +32,16 @@ class Rungs:
         # Further points can only lower a worst case. That settles a defence early, but may still rescue an attack.
         if not self._maximize and None in candidate.means(seen[candidate]):
             return None
-        own = candidate.worst_case(seen[candidate])
-        scores = [score for other, known in seen.items() if (score := other.worst_case(known)) is not None]
-        if own is None or len(scores) < self._asha.reduction:
+        if (own := candidate.worst_case(seen[candidate])) is None:
+            return None
+        # So a rival that lacks a point counts only where it is already no better a defence.
+        scores = [
+            score
+            for other, known in seen.items()
+            if (score := other.worst_case(known)) is not None
+            and (None not in other.means(known) or (self._maximize and score <= own))
+        ]
+        if len(scores) < self._asha.reduction:
             return None
         better = sum(score > own if self._maximize else score < own for score in scores)
         return own if better >= len(scores) / self._asha.reduction else None

@@ -160,6 +160,15 @@ def test_halving_waits_for_every_seed():
     assert rungs.losing_score(candidate, rungs.record(candidate, cells[1], 10, 0.65)) == 0.65
 
 
+def test_halving_never_stops_for_rivals_that_have_met_only_the_mild_attack():
+    rungs = Rungs(Asha(min_rounds=10), "maximize")
+    for accuracies in ([0.95], [0.95], [0.9, 0.5], [0.2], [0.9, 0.8]):
+        candidate, cells = candidate_and_cells()
+        for cell, accuracy in zip(cells, accuracies, strict=False):
+            rungs.record(candidate, cell, 10, accuracy)
+    assert rungs.losing_score(candidate, 10) is None
+
+
 def candidate_and_cells(**axes):
     grid = load_space({"grid": axes or {"attack": ["alie", "mimic"]}})
     cells = Planner.for_space(grid).cells(grid)
