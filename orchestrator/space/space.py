@@ -62,7 +62,10 @@ class Space:
         document = self.sections.model_dump(exclude_defaults=True)
         if not self.pinned:
             return document
-        return document | {"base": self.base(), "grid": self.grids()}
+        # Only as an axis does an option win over the same one inside the grid's pieces.
+        options = {key: [value] for key, value in self.pinned.items() if "." in key}
+        base = {key: value for key, value in self.base().items() if key not in options}
+        return document | {"base": base, "grid": [axes | options for axes in self.grids()]}
 
     def pins(self, key: str) -> bool:
         """Whether `--set` decides `key`. Pinning a piece also settles its options, such as `attack.epsilon`."""
@@ -124,8 +127,10 @@ def load_space(source: SpaceSource, overrides: Mapping[str, Any] | None = None) 
         section, dot, option = key.partition(".")
         if dot and section in ("resources", "search"):
             document[section] = _normal_keys(document.get(section, {})) | {option: value}
+        elif (setting := key.removeprefix("base.")) in pinned:
+            raise InputError(f"--set {setting} is given twice")
         else:
-            pinned[key.removeprefix("base.")] = value
+            pinned[setting] = value
     sections = Sections.parse(document)
     grids = tuple(map(_normal_keys, sections.grid))
     sections = sections.model_copy(update={"base": _normal_keys(sections.base), "grid": grids})
@@ -137,7 +142,22 @@ def load_space(source: SpaceSource, overrides: Mapping[str, Any] | None = None) 
         search = None if sections.search is None else SearchBlock.parse(sections.search)
     except InputError as error:
         raise InputError(f"search: {error}") from None
-    return Space(sections, pinned, resources, search, folder)
+    space = Space(sections, pinned, resources, search, folder)
+    _require_no_overridden_option(space)
+    return space
+
+
+def _require_no_overridden_option(space: Space) -> None:
+    """A `setting.option` key wins inside every piece, which nobody expects of the base."""
+    for dotted in (key for key in space.sections.base if "." in key and not space.pins(key)):
+        key, _, option = dotted.partition(".")
+        searched = space.search.over.get(key) if space.search else None
+        pieces = list(searched) if isinstance(searched, list) else []
+        for axes in space.grids():
+            pieces += [*axes.get(key, ()), *(bundle.get(key) for bundle in axes.get("variant", ()))]
+        for piece in pieces:
+            if isinstance(piece, Mapping) and option in _normal_keys(piece):
+                raise InputError(f"base: {dotted} would override the {option} of {dict(piece)}: keep it in one place")
 
 
 def _document(source: SpaceSource) -> tuple[Any, str, Path | None]:

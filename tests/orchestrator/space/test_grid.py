@@ -2,6 +2,7 @@
 
 import pytest
 
+from fl_core import InputError
 from orchestrator.commands.sweeps import parse_overrides
 from orchestrator.space.plan import feasible
 from orchestrator.space.space import load_space
@@ -95,3 +96,26 @@ def test_bulyan_is_infeasible_with_four_of_twelve_alone_or_in_a_pool(cells, defe
     two, four = cells(f"grid: {{defense: [{defense}], byzantine: [2, 4]}}")
     assert feasible([two, four]) == [two]
     assert "bulyan needs n >= 4f + 3, but n = 12 and f = 4" in four.planned.infeasible
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "grid: {defense: [{name: comed, pre: arc}]}",
+        "grid: {variant: [{label: TM, defense: {name: trimmed_mean, pre: []}}]}",
+        "search: {goal: maximize, over: {defense: [krum, {name: comed, Pre: arc}]}}",
+    ],
+)
+def test_an_option_in_the_base_never_overrides_a_piece_of_the_grid(cells, rest):
+    with pytest.raises(InputError, match=r"base: defense\.pre would override the pre of"):
+        cells(f"base: {{defense.pre: nnm}}\n{rest}")
+
+
+def test_a_space_as_run_keeps_a_pinned_option_above_the_grids_pieces(ids, space_file):
+    space, pinned = "grid: {defense: [krum, {name: comed, pre: arc}]}", {"defense.pre": "nnm"}
+    assert ids(load_space(space_file(space), pinned).as_run()) == ids(space, pinned) != ids(space)
+
+
+def test_a_setting_is_pinned_once_under_either_name(cells):
+    with pytest.raises(InputError, match="rounds is given twice"):
+        cells({}, {"base.rounds": 5, "rounds": 9})
