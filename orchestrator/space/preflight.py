@@ -11,11 +11,12 @@ from fl_core.data.split import load_data, split_data
 from fl_core.errors import InputError
 from fl_core.settings import Settings
 from fl_core.training.trial import build_network
+from orchestrator.space.cautions import public_set_cautions
 
 _SPLIT_KEYS = ("clients", "byzantine", "partition", "mu", "validation_fraction")
 _PUBLIC_KEYS = ("public_fraction", "public_size", "public_donors", "public_classes")
+_POISON_KEYS = ("public_poison", "public_poison_share")
 _SEEDS_TRIED = 10  # of each kind of split; a fault that shows only with a later seed fails that one cell
-_NOTABLY_MORE = 1.5
 
 
 def data_key(settings: Settings) -> Hashable:
@@ -28,6 +29,7 @@ class Preflight:
         self._datasets: dict[Hashable, Dataset] = {}
         self._sizes: dict[Hashable, int] = {}
         self._seeds: dict[Hashable, set[int]] = {}
+        self._said: set[str] = set()
 
     def data(self, settings: Settings) -> Dataset:
         key = data_key(settings)
@@ -48,20 +50,20 @@ class Preflight:
     def check(self, trials: Iterable[Settings]) -> None:
         for settings in trials:
             self.parameters(settings)
-            key = (data_key(settings), *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS)))
+            key = (
+                data_key(settings),
+                *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS, *_POISON_KEYS)),
+            )
             seeds = self._seeds.setdefault(key, set())
             if settings.seed not in seeds and len(seeds) < _SEEDS_TRIED:
                 data = self.data(settings)
                 size = len(public_set(settings, data, split_data(settings, data).shards).samples)
                 if not seeds:
-                    _warn_of_the_floor(settings, size, len(data.foreign[1] if data.foreign else data.y_train))
+                    available = len(data.foreign[1] if data.foreign else data.y_train)
+                    self._warn(public_set_cautions(settings, size, available))
                 seeds.add(settings.seed)
 
-
-def _warn_of_the_floor(settings: Settings, size: int, available: int) -> None:
-    """Tables and figures show the fraction that was asked for."""
-    if settings.public_size is None and size > _NOTABLY_MORE * settings.public_fraction * available:
-        logging.getLogger("fl_core").warning(
-            f"public_fraction = {settings.public_fraction:g} gives {size} samples, {size / available:.2%} of the "
-            "training set, since each donor gives at least one. For fewer, set public_size"
-        )
+    def _warn(self, cautions: Iterable[str]) -> None:
+        for caution in sorted(set(cautions) - self._said):
+            logging.getLogger("fl_core").warning(caution)
+            self._said.add(caution)

@@ -63,7 +63,17 @@ def test_list_suggests_the_nearest_name(tailorbench):
     assert result.exit_code == 2 and "Did you mean 'bulyan'" in result.stderr
 
 
-@pytest.mark.parametrize(("fraction", "warned"), [(0.0001, True), (0.05, False), (0, False)])
-def test_a_public_fraction_below_one_sample_a_donor_is_warned_of(tailorbench, space_file, caplog, fraction, warned):
-    assert tailorbench("plan", space_file(f"base: {{public_fraction: {fraction}}}")).exit_code == 0
-    assert ("gives 10 samples, 0.70% of the training set" in caplog.text) == warned == bool(caplog.text)
+@pytest.mark.parametrize(
+    ("base", "warning"),
+    [
+        ("public_fraction: 0.0001", "gives 10 samples, 0.70% of the training set"),
+        ("public_fraction: 0.5, public_size: 20", "no effect beside public_size"),
+        ("public_poison_share: 0.9", "no effect without public_poison"),
+        ("public_fraction: 0.007, public_poison: flip, public_poison_share: 0.04", "hits no sample"),
+        ("public_fraction: 0", ""),
+        ("public_size: 20, public_poison: flip", ""),
+    ],
+)
+def test_a_public_set_that_is_not_what_was_asked_for_is_warned_of_once(tailorbench, space_file, caplog, base, warning):
+    assert tailorbench("plan", space_file(f"base: {{{base}}}\ngrid: {{mu: [0, 0.5]}}")).exit_code == 0
+    assert warning in caplog.text and len(caplog.records) == bool(warning)
