@@ -32,6 +32,8 @@ class Metric:
         """The end of the message for runs that lack this figure."""
         if self.name.startswith("detection"):
             return ": it needs an attack, and a defence that weighs or selects clients"
+        if self.name == "tail_std":
+            return ": it needs two evaluations in the last third of the rounds, so lower eval_every"
         return ": it needs validation_fraction above 0" if self.name.startswith("validation") else ""
 
 

@@ -133,6 +133,7 @@ def pivots(selection: Selection, rows: Sequence[str], columns: Sequence[str], me
         return tuple(read[key](cell) for key in row_keys), tuple(read[key](cell) for key in column_keys)
 
     groups = grouped(cells, lambda cell: tuple(reading(cell) for reading in splitting.values()))
+    _share_followers(groups, list(splitting))
     made = []
     for labels in in_order(groups, splitting):
         entries = {at: _entry(members, metric) for at, members in grouped(groups[labels], place).items()}
@@ -174,6 +175,16 @@ def _splitting(cells: list[Cell], axes: Labels, read: dict[str, Reader]) -> dict
     return splitting
 
 
+def _share_followers(groups: dict[Labels, list[Cell]], keys: list[str]) -> None:
+    """At f = 3, `assumed_byzantine=none` is also the cell of the table for `assumed_byzantine=3`."""
+    for index, key in enumerate(keys):
+        for labels in [labels for labels in groups if labels[index] == "none"]:
+            for cell in groups[labels]:
+                fixed = (*labels[:index], cell.effective(key), *labels[index + 1 :])
+                if cell.settings[key] != cell.effective(key) and fixed in groups:
+                    groups[fixed].append(cell)
+
+
 def _order(labels: Iterable[str]) -> dict[str, int]:
     """Numbers ascend, and names keep the order of the plan."""
     distinct = list(dict.fromkeys(labels))
@@ -192,6 +203,8 @@ def _entry(cells: list[Cell], metric: Metric) -> Entry:
 
 def _context(selection: Selection, cells: list[Cell], shown: set[str]) -> list[str]:
     defaults = selection.results.manifest.defaults
+    if any(cell.variant for cell in cells):  # its label may not say which defence it is
+        shown = shown - {"defense"}
     shared = {
         key: [label]
         for key, label in cells[0].settings.items()

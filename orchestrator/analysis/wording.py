@@ -34,8 +34,10 @@ def mixing_notes(pivot: Pivot) -> list[str]:
     notes = []
     if len(devices := pivot.devices) > 1:
         notes.append(f"This mixes devices ({', '.join(devices)}), whose results agree only statistically")
-    # In another plan, a variant may have had another base for a setting that only its siblings set.
-    named = {key for cell in pivot.cells if cell.earlier for key in cell.named}
+    if not any(cell.earlier for cell in pivot.cells):
+        return notes
+    # Another plan may have had another base for a setting that only some variants set.
+    named = {key for cell in pivot.cells for key in cell.named}
     hidden = sorted(named - {"defense", *pivot.row_keys, *pivot.column_keys})
     if differing := [key for key in hidden if varies(pivot.cells, key)]:
         examples = {cell.method: cell for cell in pivot.cells}

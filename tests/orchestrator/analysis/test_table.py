@@ -265,3 +265,15 @@ def test_an_option_as_an_axis_is_pointed_to_its_piece(sweep):
     sweep.add()
     with pytest.raises(InputError, match=r"use attack, whose values read name\(epsilon="):
         make_table(sweep.open(), columns="attack.epsilon")
+
+
+def test_a_cell_whose_assumed_f_is_its_f_is_in_the_table_of_that_value_too(sweep):
+    for f, assumed in [(1, "none"), (1, 3), (2, "none"), (2, 3), (3, "none")]:
+        sweep.add(1 - f / 10, byzantine=f, assumed_byzantine=assumed)
+    assert make_table(sweep.open(), columns="byzantine").replace(" ", "").count("|mean|90.0|80.0|70.0|70.0|") == 2
+
+
+def test_the_caption_names_a_defence_that_all_variants_share(sweep):
+    sweep.add(defense="comed", variant="Oracle")
+    sweep.add(defense="comed", variant="Heavy", client_momentum=0.9, keys=["client_momentum"])
+    assert "defense=comed" in make_table(sweep.open())
