@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
 
-_OURS = ("fl_core", "orchestrator")
+_NOT_THE_USERS = ("__main__", "fl_core", "orchestrator")
 
 
 def local_sources(source: str) -> dict[str, str]:
@@ -19,10 +19,22 @@ def local_sources(source: str) -> dict[str, str]:
     waiting = list(_imported(source, ""))
     while waiting:
         name = waiting.pop()
-        if name not in found and (spec := _local_spec(name)) and (spec.origin or "").endswith(".py"):
-            found[name] = decode_source(Path(str(spec.origin)).read_bytes())
-            waiting += _imported(found[name], spec.parent or "")
+        if name not in found and (spec := _local_spec(name)) and (text := _text(spec)) is not None:
+            found[name] = text
+            waiting += _imported(text, spec.parent or "")
     return found
+
+
+def source_of(name: str) -> str | None:
+    """The text of a module as this process finds it, installed or not."""
+    with suppress(ImportError):
+        return _text(find_spec(name))
+    return None
+
+
+def _text(spec: ModuleSpec | None) -> str | None:
+    origin = (spec and spec.origin) or ""
+    return decode_source(Path(origin).read_bytes()) if origin.endswith(".py") else None
 
 
 def _imported(source: str, package: str) -> Iterator[str]:
@@ -31,7 +43,7 @@ def _imported(source: str, package: str) -> Iterator[str]:
         for node in ast.walk(ast.parse(source)):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import | ast.ImportFrom) else []
             if isinstance(node, ast.ImportFrom):
-                if node.level and not package:
+                if node.level > (package.count(".") + 1 if package else 0):
                     continue
                 origin = resolve_name("." * node.level + (node.module or ""), package)
                 names = [f"{origin}.{name}" for name in names]
@@ -42,7 +54,7 @@ def _imported(source: str, package: str) -> Iterator[str]:
 def _local_spec(name: str) -> ModuleSpec | None:
     """Finding a submodule imports its package, so the package is judged first."""
     parent = name.rpartition(".")[0]
-    if name in _OURS or name in sys.stdlib_module_names:
+    if name in _NOT_THE_USERS or name in sys.stdlib_module_names:
         return None
     if parent and not ((package := _local_spec(parent)) and package.submodule_search_locations):
         return None

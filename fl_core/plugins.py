@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 
 from fl_core.errors import InputError
-from fl_core.local_imports import local_sources
+from fl_core.local_imports import local_sources, source_of
 from fl_core.registry import unregister
 
 
@@ -19,25 +19,33 @@ from fl_core.registry import unregister
 class Plugin:
     filename: str
     source: str
-    imports: str = ""
-    """A hash of the user's own modules that it imports, taken where it was read."""
+    imports: tuple[tuple[str, str], ...] = ()
+    """The name and hash of each of the user's own modules that it imports, where it was read."""
 
     @classmethod
     def read(cls, path: Path) -> "Plugin":
         try:
             with tokenize.open(path) as file:  # evens out a BOM and line endings, which must not change an id
                 source = file.read()
-            local = local_sources(source)
-            return cls(str(path), source, _hash(repr(sorted(local.items()))) if local else "")
+            imports = sorted((name, _hash(text)) for name, text in local_sources(source).items())
+            return cls(str(path), source, tuple(imports))
         except (OSError, SyntaxError, ValueError) as error:
             raise InputError(f"plugins: cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
     @property
     def digest(self) -> str:
-        return _hash(self.source + self.imports)
+        return _hash(self.source + "".join(map("".join, self.imports)))
 
 
 _loaded: dict[str, Plugin] = {}
+
+
+def load_plugins(paths: Sequence[Path]) -> list[Plugin]:
+    """Read these files, and make them the plug-ins of this process."""
+    for _ in range(2):  # one that extends `sys.path` shows all of its imports only once it has run
+        plugins = [Plugin.read(path) for path in paths]
+        use_plugins(plugins)
+    return plugins
 
 
 def use_plugins(plugins: Sequence[Plugin]) -> None:
@@ -60,6 +68,8 @@ def _load(name: str, plugin: Plugin) -> None:
     _loaded[name] = plugin
     # So that tracebacks show its lines on a node that lacks the file.
     linecache.cache[plugin.filename] = (len(plugin.source), None, plugin.source.splitlines(True), plugin.filename)
+    for imported, _ in plugin.imports:  # a notebook, or a reused actor, may hold it from before an edit
+        sys.modules.pop(imported, None)
     try:
         exec(compile(plugin.source, plugin.filename, "exec"), vars(module))
     except Exception as error:
@@ -73,6 +83,13 @@ def _load(name: str, plugin: Plugin) -> None:
                 f"{cause}. Only the plug-in file is sent: install that module on every node, or put it on PYTHONPATH"
             )
         raise InputError(f"plug-in {plugin.filename}, line {line}: {cause}") from None
+    for imported, expected in plugin.imports:
+        if (text := source_of(imported)) is not None and _hash(text) != expected:
+            _unload(name)
+            raise InputError(
+                f"plug-in {plugin.filename}: module {imported} differs from the one that the sweep began with. "
+                "Give every node the same copy, and run the sweep again"
+            )
 
 
 def _hash(text: str) -> str:

@@ -17,9 +17,9 @@ from orchestrator.space.plan import Cell, Planner, manifest_of
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
-from orchestrator.store.history import awaiting_rerun, earlier_cells
+from orchestrator.store.history import awaiting_rerun, earlier_cells, stored_sources
 from orchestrator.store.manifest import DamagedManifest, Manifest
-from orchestrator.store.tables import Damage, done_ids, stored_ids
+from orchestrator.store.tables import Damage, done_ids
 
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Setup
@@ -81,14 +81,14 @@ class Launch:
 
     def write_manifest(self, space: Space, cells: list[Cell], reruns: dict[str, float]) -> None:
         old = self._earlier_manifest()
-        manifest = manifest_of(space, cells, old)
-        earlier = earlier_cells(old, manifest.cells, set(stored_ids(self.folder))) if old else []
+        manifest = manifest_of(space, cells, old.sources if old else stored_sources(self.folder))
+        earlier = earlier_cells(self.folder, old, manifest) if old else []
         replace(manifest, earlier=earlier, reruns=reruns).write(self.folder)
 
     def write_sources(self, cells: list[Cell]) -> None:
         """Make the code and data behind `cells` current, without planning them."""
         earlier = self._earlier_manifest()
-        fresh = manifest_of(self.space, cells, earlier)
+        fresh = manifest_of(self.space, cells, earlier.sources if earlier else stored_sources(self.folder))
         replace(earlier or replace(fresh, cells=[]), sources=fresh.sources).write(self.folder)
 
     def _earlier_manifest(self) -> Manifest | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fl_core.data.base import Files, default_data_dir
 from fl_core.errors import Infeasible, InputError, NoPublicData
-from fl_core.plugins import Plugin, use_plugins
+from fl_core.plugins import Plugin, load_plugins
 from fl_core.registry import label_of
 from fl_core.settings import Settings
 from orchestrator.space.grid import expand
@@ -37,13 +37,12 @@ class Planner:
 
     def __post_init__(self) -> None:
         self._hashes = FileHashes(self.files)
-        use_plugins(self.plugins)
 
     @classmethod
     def for_space(cls, space: Space, data_dir: str | Path | None = None, *, download: bool = False) -> "Planner":
         files = Files(Path(data_dir or default_data_dir()).expanduser().absolute(), space.folder, download)
         paths = [(space.folder or Path()) / Path(path).expanduser() for path in space.sections.plugins]
-        return cls(files, [Plugin.read(path) for path in paths])
+        return cls(files, load_plugins(paths))
 
     def cells(self, space: Space) -> list[Cell]:
         """Every cell once, in the order written."""
@@ -78,8 +77,8 @@ def feasible(cells: list[Cell]) -> list[Cell]:
     return list(runnable.values())
 
 
-def manifest_of(space: Space, cells: list[Cell], earlier: Manifest | None) -> Manifest:
-    sources = refreshed(earlier.sources) if earlier else {}
+def manifest_of(space: Space, cells: list[Cell], known_sources: dict[str, str]) -> Manifest:
+    sources = refreshed(known_sources)
     for cell in cells:
         sources |= cell.sources
     defaults = {key: label_of(value) for key, value in Settings()}

@@ -1,28 +1,40 @@
 """What a manifest keeps of the one that it replaces."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import chain
 
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest, PlannedCell
-from orchestrator.store.tables import Damage, read_table
+from orchestrator.store.tables import Damage, read_table, stored_ids
 
 
-def earlier_cells(old: Manifest, cells: list[PlannedCell], stored: Collection[str]) -> list[PlannedCell]:
-    """The cells of past plans that `cells` does not replace.
+def earlier_cells(folder: Folder, old: Manifest, new: Manifest) -> list[PlannedCell]:
+    """The cells of past plans that `new` does not replace.
 
     Tables go on showing such a plan's runs, so its unfinished cells are kept too, or a worst case would look
     complete. Where only unfinished cells are left, the user has dropped them.
     """
-    current = set(map(_settings, cells))
+    current, stored = {cell.place for cell in new.cells}, set(stored_ids(folder))
     kept: list[PlannedCell] = []
     for plan in (old.cells, old.earlier):
-        rest = [cell for cell in plan if _settings(cell) not in current]
-        if any(cell.run_id in stored for cell in rest):
+        rest = [cell for cell in plan if cell.place not in current]
+        runs = (_sources(folder, [cell.run_id]) for cell in rest if cell.run_id in stored)
+        if not all(map(new.supersedes, chain.from_iterable(runs))):
             kept += rest
-    renamed = _renamed([*old.cells, *old.earlier], cells)
+    renamed = _renamed([*old.cells, *old.earlier], new.cells)
     return [replace(cell, variant=renamed[cell.variant]) if cell.variant in renamed else cell for cell in kept]
+
+
+def stored_sources(folder: Folder) -> dict[str, str]:
+    """In place of a lost manifest's. Where runs disagree, none is known to be current."""
+    found: dict[str, str] = {}
+    for sources in _sources(folder, stored_ids(folder)):
+        for key, value in sources.items():
+            found[key] = value if found.get(key, value) == value else "unknown"
+    return found
 
 
 def run_marks(folder: Folder, run_ids: Collection[str]) -> dict[str, float]:
@@ -36,16 +48,17 @@ def awaiting_rerun(folder: Folder, manifest: Manifest | None) -> dict[str, float
     return dict(manifest.reruns.items() & run_marks(folder, manifest.reruns).items()) if manifest else {}
 
 
-def _settings(cell: PlannedCell) -> Hashable:
-    return frozenset(cell.labels.items())
+def _sources(folder: Folder, run_ids: list[str]) -> list[dict[str, str]]:
+    texts = read_table(folder, "runs", run_ids, Damage(), ["sources"])["sources"].unique().to_pylist()
+    return list(map(json.loads, texts))
 
 
 def _renamed(old: list[PlannedCell], new: list[PlannedCell]) -> dict[str, str]:
     """Labels that are gone, and whose cells now all have one label that is new."""
     before, now = {cell.variant for cell in old}, {cell.variant for cell in new}
-    fresh = {_settings(cell): cell.variant for cell in new if cell.variant and cell.variant not in before}
+    fresh = {cell.place: cell.variant for cell in new if cell.variant and cell.variant not in before}
     heirs: dict[str, set[str]] = defaultdict(set)
     for cell in old:
-        if cell.variant and cell.variant not in now and (heir := fresh.get(_settings(cell))):
+        if cell.variant and cell.variant not in now and (heir := fresh.get(cell.place)):
             heirs[cell.variant].add(heir)
     return {label: names.pop() for label, names in heirs.items() if len(names) == 1}

@@ -1,6 +1,7 @@
 """The list of a folder's planned cells."""
 
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,11 @@ class PlannedCell:
     variant_keys: tuple[str, ...] = ()
     """The settings that the space's variants set, and which the variant's label therefore stands for."""
 
+    @property
+    def place(self) -> Hashable:
+        """The same for equal settings, whatever the code and data behind them."""
+        return frozenset(self.labels.items())
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -40,6 +46,9 @@ class Manifest:
     """The cells of past plans whose runs tables still show."""
     reruns: dict[str, float] = field(default_factory=dict)
     """The `seconds` of the runs that a `--rerun` set out to replace. One that still has them is yet to be run."""
+
+    def supersedes(self, sources: dict[str, str]) -> bool:
+        return any(self.sources.get(key, value) != value for key, value in sources.items())
 
     def write(self, folder: Folder) -> None:
         plans = {key: list(map(_as_entry, getattr(self, key))) for key in ("cells", "earlier")}

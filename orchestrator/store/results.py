@@ -39,7 +39,8 @@ class Results:
         check_files(folder, stored, self._damage)
         whole = [run_id for run_id in stored if run_id not in self._damage.messages]
         runs = read_table(folder, "runs", whole, self._damage).to_pandas()
-        stale = runs["sources"].isin([text for text in runs["sources"].unique() if self._is_superseded(text)])
+        outdated = [text for text in runs["sources"].unique() if self.manifest.supersedes(json.loads(text))]
+        stale = runs["sources"].isin(outdated)
         self.superseded: pd.DataFrame = runs[stale].reset_index(drop=True)
         self.runs: pd.DataFrame = runs[~stale].reset_index(drop=True)
         if stale.any():
@@ -83,11 +84,14 @@ class Results:
         `error` then holds the reason. Trials of a search are left out.
         """
         stored = {row["run_id"]: row for row in self.runs.to_dict("records")}
-        cells = [*self.manifest.cells, *self.manifest.earlier]
-        listed = {cell.run_id for cell in cells}
-        cells += [
+        listed = {cell.run_id for cell in (*self.manifest.cells, *self.manifest.earlier)}
+        others = [
             _as_planned(row) for row in stored.values() if row["run_id"] not in listed and row["origin"] == "grid"
         ]
+        # Undoing an edit makes older runs current again, in place of the ones that were planned since.
+        revived = {cell.place for cell in others}
+        earlier = [cell for cell in self.manifest.earlier if cell.run_id in stored or cell.place not in revived]
+        cells = [*self.manifest.cells, *earlier, *others]
         defaults = {key: "default" for cell in cells for key in cell.labels} | self.manifest.defaults
         rows = []
         for cell in cells:
@@ -104,9 +108,6 @@ class Results:
         for run_id in self._damage.messages.keys() - known:
             warnings.warn(self._damage.messages[run_id], stacklevel=4)
         return table
-
-    def _is_superseded(self, sources: str) -> bool:
-        return any(self.manifest.sources.get(key, value) != value for key, value in json.loads(sources).items())
 
 
 _CELL_COLUMNS = ("run_id", "status", "error", "variant", "variant_keys", *FIGURES, "device")

@@ -5,6 +5,8 @@ from typer.testing import CliRunner
 
 from orchestrator import load_results, make_table, run_sweep, sweep
 from orchestrator.cli import app
+from orchestrator.store.folder import Folder
+from orchestrator.store.results import Results
 from tests.trials import SMALL, reverse
 
 GRID = {"attack": ["none", reverse(100)], "defense": ["mean", "bulyan"]}
@@ -57,15 +59,41 @@ def test_a_table_says_how_a_variant_from_an_earlier_plan_differs(run):
     assert "Median has lr=0.3; Ours has lr=0.3; Krum has lr=0.1" in make_table(second.results)
 
 
-def test_an_edit_of_a_plugin_outdates_all_of_its_pieces(run, tmp_path):
-    plugin = tmp_path / "rules.py"
-    plugin.write_text(PLUGIN)
-    run({"defense": ["first", "second"]}, plugins=[str(plugin)])
-    plugin.write_text(f"{PLUGIN}EDITED = True")
-    run({"defense": ["first"]}, plugins=[str(plugin)])
+def test_a_table_says_how_a_plain_row_from_an_earlier_plan_differs(run):
+    run({"defense": "krum"})
+    variants = [{"label": "Median", "defense": "comed"}, {"label": "Ours", "defense": "medoid", "lr": 0.2}]
+    assert "Ours has lr=0.2; krum has lr=0.1" in make_table(run({"variant": variants}, {"lr": 0.3}).results)
+
+
+@pytest.fixture
+def run_version(run, tmp_path):
+    def run_version(version, **grid):
+        (tmp_path / "rules.py").write_text(f"{PLUGIN}VERSION = {version}")
+        run(grid, plugins=[str(tmp_path / "rules.py")])
+        return Results(Folder(tmp_path / "out"))
+
+    return run_version
+
+
+def test_an_edit_of_a_plugin_outdates_all_of_its_pieces(run_version):
+    run_version(1, defense=["first", "second"])
+    results = run_version(2, defense="first")
+    assert (list(results.cells.defense), len(results.superseded)) == (["first"], 2)
+
+
+def test_undoing_an_edit_brings_its_runs_back(run_version):
+    for version in (1, 2):
+        run_version(version, defense=["first", "comed"])
+    assert list(run_version(1, defense="krum").cells.status) == ["completed"] * 3
+
+
+def test_versions_of_a_plugin_stay_apart_when_the_manifest_is_lost(run, run_version, tmp_path):
+    for version in (1, 2):
+        run_version(version, defense="first", seed=version)
+    (tmp_path / "out" / "manifest.json").unlink()
+    run({"defense": "krum"})
     with pytest.warns(UserWarning, match=r"2 stored run\(s\) are left out"):
-        cells = load_results(tmp_path / "out").cells
-    assert dict(zip(cells.defense, cells.status, strict=True)) == {"first": "completed", "second": "missing"}
+        assert list(load_results(tmp_path / "out").cells.defense) == ["krum"]
 
 
 def test_a_plain_run_finishes_a_rerun_that_was_cut_short(run, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 from fl_core import InputError
 from fl_core.local_imports import local_sources
+from fl_core.plugins import Plugin, use_plugins
 from fl_core.registry import unregister
 
 HEADER = "from fl_core import *\n"
@@ -121,9 +122,30 @@ def test_nothing_but_plugins_executes_code(tailorbench, space_file, monkeypatch,
     assert Path("ran").exists()
 
 
+@pytest.fixture
+def own_modules(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    use_plugins([])
+    for name in [name for name in sys.modules if name.startswith("own_")]:
+        del sys.modules[name]
+
+
+def test_a_module_on_a_path_that_the_plugin_adds_is_hashed_reloaded_and_checked(cells, own_modules, tmp_path):
+    Path("own_helper.py").write_text("try:\n  from ..x import y\nexcept ImportError:\n  VALUE = 1")
+    Path("rule.py").write_text(f"import sys; sys.path.append({str(tmp_path)!r})\nimport own_helper\n{RULE}")
+    space = "plugins: rule.py\nbase: {defense: mine}"
+    (first,), (again,), sent = cells(space), cells(space), Plugin.read(Path("rule.py"))
+    Path("own_helper.py").write_text("VALUE = 2")
+    assert first.run_id == again.run_id != cells(space)[0].run_id
+    assert sys.modules["own_helper"].VALUE == 2
+    with pytest.raises(InputError, match="own_helper differs from the one that the sweep began with"):
+        use_plugins([sent])
+
+
 @pytest.mark.parametrize("edited", ["own_lab/__init__.py", "own_lab/rules.py", "own_lab/maths.py", "own_helper.py"])
-def test_editing_a_module_that_a_plugin_imports_changes_its_ids(ids, monkeypatch, tmp_path, request, edited):
-    request.addfinalizer(lambda: [sys.modules.pop(name) for name in list(sys.modules) if name.startswith("own_")])
+def test_editing_a_module_that_a_plugin_imports_changes_its_ids(ids, monkeypatch, tmp_path, own_modules, edited):
     modules = {"__init__": "", "rules": "from . import maths", "maths": "import numpy, own_helper", "unused": ""}
     Path("own_lab").mkdir()
     for name, source in modules.items():
