@@ -19,5 +19,7 @@ done
 run mnist_pools --set rounds=500 --set eval_every=250
 run cifar10_main --set rounds=150 --set eval_every=50 --set lr=0.05 \
   --set 'attack={name: reverse, epsilon: 0.1}' --set 'dataset={name: npz, path: cifar10_subset.npz}'
+run gaa_cifar10 --set rounds=600 --set seed=0 --set attack=sign_flip \
+  --set 'dataset={name: npz, path: cifar10_subset.npz}'
 
 .venv/bin/python -m docs.generate

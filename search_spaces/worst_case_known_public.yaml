@@ -7,6 +7,11 @@ base:
   rounds: 400
   eval_every: 100
 grid:
-  dataset: [mnist, fashion_mnist]
-  defense: [guided_tailor, {name: fltrust, samples: 20}]
-  attack: [known_public, {name: known_public, victim: all, strength: 3}, {name: tuned, knows_public: true}]
+  - dataset: &datasets [mnist, fashion_mnist]
+    defense: &defenses [guided_tailor, {name: fltrust, samples: 20}]
+    attack: [known_public, &strong {name: known_public, victim: all, strength: 3}, {name: tuned, knows_public: true}]
+  # Training under this attack is chaotic, so one seed says little.
+  - dataset: *datasets
+    defense: *defenses
+    attack: *strong
+    seed: [1, 2]
