@@ -48,6 +48,8 @@ def _draw(source: Source, pivot: Pivot, cells: list[Cell]) -> Figure:
     ):
         canvas.figure.colorbar(mesh, ax=panels[-1], label=label, location="bottom", aspect=25)
     basis = "One seed each. A column is the mean since the evaluation before, so faster changes of role blur."
+    if rows["weight"].isna().any():
+        basis += " It is blank where a rule without weights was drawn."
     caption = caption_of(pivot, basis, source.notes, {cells[0].method})
     return canvas.finish("Client weights", subject_of(pivot, cells[0].method), caption)
 
