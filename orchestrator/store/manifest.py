@@ -1,13 +1,12 @@
 """The list of a folder's planned cells."""
 
-import json
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from fl_core.errors import InputError
 from orchestrator.store.folder import Folder
-from orchestrator.store.schema import FORMAT_VERSION, require_readable
+from orchestrator.store.json_files import read_json, write_json
 
 MANIFEST = "manifest.json"
 
@@ -52,29 +51,20 @@ class Manifest:
 
     def write(self, folder: Folder) -> None:
         plans = {key: list(map(_as_entry, getattr(self, key))) for key in ("cells", "earlier")}
-        document = {"format": FORMAT_VERSION, **vars(self), **plans}
-        folder.write(MANIFEST, json.dumps(document, ensure_ascii=False, default=str).encode())
+        write_json(folder, MANIFEST, vars(self) | plans)
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest | None":
-        content = folder.read(MANIFEST)
-        if content is None:
-            return None
-        try:
-            document = json.loads(content)
-            require_readable(document.pop("format"), folder.shown(MANIFEST))
-            cells, earlier = (list(map(_as_cell, plan)) for plan in (document["cells"], document.get("earlier", ())))
-            manifest = cls(**{**document, "cells": cells, "earlier": earlier})
-            sections = (manifest.defaults, manifest.sources, manifest.space, manifest.reruns)
-            if not all(isinstance(section, dict) for section in sections):
-                raise TypeError("a section is not a mapping")
-            return manifest
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DamagedManifest(
-                f"{folder.shown(MANIFEST)} is damaged ({error}); running the sweep again rewrites it"
-            ) from None
+        return read_json(folder, MANIFEST, cls._parse, DamagedManifest, "; running the sweep again rewrites it")
+
+    @classmethod
+    def _parse(cls, document: dict[str, Any]) -> "Manifest":
+        cells, earlier = (list(map(_as_cell, plan)) for plan in (document["cells"], document.get("earlier", ())))
+        manifest = cls(**{**document, "cells": cells, "earlier": earlier})
+        sections = (manifest.defaults, manifest.sources, manifest.space, manifest.reruns)
+        if not all(isinstance(section, dict) for section in sections):
+            raise TypeError("a section is not a mapping")
+        return manifest
 
 
 def _as_entry(cell: PlannedCell) -> dict[str, Any]:

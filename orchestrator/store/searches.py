@@ -1,13 +1,12 @@
 """The list of a search's candidates, as it is stored."""
 
-import json
 from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from fl_core.errors import InputError
 from orchestrator.store.folder import Folder
-from orchestrator.store.schema import FORMAT_VERSION, require_readable
+from orchestrator.store.json_files import read_json, write_json
 
 
 class DamagedSearch(InputError):
@@ -38,7 +37,7 @@ class StoredSearch:
 
     @property
     def file(self) -> str:
-        return file_of(self.name)
+        return _file_of(self.name)
 
     @property
     def progress(self) -> str:
@@ -53,28 +52,20 @@ class StoredSearch:
         return sorted(finished, key=lambda candidate: candidate.score or 0.0, reverse=self.goal == "maximize")
 
     def write(self, folder: Folder) -> None:
-        document = {"format": FORMAT_VERSION, **asdict(self)}
-        del document["name"]
-        folder.write(self.file, json.dumps(document, ensure_ascii=False, default=str).encode())
+        write_json(folder, self.file, {key: value for key, value in asdict(self).items() if key != "name"})
 
     @classmethod
     def read(cls, folder: Folder, name: str) -> "StoredSearch | None":
-        if (content := folder.read(file_of(name))) is None:
-            return None
-        shown = folder.shown(file_of(name))
-        try:
-            document = json.loads(content)
-            require_readable(document.pop("format"), shown)
-            return cls(name, **document | {"candidates": [StoredCandidate(**one) for one in document["candidates"]]})
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DamagedSearch(
-                f"{shown} is damaged ({error}): delete it to search again. Stored runs are kept"
-            ) from None
+        def parse(document: dict[str, Any]) -> "StoredSearch":
+            candidates = [StoredCandidate(**one) for one in document.pop("candidates")]
+            return cls(name, candidates=candidates, **document)
+
+        return read_json(
+            folder, _file_of(name), parse, DamagedSearch, ": delete it to search again. Stored runs are kept"
+        )
 
 
-def file_of(name: str) -> str:
+def _file_of(name: str) -> str:
     return f"search/{name}.json"
 
 
