@@ -82,7 +82,7 @@ def _stored(bench: Bench, seeds: int) -> str:
 
     launch = Launch(load_space(_grid(seeds)), bench.new_folder(), None, ClusterOptions(), quiet=True)
     cells = launch.planner.cells(launch.space)
-    launch.write_manifest(launch.space, cells, {})
+    launch.write_manifest(launch.space, cells)
     records = Records(launch.folder, "grid", set(), print)
     report = Report(result=run_trial(_GAME | {"rounds": 30, "eval_every": 1}))
     for cell in cells:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,7 @@ from orchestrator.space.plan import Cell, Planner, manifest_of
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
-from orchestrator.store.history import awaiting_rerun, earlier_cells, stored_sources
+from orchestrator.store.history import awaiting_rerun, earlier_cells, run_marks, stored_sources
 from orchestrator.store.manifest import DamagedManifest, Manifest
 from orchestrator.store.tables import Damage, done_ids
 
@@ -79,17 +79,26 @@ class Launch:
     def awaiting_rerun(self) -> dict[str, float]:
         return awaiting_rerun(self.folder, self._earlier_manifest())
 
-    def write_manifest(self, space: Space, cells: list[Cell], reruns: dict[str, float]) -> None:
+    def write_manifest(self, space: Space, cells: list[Cell], rerun: Collection[str] = ()) -> Manifest:
+        """`rerun` are stored runs to be replaced, beside any that an earlier `--rerun` left."""
         old = self._earlier_manifest()
-        manifest = manifest_of(space, cells, old.sources if old else stored_sources(self.folder))
-        earlier = earlier_cells(self.folder, old, manifest) if old else []
-        replace(manifest, earlier=earlier, reruns=reruns).write(self.folder)
+        fresh = self._manifest_after(old, space, cells)
+        manifest = replace(
+            fresh,
+            earlier=earlier_cells(self.folder, old, fresh) if old else [],
+            reruns=awaiting_rerun(self.folder, old) | run_marks(self.folder, rerun),
+        )
+        manifest.write(self.folder)
+        return manifest
 
     def write_sources(self, cells: list[Cell]) -> None:
         """Make the code and data behind `cells` current, without planning them."""
-        earlier = self._earlier_manifest()
-        fresh = manifest_of(self.space, cells, earlier.sources if earlier else stored_sources(self.folder))
-        replace(earlier or replace(fresh, cells=[]), sources=fresh.sources).write(self.folder)
+        old = self._earlier_manifest()
+        fresh = self._manifest_after(old, self.space, cells)
+        replace(old or replace(fresh, cells=[]), sources=fresh.sources).write(self.folder)
+
+    def _manifest_after(self, old: Manifest | None, space: Space, cells: list[Cell]) -> Manifest:
+        return manifest_of(space, cells, old.sources if old else stored_sources(self.folder))
 
     def _earlier_manifest(self) -> Manifest | None:
         with suppress(DamagedManifest):

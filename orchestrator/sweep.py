@@ -13,7 +13,6 @@ from orchestrator.analysis.wording import counted
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.space import Space, SpaceSource, load_space
-from orchestrator.store.history import run_marks
 from orchestrator.store.results import Results, load_results
 
 
@@ -63,9 +62,8 @@ def run_sweep(
 def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = False) -> SweepOutcome:
     runnable = feasible(cells)
     stored = launch.done(runnable)
-    reruns = launch.awaiting_rerun() | (run_marks(launch.folder, stored) if rerun else {})
-    done = stored - reruns.keys()
-    launch.write_manifest(space, cells, reruns)
+    manifest = launch.write_manifest(space, cells, rerun=stored if rerun else ())
+    done = stored - manifest.reruns.keys()
     # Trials of one size follow each other, so that their actors can be reused.
     pending = sorted((cell for cell in runnable if cell.run_id not in done), key=lambda c: c.settings.clients)
     for line in summary(space, cells, len(pending)):
