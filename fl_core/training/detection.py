@@ -32,10 +32,10 @@ class Detection:
 
     def summary(self) -> dict[str, float | None]:
         """AUC is the chance that an honest client outweighs an attacker of the same round; a tie counts half."""
-        if self.unweighed_rounds:  # figures from the other rounds alone would flatter the defence
-            return dict.fromkeys(Detection().summary())
-        return {
+        figures = {
             "detection_precision": self.caught / self.flagged if self.flagged and self.attackers else None,
             "detection_recall": self.caught / self.attackers if self.attackers else None,
             "detection_auc": self.ordered_pairs / self.pairs if self.pairs else None,
         }
+        # Figures from the weighed rounds alone would flatter the defence.
+        return dict.fromkeys(figures) if self.unweighed_rounds else figures
