@@ -1,4 +1,4 @@
-"""A filter for updates that no labelled data could have produced (ours)."""
+"""A filter for updates that no labelled data could have produced: ours, on the central idea of BOBA."""
 
 from typing import ClassVar
 
@@ -19,8 +19,8 @@ _RIDGE = 1e-4  # class gradients can be parallel, or zero
 class ConeFilter(Rule):
     """Drops the f updates at the widest angle from all positive mixes of the public set's class gradients (ours).
 
-    However skewed its labels, a client's gradient is near such a mix. An angle says nothing of size, so this is
-    meant for a pool: alone, it lets a huge multiple of a true gradient through.
+    However skewed its labels, a client's gradient is near such a mix: that idea is BOBA's (Bao, Wu and He, 2024). An
+    angle says nothing of size, so this is meant for a pool: alone, it lets a huge multiple of a true gradient through.
     """
 
     uses_public_data: ClassVar[bool] = True
