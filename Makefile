@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint benchmark reference
+.PHONY: demo test test-slow lint pin benchmark reference
 
 demo: .venv/.installed
 	$(BIN)/tailorbench run quickstart
@@ -17,6 +17,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+pin: .venv/.installed-dev
+	$(BIN)/python -m tests.release.pinning
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
