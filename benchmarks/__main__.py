@@ -11,9 +11,9 @@ import torch
 
 from benchmarks import rounds, rules, scale, sweeps
 from benchmarks.measure import Bench
-from fl_core.data.base import default_data_dir
-from fl_core.errors import InputError
-from fl_core.threads import pin_threads
+from fl_core.ground.errors import InputError
+from fl_core.ground.threads import pin_threads
+from fl_core.material.data.base import default_data_dir
 
 SUITES = {
     "rounds": rounds.against_byzfl,

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from fl_core.data.base import Dataset, Files
-from fl_core.data.vision import Mnist
+from fl_core.material.data.base import Dataset, Files
+from fl_core.material.data.vision import Mnist
 from fl_core.settings import Settings
 from fl_core.training.trial import Trial
 

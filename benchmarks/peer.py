@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.measure import Bench
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 
 
 def require_byzfl() -> None:

@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.measure import Bench, Table, ms, times
 from benchmarks.peer import byzfl_round_timer
-from fl_core.threads import pin_threads
+from fl_core.ground.threads import pin_threads
 
 _BYZFL_CNN = {"name": "cnn", "channels": [20, 50], "kernel": 5, "padding": 0, "hidden": 500}
 _MLP_PARAMETERS = 79_510

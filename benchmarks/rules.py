@@ -11,8 +11,8 @@ from torch import Tensor
 from benchmarks.measure import Bench, Table, ms, times
 from benchmarks.peer import require_byzfl
 from fl_core import Context, Updates, aggregate
-from fl_core.aggregators.geomed import Geomed
-from fl_core.aggregators.pre.nnm import NearestNeighbourMixing
+from fl_core.pieces.rules.geomed import Geomed
+from fl_core.pieces.rules.pre.nnm import NearestNeighbourMixing
 
 _SIZES = ((12, 79_510, 2), (50, 431_080, 10))
 

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from docs.reference_tables import with_tables
-from fl_core.aggregators.base import Defense, Rule
-from fl_core.attacks.base import CraftedAttack
-from fl_core.registry import Component, catalogue
+from fl_core.contracts.attack import CraftedAttack
+from fl_core.contracts.defense import Defense, Rule
+from fl_core.ground.registry import Component, catalogue
 from fl_core.settings import Settings
 from orchestrator.catalogue import KINDS, Option, entry_of, options_of
 

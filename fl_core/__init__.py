@@ -6,16 +6,16 @@ The names in `__all__` are the public surface; the modules behind them may move.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fl_core.errors import Infeasible, InputError
+from fl_core.ground.errors import Infeasible, InputError
 
 if TYPE_CHECKING:
-    from fl_core.aggregators.base import Aggregate, Context, Rule
-    from fl_core.api import aggregate, craft, run_trial
-    from fl_core.attacks.base import Attack, CraftedAttack, Forgery, View
-    from fl_core.data.base import Dataset, DataSource, Files
-    from fl_core.models.base import Model
-    from fl_core.registry import register
-    from fl_core.updates import Updates
+    from fl_core.api.calls import aggregate, craft, run_trial
+    from fl_core.contracts.attack import Attack, CraftedAttack, Forgery, View
+    from fl_core.contracts.defense import Aggregate, Context, Rule
+    from fl_core.ground.registry import register
+    from fl_core.material.data.base import Dataset, DataSource, Files
+    from fl_core.material.models.base import Model
+    from fl_core.material.updates import Updates
 
 __all__ = [
     "Aggregate",
@@ -38,7 +38,15 @@ __all__ = [
     "run_trial",
 ]
 
-_HOMES = ("registry", "updates", "aggregators.base", "attacks.base", "data.base", "models.base", "api")
+_HOMES = (
+    "ground.registry",
+    "material.updates",
+    "contracts.defense",
+    "contracts.attack",
+    "material.data.base",
+    "material.models.base",
+    "api.calls",
+)
 
 
 def __getattr__(name: str) -> Any:

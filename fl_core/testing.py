@@ -14,16 +14,16 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch import Tensor
 
-from fl_core.aggregators.base import Context, Defense
-from fl_core.aggregators.comed import Comed
-from fl_core.attacks.base import Attack, View
-from fl_core.data.samples import Samples
-from fl_core.errors import Infeasible
-from fl_core.models.mlp import LogisticRegression
-from fl_core.models.network import Network
-from fl_core.probe import Probe
-from fl_core.registry import resolve
-from fl_core.updates import Updates
+from fl_core.contracts.attack import Attack, View
+from fl_core.contracts.defense import Context, Defense
+from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import Infeasible
+from fl_core.ground.registry import resolve
+from fl_core.material.data.samples import Samples
+from fl_core.material.models.mlp import LogisticRegression
+from fl_core.material.models.network import Network
+from fl_core.material.updates import Updates
+from fl_core.pieces.rules.comed import Comed
 
 _FEATURES, _CLASSES = 9, 3
 _D = (_FEATURES + 1) * _CLASSES

@@ -7,8 +7,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from fl_core.options import Options, allowed_range, alternatives
-from fl_core.registry import Component, catalogue, label_of
+from fl_core.ground.options import Options, allowed_range, alternatives
+from fl_core.ground.registry import Component, catalogue, label_of
 from orchestrator.space.space import load_space, shipped_spaces
 
 KINDS = ("defense", "pre", "attack", "schedule", "dataset", "partition", "model", "lr_schedule")
@@ -23,7 +23,7 @@ class Option:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Description:
     name: str
     text: str
     options: list[Option]
@@ -38,16 +38,16 @@ def options_of(owner: type[Options]) -> list[Option]:
     return [_option(name, field) for name, field in owner.model_fields.items()]
 
 
-def entry_of(piece: type[Component]) -> Entry:
-    return Entry(piece.name, inspect.cleandoc(piece.__doc__ or ""), options_of(piece), _citation(piece))
+def entry_of(piece: type[Component]) -> Description:
+    return Description(piece.name, inspect.cleandoc(piece.__doc__ or ""), options_of(piece), _citation(piece))
 
 
-def pieces(kind: str) -> list[Entry]:
+def pieces(kind: str) -> list[Description]:
     return [entry_of(piece) for piece in catalogue()[kind].values()]
 
 
-def spaces() -> list[Entry]:
-    return [Entry(name, load_space(path).sections.description, []) for name, path in shipped_spaces().items()]
+def spaces() -> list[Description]:
+    return [Description(name, load_space(path).sections.description, []) for name, path in shipped_spaces().items()]
 
 
 def _option(name: str, field: FieldInfo) -> Option:

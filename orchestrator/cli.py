@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.commands import analysis, listing, sweeps
 
 app = typer.Typer(

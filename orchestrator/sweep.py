@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.analysis.wording import counted
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.space.plan import Cell, feasible, title, varying_settings

@@ -5,8 +5,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from fl_core.plugins import use_plugins
-from fl_core.threads import pin_threads
+from fl_core.ground.plugins import use_plugins
+from fl_core.ground.threads import pin_threads
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

@@ -4,8 +4,8 @@ from functools import cache
 
 import torch
 
-from fl_core.data.base import Files
-from fl_core.data.digits import Digits
+from fl_core.material.data.base import Files
+from fl_core.material.data.digits import Digits
 from fl_core.settings import Settings
 from fl_core.training.round import play_round
 from fl_core.training.trial import Trial

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.attacks.base import Forgery, View
-from fl_core.data.samples import Samples
-from fl_core.probe import Probe
+from fl_core.contracts.attack import Forgery, View
+from fl_core.contracts.probe import Probe
+from fl_core.ground.state import State
+from fl_core.ground.streams import stream
+from fl_core.material.data.samples import Samples
+from fl_core.material.updates import Updates
 from fl_core.settings import Settings
-from fl_core.state import State
-from fl_core.streams import stream
 from fl_core.training.roles import Roles
-from fl_core.updates import Updates
 
 _OWN_SAMPLES = 2000  # enough to estimate a gradient or a loss, and small enough to copy
 

@@ -7,8 +7,8 @@ from dataclasses import asdict
 import numpy as np
 import torch
 
-from fl_core.errors import InputError
-from fl_core.state import State
+from fl_core.ground.errors import InputError
+from fl_core.ground.state import State
 from fl_core.training.detection import Detection
 from fl_core.training.result import TrialResult
 

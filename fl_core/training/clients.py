@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.data.base import Dataset
-from fl_core.data.batches import BatchOrder, augmented
-from fl_core.data.samples import Samples
-from fl_core.models.network import Network
-from fl_core.probe import write_updates
+from fl_core.contracts.probe import write_updates
+from fl_core.ground.state import State
+from fl_core.ground.streams import stream
+from fl_core.material.data.base import Dataset
+from fl_core.material.data.batches import BatchOrder, augmented
+from fl_core.material.data.samples import Samples
+from fl_core.material.models.network import Network
 from fl_core.settings import Settings
-from fl_core.state import State
-from fl_core.streams import stream
 
 _MOST_DEVICE_BYTES = 10**9
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from fl_core.data.samples import Samples
-from fl_core.models.network import Network
+from fl_core.material.data.samples import Samples
+from fl_core.material.models.network import Network
 from fl_core.training.round import Diverged
 
 

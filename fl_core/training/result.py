@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fl_core.contracts.metric import MetricInfo
 from fl_core.training.detection import Detection
 from fl_core.training.tally import Row
 
@@ -25,6 +26,8 @@ class TrialResult:
     choices: list[Row] = field(default_factory=list)
     clients: list[Row] = field(default_factory=list)
     metrics: list[Row] = field(default_factory=list)
+    metric_info: dict[str, MetricInfo] = field(default_factory=dict)
+    """For each name in `metrics`."""
 
     @property
     def final_accuracy(self) -> float:

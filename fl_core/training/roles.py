@@ -6,9 +6,9 @@ from itertools import repeat
 
 import numpy as np
 
-from fl_core.attacks.schedules import Cast
+from fl_core.contracts.schedule import Population
+from fl_core.ground.streams import stream
 from fl_core.settings import Settings
-from fl_core.streams import stream
 from fl_core.training.clients import Job
 
 
@@ -29,8 +29,8 @@ class Roles:
 
 def roles_by_round(settings: Settings) -> Iterator[Roles]:
     n = settings.clients
-    cast = Cast(n, settings.byzantine, settings.rounds, stream(settings.seed, "roles"))
-    masks = repeat(np.zeros(n, bool)) if settings.attack.harmless else settings.schedule.roles(cast)
+    population = Population(n, settings.byzantine, settings.rounds, stream(settings.seed, "roles"))
+    masks = repeat(np.zeros(n, bool)) if settings.attack.harmless else settings.schedule.roles(population)
     sampling = stream(settings.seed, "sampling")
     for round, mask in enumerate(masks, start=1):
         everyone = settings.round_size == n

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from fl_core.aggregators.base import Aggregate, Context
-from fl_core.attacks.base import Forgery
+from fl_core.contracts.attack import Forgery
+from fl_core.contracts.defense import Aggregate, Context
+from fl_core.material.updates import Updates
 from fl_core.settings import Settings
 from fl_core.training.adversary import Adversary
 from fl_core.training.clients import Clients
 from fl_core.training.roles import Roles
 from fl_core.training.server import Server
-from fl_core.updates import Updates
 
 
 class Diverged(Exception):

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.aggregators.base import Aggregate, Context
-from fl_core.data.public import PublicSet
-from fl_core.models.network import Network
-from fl_core.probe import Probe
+from fl_core.contracts.defense import Aggregate, Context
+from fl_core.contracts.probe import Probe
+from fl_core.ground.state import State, nest, part
+from fl_core.ground.streams import stream
+from fl_core.material.data.public import PublicSet
+from fl_core.material.models.network import Network
 from fl_core.settings import Settings
-from fl_core.state import State, nest, part
-from fl_core.streams import stream
 
 
 class Server:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fl_core.material.updates.geometry import distance
 from fl_core.training.round import Played
-from fl_core.updates.geometry import distance
 
 Row = dict[str, Any]
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.data.base import Dataset
-from fl_core.data.divergence import public_divergence
-from fl_core.data.public import public_set
-from fl_core.data.samples import Samples
-from fl_core.data.split import split_data
-from fl_core.errors import InputError
-from fl_core.models.network import Network
+from fl_core.ground.errors import InputError
+from fl_core.ground.state import nest, part
+from fl_core.ground.streams import stream
+from fl_core.material.data.base import Dataset
+from fl_core.material.data.divergence import public_divergence
+from fl_core.material.data.public import public_set
+from fl_core.material.data.samples import Samples
+from fl_core.material.data.split import split_data
+from fl_core.material.models.network import Network
 from fl_core.settings import Settings
-from fl_core.state import nest, part
-from fl_core.streams import stream
 from fl_core.training import checkpoint
 from fl_core.training.adversary import Adversary
 from fl_core.training.clients import Clients, LocalClients

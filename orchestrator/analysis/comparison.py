@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fl_core.errors import InputError, unknown
+from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.estimate import Estimate, estimate
 from orchestrator.analysis.matching import as_label, find_setting, matching_labels
 from orchestrator.analysis.pivot import Entry, Labels, Pivot

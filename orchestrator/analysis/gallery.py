@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fl_core.errors import InputError, unknown
+from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.figures import choices, cost, curves, heatmap, public, weights
 from orchestrator.analysis.figures.source import Sketch, Source
 from orchestrator.analysis.metrics import DEFAULT_METRIC

@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
-from fl_core.errors import InputError, unknown
+from fl_core.ground.errors import InputError, unknown
 
 _SYNONYMS = {"yes": "true", "on": "true", "no": "false", "off": "false", "null": "none"}
 _KEYS = {"defence": "defense", "f": "byzantine", "n": "clients", "μ": "mu"}

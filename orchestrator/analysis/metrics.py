@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fl_core.errors import unknown
+from fl_core.ground.errors import unknown
 from orchestrator.analysis.matching import squeezed
 
 

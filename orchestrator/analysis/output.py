@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder, StoreError
 
 Location = str | os.PathLike[str]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.analysis.cells import Cell, grouped, reader, varies
 from orchestrator.analysis.estimate import Estimate, estimate
 from orchestrator.analysis.matching import find_setting, number

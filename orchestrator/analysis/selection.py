@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fl_core.errors import InputError, unknown
+from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.cells import Cell, load_cells
 from orchestrator.analysis.matching import as_label, find_setting, matching_labels
 from orchestrator.store.results import Results

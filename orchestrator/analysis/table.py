@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fl_core.errors import InputError, unknown
+from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.comparison import Baseline, find_baseline
 from orchestrator.analysis.formats import csv, latex, markdown
 from orchestrator.analysis.matching import find_setting

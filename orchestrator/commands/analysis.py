@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.store.results import Results

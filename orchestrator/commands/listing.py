@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fl_core.errors import unknown
+from fl_core.ground.errors import unknown
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from orchestrator.catalogue import Entry
+    from orchestrator.catalogue import Description
 
 
 def list_names(
@@ -21,10 +21,10 @@ def list_names(
     """List the defences, attacks, data sets, models and shipped search spaces."""
     from rich.console import Console
 
-    from fl_core.options import normal_key
-    from fl_core.registry import named
+    from fl_core.ground.options import normal_key
+    from fl_core.ground.registry import named
     from fl_core.settings import Settings
-    from orchestrator.catalogue import KINDS, Entry, entry_of, options_of, pieces, spaces
+    from orchestrator.catalogue import KINDS, Description, entry_of, options_of, pieces, spaces
     from orchestrator.space.resources import Resources
     from orchestrator.space.space import shipped_spaces
 
@@ -36,8 +36,8 @@ def list_names(
         console.print("`tailorbench list NAME` shows a piece's options, and `tailorbench list settings` a trial's.")
         return
     sections = {
-        "settings": Entry("settings", "What `base:`, `grid:` and --set take.", options_of(Settings)),
-        "resources": Entry("resources", "What `resources:` takes.", options_of(Resources)),
+        "settings": Description("settings", "What `base:`, `grid:` and --set take.", options_of(Settings)),
+        "resources": Description("resources", "What `resources:` takes.", options_of(Resources)),
     }
     wanted = normal_key(name)
     if kind := next((kind for kind in groups if wanted in (kind, f"{kind}s")), ""):
@@ -53,7 +53,7 @@ def list_names(
         raise unknown("name", name, {*groups, *sections, *(entry.name for group in groups.values() for entry in group)})
 
 
-def _print_group(console: "Console", kind: str, entries: list["Entry"]) -> None:
+def _print_group(console: "Console", kind: str, entries: list["Description"]) -> None:
     from rich.table import Table
 
     table = Table(kind, "", box=None, padding=(0, 1))
@@ -62,7 +62,7 @@ def _print_group(console: "Console", kind: str, entries: list["Entry"]) -> None:
     console.print(table, "")
 
 
-def _print_entry(console: "Console", entry: "Entry") -> None:
+def _print_entry(console: "Console", entry: "Description") -> None:
     from rich.table import Column, Table
 
     console.print("\n\n".join(filter(None, (f"{entry.name}: {entry.text}", entry.citation))) + "\n")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.launch import Launch

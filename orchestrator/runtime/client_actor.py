@@ -6,22 +6,22 @@ import numpy as np
 import ray
 import torch
 
-from fl_core.data.base import Dataset
-from fl_core.plugins import use_plugins
+from fl_core.ground.plugins import use_plugins
+from fl_core.ground.threads import pin_threads
+from fl_core.material.data.base import Dataset
 from fl_core.settings import Settings
-from fl_core.threads import pin_threads
 from fl_core.training.clients import Job, LocalClients
 from fl_core.training.trial import build_network
-from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.shared_rows import SharedRows
 
 
-def prepare_worker(ticket: Ticket) -> tuple[Settings, Dataset, torch.device]:
+def prepare_worker(assignment: Assignment) -> tuple[Settings, Dataset, torch.device]:
     pin_threads(1)
-    use_plugins(ticket.plugins)
+    use_plugins(assignment.plugins)
     # A Ray GPU need not be a CUDA device, and an actor without a share can still see the devices.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
-    return Settings.parse(ticket.settings), ray.get(ticket.data), device
+    return Settings.parse(assignment.settings), ray.get(assignment.data), device
 
 
 class ClientActor:
@@ -33,9 +33,9 @@ class ClientActor:
     def __repr__(self) -> str:
         return self._name
 
-    def begin(self, ticket: Ticket, shards: dict[int, np.ndarray]) -> str:
+    def begin(self, assignment: Assignment, shards: dict[int, np.ndarray]) -> str:
         """Forget the last trial and join a new one. Returns the device's name."""
-        settings, data, self._device = prepare_worker(ticket)
+        settings, data, self._device = prepare_worker(assignment)
         network = build_network(settings, data, self._device)
         self._clients = LocalClients(settings, data, shards, network)
         self._parameters = network.initial.to("cpu", copy=True)

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.runtime.placement import Node, this_machine
 
 OFFLINE = {

@@ -14,18 +14,18 @@ from fl_core.training.result import TrialResult
 from fl_core.training.tally import Row
 from fl_core.training.trial import Trial
 from orchestrator.runtime.client_actor import prepare_worker
-from orchestrator.runtime.depot import Ticket
 from orchestrator.runtime.failures import account_of, is_loss
+from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.remote_clients import RemoteClients
 from orchestrator.space.identity import code_sources
 
-REPORT = "report"
+PROGRESS = "report"
 
 _REPORT_SECONDS = 1.0  # quicker evaluations are sent together, which bounds the load on the controller
 
 
 @dataclass
-class Report:
+class TrialProgress:
     """What a step sends to the main process, which alone writes to the store."""
 
     rounds: list[Row] = field(default_factory=list)
@@ -47,14 +47,14 @@ class Driver(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self._clients: RemoteClients | None = None
         self.reset_config(config)
-        self._name = self._ticket.title if self._ticket.name_actors else f"lane {config['ticket'][:4]}"
+        self._name = self._assignment.title if self._assignment.name_actors else f"lane {config['assignment'][:4]}"
 
     def __repr__(self) -> str:
         return f"driver of {getattr(self, '_name', 'a trial')}"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        fetched: ray.ObjectRef[Ticket] = ray.get_actor(new_config["depot"]).fetch.remote(new_config["ticket"])
-        self._ticket: Ticket = ray.get(fetched)
+        fetched: ray.ObjectRef[Assignment] = ray.get_actor(new_config["mailbox"]).fetch.remote(new_config["assignment"])
+        self._assignment: Assignment = ray.get(fetched)
         self._trial: Trial | None = None
         self._sent_rounds = self._sent_choices = 0
         return True
@@ -66,7 +66,7 @@ class Driver(tune.Trainable):
             if is_loss(error):
                 self.cleanup()
                 raise
-            return {"done": True, REPORT: Report(error=account_of(error), versions=_versions())}
+            return {"done": True, PROGRESS: TrialProgress(error=account_of(error), versions=_versions())}
 
     def cleanup(self) -> None:
         if self._clients:
@@ -74,38 +74,38 @@ class Driver(tune.Trainable):
             self._clients = None
 
     def _advance(self) -> dict[str, Any]:
-        ticket = self._ticket
+        assignment = self._assignment
         trial = self._trial = self._trial or self._begin()
-        deadline = time.monotonic() + min(_REPORT_SECONDS, ticket.checkpoint_seconds)
+        deadline = time.monotonic() + min(_REPORT_SECONDS, assignment.checkpoint_seconds)
         trial.advance()
-        while not (trial.finished or ticket.stepwise) and time.monotonic() < deadline:
+        while not (trial.finished or assignment.stepwise) and time.monotonic() < deadline:
             trial.advance()
 
         result = trial.result
-        report = Report(result.rounds[self._sent_rounds :], result.choices[self._sent_choices :])
+        report = TrialProgress(result.rounds[self._sent_rounds :], result.choices[self._sent_choices :])
         self._sent_rounds, self._sent_choices = len(result.rounds), len(result.choices)
-        if trial.finished or ticket.stepwise:
+        if trial.finished or assignment.stepwise:
             report.result, report.versions = result, _versions()
-        if not trial.finished and time.monotonic() - self._saved_at >= ticket.checkpoint_seconds:
+        if not trial.finished and time.monotonic() - self._saved_at >= assignment.checkpoint_seconds:
             report.checkpoint, self._saved_at = trial.checkpoint(), time.monotonic()
         figures = {key: value for key, value in result.rounds[-1].items() if value is not None}
-        return {**figures, "timesteps_total": trial.round, "done": trial.finished, REPORT: report}
+        return {**figures, "timesteps_total": trial.round, "done": trial.finished, PROGRESS: report}
 
     def _begin(self) -> Trial:
-        ticket = self._ticket
-        if self._clients and self._clients.shape != ticket.actors:
+        assignment = self._assignment
+        if self._clients and self._clients.shape != assignment.actors:
             self.cleanup()
-        if ticket.actors and not self._clients:
-            self._clients = RemoteClients(ticket, self._name)
-        settings, data, device = prepare_worker(ticket)
-        if (installed := code_sources(settings)) != ticket.code_sources:
-            differing = sorted({key for key, _ in installed.items() ^ ticket.code_sources.items()})
+        if assignment.actors and not self._clients:
+            self._clients = RemoteClients(assignment, self._name)
+        settings, data, device = prepare_worker(assignment)
+        if (installed := code_sources(settings)) != assignment.code_sources:
+            differing = sorted({key for key, _ in installed.items() ^ assignment.code_sources.items()})
             raise RuntimeError(
                 f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere"
             )
-        trial = Trial(settings, data, device, partial(self._clients.begin, ticket) if self._clients else None)
-        if ticket.checkpoint is not None:
-            trial.restore(ray.get(ticket.checkpoint))
+        trial = Trial(settings, data, device, partial(self._clients.begin, assignment) if self._clients else None)
+        if assignment.checkpoint is not None:
+            trial.restore(ray.get(assignment.checkpoint))
         trial.result.note_devices(self._clients.devices if self._clients else [])
         self._saved_at = time.monotonic()
         return trial

@@ -10,7 +10,7 @@ import joblib
 import psutil
 import torch
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.space.resources import Resources
 
 _UNITS = 10_000  # Ray counts resources in ten-thousandths

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from fl_core.errors import InputError
-from fl_core.registry import Component, spec_of
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import Component, spec_of
 from fl_core.training import checkpoint
-from orchestrator.runtime.driver import Report
+from orchestrator.runtime.driver import TrialProgress
 from orchestrator.space.plan import Cell
 from orchestrator.store.folder import Folder
 from orchestrator.store.schema import AXES, DONE
@@ -47,7 +47,7 @@ class Records:
             self.folder.delete(_checkpoint_name(run_id))
             self._checkpointed.remove(run_id)
 
-    def save_run(self, cell: Cell, report: Report) -> dict[str, Any]:
+    def save_run(self, cell: Cell, report: TrialProgress) -> dict[str, Any]:
         """Store a cell that has ended in any way, and return its row of `runs`."""
         settings, result = cell.settings, report.result
         values = {key: getattr(settings, key) for key in AXES if key != "variant"}

@@ -11,10 +11,10 @@ import torch
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from torch import Tensor
 
-from fl_core.state import State
+from fl_core.ground.state import State
 from fl_core.training.clients import Job
 from orchestrator.runtime.client_actor import ClientActor
-from orchestrator.runtime.depot import Ticket
+from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.shared_rows import offering_rows
 
 _INLINE_BYTES = 90_000  # Ray sends an argument of up to 100 kB with the call, which is cheaper than its store
@@ -24,14 +24,14 @@ _START_SECONDS = 600  # many actors importing torch at once are slow without bei
 class RemoteClients:
     """A driver's client actors, in bundles 1, 2, ... of its placement group. They outlive a trial."""
 
-    def __init__(self, ticket: Ticket, owner: str) -> None:
-        self.shape = ticket.actors
+    def __init__(self, assignment: Assignment, owner: str) -> None:
+        self.shape = assignment.actors
         self.devices: list[str] = []
         group: Any = ray.util.get_current_placement_group()
         remote = ray.remote(ClientActor)
         self._actors: list[Any] = []
         self._homes: dict[int, int] = {}
-        for index, (clients, cpus, gpus) in enumerate(ticket.actors):
+        for index, (clients, cpus, gpus) in enumerate(assignment.actors):
             name = f"client {clients[0]}" if len(clients) == 1 else f"clients {clients[0]}-{clients[-1]}"
             strategy = PlacementGroupSchedulingStrategy(group, placement_group_bundle_index=index + 1)
             options = remote.options(
@@ -40,12 +40,12 @@ class RemoteClients:
             self._actors.append(options.remote(f"{name} of {owner}"))
             self._homes |= dict.fromkeys(clients, index)
 
-    def begin(self, ticket: Ticket, shards: dict[int, np.ndarray]) -> "RemoteClients":
-        self._timeout = ticket.client_timeout
+    def begin(self, assignment: Assignment, shards: dict[int, np.ndarray]) -> "RemoteClients":
+        self._timeout = assignment.client_timeout
         self._shared: np.ndarray | None = None
         self._nearby: list[bool] | None = None
         calls = [
-            actor.begin.remote(ticket, {client: shards[client] for client in clients})
+            actor.begin.remote(assignment, {client: shards[client] for client in clients})
             for actor, (clients, _, _) in zip(self._actors, self.shape, strict=True)
         ]
         self.devices = ray.get(calls, timeout=self._timeout + _START_SECONDS)

@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 import ray
 
-from fl_core.plugins import Plugin
-from fl_core.registry import spec_of
+from fl_core.ground.plugins import Plugin
+from fl_core.ground.registry import spec_of
 from orchestrator.runtime.allocation import Allocation
-from orchestrator.runtime.depot import Ticket
-from orchestrator.runtime.driver import Report
+from orchestrator.runtime.driver import TrialProgress
+from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.progress import Display
 from orchestrator.runtime.records import Records
 from orchestrator.runtime.tensorboard_log import TensorBoardLog
@@ -58,10 +58,10 @@ class _Attempt:
 
 
 class Session:
-    def __init__(self, setup: Setup, feed: Feed, depot: Any, scratch: Path) -> None:
+    def __init__(self, setup: Setup, feed: Feed, mailbox: Any, scratch: Path) -> None:
         self.setup = setup
         self.failed: list[str] = []
-        self._feed, self._depot, self._scratch = feed, depot, scratch
+        self._feed, self._mailbox, self._scratch = feed, mailbox, scratch
         self._waiting: deque[_Attempt] = deque()
         self._live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
         self._shared_data: dict[Hashable, ray.ObjectRef] = {}
@@ -79,7 +79,7 @@ class Session:
         return self._live[key][0].cell
 
     def start_next(self, key: str) -> Cell | None:
-        """Leave the next cell's ticket at the depot under `key`, if there is a cell and room for it."""
+        """Leave the next cell's assignment at the mailbox under `key`, if there is a cell and room for it."""
         setup = self.setup
         if not self._waiting and (cell := self._feed.next_cell()):
             self._waiting.append(_Attempt(cell))
@@ -92,11 +92,11 @@ class Session:
             setup.display.say(f"{setup.title(cell)}: going on from its checkpoint at round {round}")
         setup.display.skipped(round - attempt.round)
         attempt.round = round
-        ray.get(self._depot.leave.remote(key, self._ticket(cell, content)))
+        ray.get(self._mailbox.leave.remote(key, self._assignment(cell, content)))
         self._live[key] = attempt, TensorBoardLog(setup.records.folder, self._scratch, setup.title(cell), cell.run_id)
         return cell
 
-    def reported(self, key: str, report: Report, *, done: bool) -> None:
+    def reported(self, key: str, report: TrialProgress, *, done: bool) -> None:
         attempt, log = self._live[key]
         if report.rounds:
             reached = (report.result and report.result.diverged_round) or report.rounds[-1]["round"]
@@ -120,7 +120,9 @@ class Session:
             self.setup.display.say(f"{self.setup.title(attempt.cell)}: lost a process, trying again ({cause})")
             self._waiting.appendleft(attempt)
         else:
-            self._end(attempt, Report(error=f"lost a process {MAX_LOSSES} times in a row; the last time: {cause}"))
+            self._end(
+                attempt, TrialProgress(error=f"lost a process {MAX_LOSSES} times in a row; the last time: {cause}")
+            )
 
     def close(self) -> None:
         """Let go of the trials that an interrupt or a fault has cut short."""
@@ -128,7 +130,7 @@ class Session:
             with suppress(OSError):  # it must not hide that fault
                 log.close()
 
-    def _end(self, attempt: _Attempt, report: Report) -> None:
+    def _end(self, attempt: _Attempt, report: TrialProgress) -> None:
         setup, cell = self.setup, attempt.cell
         run = setup.records.save_run(cell, report)
         if run["status"] == "failed":
@@ -140,16 +142,16 @@ class Session:
     def _release(self, key: str) -> _Attempt:
         attempt, log = self._live.pop(key)
         log.close()
-        self._depot.discard.remote(key)
+        self._mailbox.discard.remote(key)
         return attempt
 
-    def _ticket(self, cell: Cell, checkpoint: bytes | None) -> Ticket:
+    def _assignment(self, cell: Cell, checkpoint: bytes | None) -> Assignment:
         setup, settings = self.setup, cell.settings
         if data_key(settings) not in self._shared_data:
             self._shared_data[data_key(settings)] = ray.put(setup.preflight.data(settings))
         layout = setup.allocation.layout(settings.clients)
         actors = zip(layout.groups, layout.actors, strict=True)
-        return Ticket(
+        return Assignment(
             title=setup.title(cell),
             settings=spec_of(settings),
             code_sources=code_sources(settings),

@@ -10,7 +10,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
 
-from orchestrator.runtime.driver import Report
+from orchestrator.runtime.driver import TrialProgress
 from orchestrator.store.folder import Folder, StoreError
 
 TENSORBOARD = "tensorboard"
@@ -26,7 +26,7 @@ class TensorBoardLog:
         self._path = (folder.local or scratch) / self._name
         self._writer: RecordWriter | None = None
 
-    def add(self, report: Report) -> None:
+    def add(self, report: TrialProgress) -> None:
         by_round: dict[int, dict[str, float]] = defaultdict(dict)
         for row in report.rounds:
             by_round[row["round"]] |= {key: value for key, value in row.items() if key != "round" and value is not None}

@@ -21,10 +21,10 @@ from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.runtime.cluster import environment
-from orchestrator.runtime.depot import Depot
-from orchestrator.runtime.driver import REPORT, Driver
+from orchestrator.runtime.driver import PROGRESS, Driver
 from orchestrator.runtime.failures import cause_in
 from orchestrator.runtime.interrupts import on_interrupt
+from orchestrator.runtime.mailbox import Mailbox
 from orchestrator.runtime.session import Feed, Session, Setup
 
 _TUNE_ENVIRONMENT = {
@@ -42,10 +42,10 @@ def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialSc
     """Run every cell of `feed`, and return the ids of those that failed."""
     name = f"tailorbench-{uuid.uuid4().hex}"
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    depot: Any = ray.remote(Depot).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
+    mailbox: Any = ray.remote(Mailbox).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
     try:
         with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_ENVIRONMENT), _quiet_tune():
-            session = Session(setup, feed, depot, Path(scratch))
+            session = Session(setup, feed, mailbox, Path(scratch))
             bridge = _Bridge(session, name)
             with closing(session), on_interrupt(bridge.interrupt):
                 while not bridge.finished and not bridge.fault:
@@ -56,14 +56,14 @@ def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialSc
     except ray.exceptions.RayError as error:
         raise ConnectionError(f"lost the Ray cluster: {cause_in(str(error))}") from error
     finally:
-        ray.kill(depot)
+        ray.kill(mailbox)
 
 
 class _Bridge(tune.Callback, tune.Stopper):
     """Passes Tune's events to the session. After a fault or a signal it has Tune stop every trial."""
 
-    def __init__(self, session: Session, depot: str) -> None:
-        self.session, self._depot = session, depot
+    def __init__(self, session: Session, mailbox: str) -> None:
+        self.session, self._mailbox = session, mailbox
         self.fault: BaseException | None = None
         self.finished = False
         self.budget = 0
@@ -86,7 +86,7 @@ class _Bridge(tune.Callback, tune.Stopper):
                 self._running.add(trial_id)
                 bundles = self.session.setup.allocation.layout(cell.settings.clients).bundles
                 shares = [(bundle.cpus, bundle.gpus) for bundle in bundles]
-                return {"depot": self._depot, "ticket": trial_id, "shares": tuple(shares)}
+                return {"mailbox": self._mailbox, "assignment": trial_id, "shares": tuple(shares)}
             self.finished = self.session.idle and self.budget > 0
             return Searcher.FINISHED if self.finished else None
         return Searcher.FINISHED
@@ -94,7 +94,7 @@ class _Bridge(tune.Callback, tune.Stopper):
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
         with self._catching():
             # Taken out, or Tune would hold each trial's last rows and checkpoint until the end.
-            self.session.reported(trial.trial_id, result.pop(REPORT), done=result["done"])
+            self.session.reported(trial.trial_id, result.pop(PROGRESS), done=result["done"])
         if result["done"]:
             self._running.discard(trial.trial_id)
 

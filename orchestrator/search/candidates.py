@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, Literal
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.space.plan import Cell
 from orchestrator.space.search_block import Range, SearchBlock
 from orchestrator.space.space import Space
 
-State = Literal["running", "finished", "stopped", "infeasible", "failed"]
+CandidateState = Literal["running", "finished", "stopped", "infeasible", "failed"]
 
 # Searching one of these would choose the exam instead of the answer.
 _NOT_SEARCHABLE = ("seed", "validation_fraction", "variant")
@@ -23,7 +23,7 @@ class Candidate:
     point: dict[str, float | int]
     """As Optuna sees it: a number of each range, an index into each list."""
     settings: dict[str, Any]
-    state: State = "running"
+    state: CandidateState = "running"
     score: float | None = None
     note: str | None = None
     cells: list[Cell] = field(default_factory=list)

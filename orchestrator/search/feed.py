@@ -3,9 +3,9 @@
 from collections import deque
 from typing import Any
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.launch import Launch
-from orchestrator.search.candidates import Candidate, State
+from orchestrator.search.candidates import Candidate, CandidateState
 from orchestrator.search.halving import Rungs
 from orchestrator.search.journal import Journal
 from orchestrator.search.sampler import Sampler
@@ -111,7 +111,9 @@ class SearchFeed:
             diverged = diverged_round is not None and row["round"] >= diverged_round
             self._rungs.record(candidate, cell, row["round"], 0.0 if diverged else row["validation_accuracy"])
 
-    def _settle(self, candidate: Candidate, state: State, score: float | None = None, note: str | None = None) -> None:
+    def _settle(
+        self, candidate: Candidate, state: CandidateState, score: float | None = None, note: str | None = None
+    ) -> None:
         if candidate.state == "running":
             candidate.state, candidate.score, candidate.note = state, score, note
             self._sampler.tell(candidate)

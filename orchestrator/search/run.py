@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.search.candidates import corners, searched, with_final_seeds

@@ -14,8 +14,8 @@ from ruamel.yaml.parser import ParserError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import ScannerError
 
-from fl_core.errors import InputError
-from fl_core.options import normal_key
+from fl_core.ground.errors import InputError
+from fl_core.ground.options import normal_key
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

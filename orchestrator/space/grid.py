@@ -6,8 +6,8 @@ from itertools import product
 from math import prod
 from typing import Any
 
-from fl_core.errors import InputError, unknown
-from fl_core.registry import Component, spec_of, split_spec
+from fl_core.ground.errors import InputError, unknown
+from fl_core.ground.registry import Component, spec_of, split_spec
 from fl_core.settings import Settings
 from orchestrator.space.space import Space
 

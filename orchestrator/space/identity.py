@@ -4,10 +4,10 @@ import hashlib
 import json
 from functools import lru_cache
 
-from fl_core.data.base import DataSource, Files
-from fl_core.errors import InputError
-from fl_core.plugins import plugin_of
-from fl_core.registry import Component, catalogue, spec_of
+from fl_core.ground.errors import InputError
+from fl_core.ground.plugins import plugin_of
+from fl_core.ground.registry import Component, catalogue, spec_of
+from fl_core.material.data.base import DataSource, Files
 from fl_core.settings import CORE_REVISION, Settings
 
 _FIRST_REVISION = "1"

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterable
 
 import torch
 
-from fl_core.data.base import Dataset, Files
-from fl_core.data.public import public_set
-from fl_core.data.split import load_data, split_data
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
+from fl_core.material.data.base import Dataset, Files
+from fl_core.material.data.public import public_set
+from fl_core.material.data.split import load_data, split_data
 from fl_core.settings import Settings
 from fl_core.training.trial import build_network
 from orchestrator.space.cautions import public_set_cautions

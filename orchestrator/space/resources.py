@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
-from fl_core.options import Options
+from fl_core.ground.options import Options
 
 _Auto = Literal["auto"]
 _GpuShare = Annotated[float, Field(ge=0, le=1)]

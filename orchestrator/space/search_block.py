@@ -4,8 +4,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
-from fl_core.errors import InputError
-from fl_core.options import Options, normal_key
+from fl_core.ground.errors import InputError
+from fl_core.ground.options import Options, normal_key
 
 
 class Range(Options):

@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ConfigDict, Field, field_validator
 
 import search_spaces
-from fl_core.errors import InputError, unknown
-from fl_core.options import Options, normal_key
+from fl_core.ground.errors import InputError, unknown
+from fl_core.ground.options import Options, normal_key
 from fl_core.settings import Settings
 from orchestrator.space.document import read_document
 from orchestrator.space.resources import Resources

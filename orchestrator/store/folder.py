@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 
 _STAGING = ".staging"
 _LOCK = ".lock"

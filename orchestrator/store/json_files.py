@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
 from orchestrator.store.schema import FORMAT_VERSION, require_readable
 

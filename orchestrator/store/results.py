@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import DamagedManifest, Manifest, PlannedCell
 from orchestrator.store.schema import FIGURES

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"tailorbench.format"

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
 from orchestrator.store.json_files import read_json, write_json
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from fl_core import run_trial
-from fl_core.data.base import Files
-from fl_core.data.npz import Npz
-from fl_core.registry import unregister
+from fl_core.ground.registry import unregister
+from fl_core.material.data.base import Files
+from fl_core.material.data.npz import Npz
 from fl_core.testing import check_attack
 from orchestrator.space.document import parse_document
 from orchestrator.space.plan import Planner

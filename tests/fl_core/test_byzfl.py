@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from fl_core import Context, Updates, aggregate, craft
-from fl_core.aggregators.base import Pre
-from fl_core.registry import resolve
+from fl_core.contracts.defense import Pre
+from fl_core.ground.registry import resolve
 from tests.trials import randn
 
 SIZES = [(12, 2, 0), (9, 3, 1), (15, 4, 2), (5, 0, 3)]

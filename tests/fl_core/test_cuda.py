@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fl_core import aggregate, craft
-from fl_core.registry import catalogue
+from fl_core.ground.registry import catalogue
 from tests.trials import finish, new_trial, randn, reverse, rows_of
 
 pytestmark = pytest.mark.gpu

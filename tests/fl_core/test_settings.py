@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from fl_core import InputError, Rule, aggregate, craft, register
-from fl_core.aggregators.base import Defense
-from fl_core.registry import catalogue, resolve, spec_of
+from fl_core.contracts.defense import Defense
+from fl_core.ground.registry import catalogue, resolve, spec_of
 from fl_core.settings import Settings
 
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from fl_core import Updates
-from fl_core.updates.geometry import norms
-from fl_core.updates.sorting import sort_columns
+from fl_core.material.updates.geometry import norms
+from fl_core.material.updates.sorting import sort_columns
 from tests.trials import randn
 
 HOSTILE = [np.nan, np.inf, -np.inf, 1e38, 0.0]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator import load_results, make_report, make_table, run_search, run_sweep
 from orchestrator.cli import app
 from orchestrator.search.candidates import Candidate

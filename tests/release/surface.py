@@ -12,9 +12,9 @@ import typer
 import fl_core
 import fl_core.testing
 import orchestrator
-from fl_core.options import Options, allowed_range, alternatives
-from fl_core.probe import Probe
-from fl_core.registry import _registered, catalogue, spec_of
+from fl_core.contracts.probe import Probe
+from fl_core.ground.options import Options, allowed_range, alternatives
+from fl_core.ground.registry import _registered, catalogue, spec_of
 from fl_core.settings import Settings
 from fl_core.training.result import TrialResult
 from orchestrator.cli import app

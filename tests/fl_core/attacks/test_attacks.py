@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from fl_core import Attack, Context, Infeasible, InputError, Updates, View, aggregate, craft
-from fl_core.attacks.reverse import Reverse
-from fl_core.data.samples import Samples
-from fl_core.registry import catalogue, resolve
+from fl_core.ground.registry import catalogue, resolve
+from fl_core.material.data.samples import Samples
+from fl_core.pieces.attacks.reverse import Reverse
 from fl_core.testing import check_attack
 from tests.trials import metric, new_trial, play, randn, result_of, reverse, rounds_of
 

@@ -10,7 +10,7 @@ import pytest
 from torchvision import datasets
 
 from fl_core import DataSource, Files, InputError
-from fl_core.registry import resolve
+from fl_core.ground.registry import resolve
 from tests import stand_ins
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from fl_core import Dataset, Files, InputError
-from fl_core.data.batches import BatchOrder
-from fl_core.data.divergence import public_divergence
-from fl_core.data.public import public_set
-from fl_core.data.split import load_data, split_data
+from fl_core.material.data.batches import BatchOrder
+from fl_core.material.data.divergence import public_divergence
+from fl_core.material.data.public import public_set
+from fl_core.material.data.split import load_data, split_data
 from fl_core.settings import Settings
 
 # Each sample is its own row number, so that it can be traced.

@@ -4,9 +4,9 @@ import torch
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
-from fl_core.defenses.gaa.episode import from_state, policy_gradient
-from fl_core.defenses.gaa.policies import AgreementPolicy, PaperPolicy
-from fl_core.state import part
+from fl_core.ground.state import part
+from fl_core.pieces.defenses.gaa.episode import from_state, policy_gradient
+from fl_core.pieces.defenses.gaa.policies import AgreementPolicy, PaperPolicy
 from tests.trials import metric, new_trial, play, result_of, rounds_of
 
 HOSTILE = {"clients": 10, "byzantine": 7, "public_size": 10, "attack": "sign_flip"}

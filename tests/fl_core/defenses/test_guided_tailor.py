@@ -6,10 +6,10 @@ import torch
 from scipy.optimize import nnls
 
 from fl_core import aggregate
-from fl_core.aggregators.base import Defense
-from fl_core.defenses.cone_filter import _cosines_with_cone
-from fl_core.registry import resolve
-from fl_core.updates import Updates
+from fl_core.contracts.defense import Defense
+from fl_core.ground.registry import resolve
+from fl_core.material.updates import Updates
+from fl_core.pieces.defenses.cone_filter import _cosines_with_cone
 from tests.trials import randn, result_of, reverse, rounds_of
 
 POOL = ["mean", "krum", "comed"]

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from fl_core import Updates, aggregate
-from fl_core.aggregators.base import Defense
-from fl_core.registry import resolve
+from fl_core.contracts.defense import Defense
+from fl_core.ground.registry import resolve
 from tests.trials import metric, result_of, reverse, rounds_of
 
 

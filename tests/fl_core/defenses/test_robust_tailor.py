@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from fl_core import Aggregate, InputError, Rule, Updates
-from fl_core.defenses import mixture
-from fl_core.defenses.robust_tailor import RobustTailor
-from fl_core.game import payoff
-from fl_core.probe import Probe
+from fl_core.contracts.probe import Probe
+from fl_core.pieces.defenses import mixture
+from fl_core.pieces.defenses.robust_tailor import RobustTailor
+from fl_core.pieces.game import payoff
 from fl_core.training.trial import Trial
 from tests.trials import metric, new_trial, play, result_of, reverse, rounds_of, rows_of
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from fl_core import Context, Rule, Updates, View, aggregate, craft
-from fl_core.attacks.reverse import PAPER_ATTACKS
-from fl_core.game.equilibrium import equilibrium, exploitability
-from fl_core.game.exp3 import Bandit, play
-from fl_core.game.payoff import Payoff
-from fl_core.game.pool import pool_of_64
-from fl_core.registry import resolve
+from fl_core.ground.registry import resolve
+from fl_core.pieces.attacks.reverse import PAPER_ATTACKS
+from fl_core.pieces.game.equilibrium import equilibrium, exploitability
+from fl_core.pieces.game.exp3 import Bandit, play
+from fl_core.pieces.game.payoff import Payoff
+from fl_core.pieces.game.pool import pool_of_64
 from tests.trials import randn
 
 GAMES = {

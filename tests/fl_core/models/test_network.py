@@ -5,10 +5,10 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 
 from fl_core import InputError, Model
-from fl_core.data.samples import Samples
-from fl_core.models.cuda import is_replayable
-from fl_core.models.network import Network
-from fl_core.registry import resolve
+from fl_core.ground.registry import resolve
+from fl_core.material.data.samples import Samples
+from fl_core.material.models.cuda import is_replayable
+from fl_core.material.models.network import Network
 from tests.trials import new_trial, play, randn, result_of, rows_of
 
 BATCHES = Samples(randn(24, 1, 8, 8), torch.arange(24) % 10)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from fl_core.data.batches import BatchOrder
-from fl_core.data.samples import Samples
+from fl_core.material.data.batches import BatchOrder
+from fl_core.material.data.samples import Samples
 from fl_core.training import clients
 from tests.trials import randn
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from fl_core import Infeasible
-from fl_core.data.batches import augmented
-from fl_core.registry import resolve
+from fl_core.ground.registry import resolve
+from fl_core.material.data.batches import augmented
+from fl_core.pieces.schedules.learning_rate import LrSchedule
 from fl_core.settings import Settings
-from fl_core.training.lr_schedules import LrSchedule
 from fl_core.training.roles import roles_by_round
 from tests.trials import metric, new_trial, play, result_of, reverse, rounds_of
 

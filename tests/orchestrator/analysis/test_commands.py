@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from typer import Typer
 from typer.testing import CliRunner
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.commands import analysis
 
 

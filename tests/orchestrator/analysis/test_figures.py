@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.analysis.figures.palette import Palette
 from orchestrator.analysis.figures.source import Source
 from orchestrator.analysis.gallery import choose

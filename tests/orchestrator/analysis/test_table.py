@@ -5,7 +5,7 @@ import json
 import pytest
 from scipy import stats
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator.analysis.table import make_table
 from orchestrator.store.results import Results
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.runtime.driver import Report
+from orchestrator.runtime.driver import TrialProgress
 from orchestrator.runtime.tensorboard_log import TensorBoardLog
 from orchestrator.store.folder import Folder, StoreError
 from tests.orchestrator.faults.processes import with_empty_disk_over
@@ -66,5 +66,5 @@ def test_a_curve_that_cannot_be_written_is_named_and_can_be_closed(disk, tmp_pat
     log = TensorBoardLog(Folder(disk), tmp_path, "krum", "0123456789")
     fill(disk)
     with pytest.raises(StoreError, match=r"tensorboard/krum 012345/events.*: No space left"):
-        log.add(Report(rounds=[{"round": 1, "test_accuracy": 0.5}]))
+        log.add(TrialProgress(rounds=[{"round": 1, "test_accuracy": 0.5}]))
     log.close()

@@ -6,7 +6,7 @@ import pytest
 import ray
 from typer.testing import CliRunner
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator import launch
 from orchestrator.cli import app
 from orchestrator.runtime import placement

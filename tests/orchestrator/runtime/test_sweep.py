@@ -6,7 +6,7 @@ import shutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator import run_sweep
 from tests.orchestrator.runtime.rig import stored
 from tests.trials import SMALL, reverse

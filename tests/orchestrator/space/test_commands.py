@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fl_core.registry import catalogue
+from fl_core.ground.registry import catalogue
 from fl_core.settings import Settings
 from orchestrator.space.space import shipped_spaces
 from orchestrator.store.folder import Folder

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fl_core.aggregators.krum import Krum
+from fl_core.pieces.rules.krum import Krum
 from fl_core.settings import Settings
 from orchestrator.space import identity
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from fl_core import InputError
-from fl_core.local_imports import local_sources
-from fl_core.plugins import Plugin, use_plugins
-from fl_core.registry import unregister
+from fl_core.ground.local_imports import local_sources
+from fl_core.ground.plugins import Plugin, use_plugins
+from fl_core.ground.registry import unregister
 
 HEADER = "from fl_core import *\n"
 RULE = f"""{HEADER}
@@ -20,9 +20,9 @@ class Mine(Rule):
         return updates.median
 """
 OTHERS = f"""{HEADER}
-from fl_core.attacks.reverse import Reverse
-from fl_core.data.digits import Digits
-from fl_core.models.mlp import Mlp
+from fl_core.pieces.attacks.reverse import Reverse
+from fl_core.material.data.digits import Digits
+from fl_core.material.models.mlp import Mlp
 
 for parent in (Reverse, Digits, Mlp):
     register("other")(type(parent.__name__, (parent,), {{"__module__": __name__}}))
@@ -162,4 +162,4 @@ def test_editing_a_module_that_a_plugin_imports_changes_its_ids(ids, monkeypatch
 
 
 def test_installed_packages_are_no_part_of_a_plugins_id():
-    assert local_sources("import os.path, torch.nn, absent\nfrom fl_core.attacks import reverse") == {}
+    assert local_sources("import os.path, torch.nn, absent\nfrom fl_core.pieces.attacks import reverse") == {}

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator import load_results
-from orchestrator.runtime.driver import Report
+from orchestrator.runtime.driver import TrialProgress
 from orchestrator.runtime.records import Records
 from orchestrator.space.plan import Planner
 from orchestrator.space.space import load_space
@@ -108,7 +108,7 @@ def test_a_harmed_checkpoint_is_never_an_error(folder, cells):
 @pytest.mark.parametrize(("protected", "status"), [(True, "diverged"), (False, "failed")])
 def test_a_failure_under_rerun_does_not_replace_a_result(folder, cells, protected, status):
     run_id = cells[0].run_id
-    Records(folder, "grid", {run_id} if protected else set(), print).save_run(cells[0], Report(error="a bug"))
+    Records(folder, "grid", {run_id} if protected else set(), print).save_run(cells[0], TrialProgress(error="a bug"))
     assert load_results(folder.local).runs.set_index("run_id")["status"][run_id] == status
 
 

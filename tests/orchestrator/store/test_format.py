@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fl_core import run_trial
-from fl_core.errors import InputError
+from fl_core.ground.errors import InputError
 from orchestrator import load_results, make_table, run_sweep
 from orchestrator.store.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fl_core import DataSource, Files
-from fl_core.registry import resolve
+from fl_core.ground.registry import resolve
 
 
 @pytest.fixture

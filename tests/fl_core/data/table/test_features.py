@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from fl_core import DataSource, InputError
-from fl_core.data.table import _loading
-from fl_core.registry import resolve, spec_of
+from fl_core.ground.registry import resolve, spec_of
+from fl_core.material.data.table import _loading
 
 
 def csv(**columns):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fl_core import InputError
-from fl_core.data.table import _decoding, _sheet
+from fl_core.material.data.table import _decoding, _sheet
 
 HEADER = ["age", "net income", "city", "outcome"]
 ROWS = [

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fl_core import DataSource, Files
-from fl_core.registry import resolve
+from fl_core.ground.registry import resolve
 
 pytestmark = pytest.mark.real_data
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fl_core import InputError, run_trial
-from fl_core.data.split import split_data
+from fl_core.material.data.split import split_data
 from fl_core.settings import Settings
 
 # Three stays for each of 40 patients. The weight tells the patient, and the height the hospital.

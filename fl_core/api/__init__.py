@@ -1,0 +1,1 @@
+"""What a program calls: trials, and rules and attacks outside a trial."""

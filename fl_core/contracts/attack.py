@@ -1,0 +1,140 @@
+"""The contract of an attack."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from fl_core.contracts.defense import Choice, Context, Defense
+from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import Component
+from fl_core.ground.state import State
+from fl_core.material.updates import Updates
+
+
+@dataclass(frozen=True)
+class View:
+    """All that an adversary may know in a round. It never holds the server's random stream, memory or draw."""
+
+    honest: Updates
+    """The honest updates that it can see, which may be fewer than n − f."""
+    n: int
+    f: int
+    """How many updates it sends in this round."""
+    assumed_f: int
+    """How many the server assumes."""
+    rng: np.random.Generator
+    round: int = 1
+    state: State = field(default_factory=dict)
+    previous: Tensor | None = None
+    """Last round's aggregate, which anyone can read off the parameters."""
+    senders: np.ndarray | None = None
+    """The client behind each row of `honest`."""
+    defense: Defense | None = None
+    own_updates: Tensor | None = None
+    """`(f, d)`: what its clients computed on their own data, for an attack with `uses_own_updates`."""
+    own_data: Probe | None = None
+    public: Probe | None = None
+    """The server's samples, for an attack with `knows_public_data`."""
+    public_classes: tuple[int, ...] | None = None
+    """The classes among the server's samples, for an attack with `knows_public_classes`."""
+    byzantine: np.ndarray | None = None
+    """Which of the round's n rows are its own; None for the last f."""
+    participants: np.ndarray | None = None
+    """The client behind each of the n rows, out of `clients`; None where all take part."""
+    clients: int | None = None
+
+    @cached_property
+    def imagined(self) -> Updates:
+        """n − f honest rows to try a rule on: those seen, repeated in place of any that are not."""
+        if self.honest.n == self.n - self.f:
+            return self.honest
+        return self.honest.subset(np.arange(self.n - self.f) % self.honest.n)
+
+    def received(self, forged: Tensor) -> Updates:
+        """The stack that the server would get, as far as the adversary can tell, with each row in its place."""
+        stack = self.imagined.joined(forged, self.f)
+        if self.byzantine is None or self.byzantine[self.n - self.f :].all():
+            return stack
+        return stack.subset(np.argsort(np.argsort(self.byzantine, kind="stable")))
+
+    def as_server(self, state: State | None = None) -> Context:
+        """A context in which to run a copy of the defence, on the best data that the adversary has."""
+        return Context(
+            f=self.assumed_f,
+            rng=self.rng,
+            round=self.round,
+            state=state or {},
+            previous=self.previous,
+            senders=self.participants,
+            clients=self.clients,
+            public=self.public or self.own_data,
+        )
+
+
+@dataclass(frozen=True)
+class Forgery:
+    rows: Tensor
+    """`(f, d)`, or `(d,)` where every Byzantine client sends the same."""
+    state: State = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    choice: Choice | None = None
+
+
+class Attack(Component):
+    """What the Byzantine clients send. No method may change its arguments."""
+
+    kind: ClassVar[str] = "attack"
+    harmless: ClassVar[bool] = False
+    """Every client stays honest. Only `none` sets this."""
+
+    @abstractmethod
+    def craft(self, view: View) -> Tensor | Forgery:
+        """An `(f, d)` stack, or one `(d,)` vector for all. It is called only in rounds where f is at least 1."""
+
+    def check(self, n: int, f: int) -> None:
+        """Raise `Infeasible` if this cannot be crafted for f of n clients."""
+
+    def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
+        """Raise `Infeasible` if this cannot be aimed at the given server."""
+
+    def relabel(self, labels: Tensor, classes: int) -> Tensor:
+        """The labels on which a Byzantine client computes its own update."""
+        return labels
+
+    @property
+    def relabels(self) -> bool:
+        return type(self).relabel is not Attack.relabel
+
+    @property
+    def uses_own_updates(self) -> bool:
+        return False
+
+    @property
+    def knows_public_data(self) -> bool:
+        return False
+
+    @property
+    def knows_public_classes(self) -> bool:
+        return False
+
+    def apply(self, view: View) -> Forgery:
+        crafted = self.craft(view)
+        forgery = crafted if isinstance(crafted, Forgery) else Forgery(crafted)
+        shapes = ((view.honest.d,), (view.f, view.honest.d))
+        if not isinstance(forgery.rows, Tensor) or forgery.rows.shape not in shapes:
+            found = tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
+            raise TypeError(f"attack {self.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}")
+        return forgery
+
+    def needs_trial(self) -> InputError:
+        return InputError(f"attack {self.name} needs a model, data or a defence, so it only runs inside a trial")
+
+
+class CraftedAttack(Attack):
+    """An attack made from the honest updates alone, so that a game can simulate it."""

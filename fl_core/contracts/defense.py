@@ -1,0 +1,147 @@
+"""The contract of a defence, and of the rules and preprocessing steps that defences are built from."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import Infeasible, InputError
+from fl_core.ground.registry import ByName, Component
+from fl_core.ground.state import State
+from fl_core.material.updates import Updates
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a defence may know beside the updates. It never says who is Byzantine."""
+
+    f: int
+    """How many Byzantine updates the server assumes."""
+    rng: np.random.Generator
+    round: int = 1
+    state: State = field(default_factory=dict)
+    """What this defence returned as its state the last time that it was really used."""
+    previous: Tensor | None = None
+    """Last round's aggregate."""
+    senders: np.ndarray | None = None
+    """Which clients take part in this round, out of `clients`; None where all do."""
+    clients: int | None = None
+    public: Probe | None = None
+
+    @property
+    def probe(self) -> Probe:
+        if self.public is None:
+            raise InputError("this defence needs a model and public data, so it only runs inside a trial")
+        return self.public
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A player's mixed strategy in one round, and the action that it drew."""
+
+    actions: tuple[str, ...]
+    probabilities: np.ndarray
+    drawn: int
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    vector: Tensor
+    weights: np.ndarray | None = None
+    """Each row's share in the result, for a defence that weighs or selects clients."""
+    state: State = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    """Figures for the `metrics` table, which holds their means between evaluations."""
+    choice: Choice | None = None
+
+
+class Defense(Component):
+    """What the server does with a round's updates. No method may change its arguments."""
+
+    kind: ClassVar[str] = "defense"
+    uses_public_data: ClassVar[bool] = False
+    omniscient: ClassVar[bool] = False
+    """Handed the honest updates alone. Only the oracle sets this."""
+
+    @abstractmethod
+    def apply(self, updates: Updates, context: Context) -> Aggregate: ...
+
+    def check(self, n: int, f: int) -> None:
+        """Raise `Infeasible` if this cannot serve n updates of which f are assumed Byzantine."""
+
+    def prepare(self, n: int, context: Context) -> State:
+        """Work that needs no updates, done while the clients compute. Its result is the state that `apply` gets."""
+        return context.state
+
+    def outcomes(self, updates: Updates, context: Context) -> list[tuple[float, Aggregate]]:
+        """What `apply` can return, with probabilities. This is all that an attacker may learn of a random draw."""
+        return [(1.0, self.apply(updates, context))]
+
+    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> dict[str, float]:
+        """Costly figures for the `metrics` table, asked for at evaluations only."""
+        return {}
+
+    @property
+    def needs_public_data(self) -> bool:
+        return any(getattr(piece, "uses_public_data", False) for piece in self.parts())
+
+    def require(self, holds: bool, condition: str, n: int, f: int) -> None:
+        if not holds:
+            raise Infeasible(f"{self.name} needs {condition}, but n = {n} and f = {f}")
+
+
+class Pre(Component):
+    """A step that rewrites the updates before a rule sees them."""
+
+    kind: ClassVar[str] = "pre"
+    keeps_senders: ClassVar[bool] = False
+    """Whether row i of the result still stands for client i alone, so that a rule's weights are the clients'."""
+
+    @abstractmethod
+    def transform(self, updates: Updates, context: Context) -> Updates: ...
+
+    def rows_left(self, n: int, f: int) -> int:
+        """How many rows come out; raise `Infeasible` if the step cannot serve n and f."""
+        return n
+
+
+class Rule(Defense):
+    """A defence that can be a member of a pool. Write `combine`, and `check_rows` if it has a limit on f."""
+
+    pre: tuple[Annotated[Pre, ByName], ...] = Field(default=(), description="steps applied first, left to right")
+
+    @abstractmethod
+    def combine(self, updates: Updates, context: Context) -> Tensor | Aggregate:
+        """One `(d,)` update from the stack."""
+
+    def check_rows(self, n: int, f: int) -> None:
+        """Raise `Infeasible` if `combine` cannot serve n rows. By default it needs an honest majority."""
+        self.require(n >= 2 * f + 1, "n >= 2f + 1", n, f)
+
+    def check(self, n: int, f: int) -> None:
+        for step in self.pre:
+            n = step.rows_left(n, f)
+        self.check_rows(n, f)
+
+    def apply(self, updates: Updates, context: Context) -> Aggregate:
+        for step in self.pre:
+            updates = step.transform(updates, context)
+        combined = self.combine(updates, context)
+        result = combined if isinstance(combined, Aggregate) else Aggregate(combined)
+        if not isinstance(result.vector, Tensor) or result.vector.shape != (updates.d,):
+            found = tuple(result.vector.shape) if isinstance(result.vector, Tensor) else type(result.vector).__name__
+            raise TypeError(f"rule {self.name} must return a tensor of shape ({updates.d},), not {found}")
+        return result if all(step.keeps_senders for step in self.pre) else replace(result, weights=None)
+
+
+def mean_of(updates: Updates, chosen: np.ndarray) -> Aggregate:
+    """The result of a rule that selects rows and averages them."""
+    weights = updates.shares(chosen)
+    if len(chosen) == 1:
+        return Aggregate(updates.row(chosen[0]), weights)
+    return Aggregate(updates.weighted_sum(np.bincount(chosen, minlength=updates.n) / len(chosen)), weights)

@@ -1,0 +1,1 @@
+"""Errors, options, the registry, random streams and state. Nothing here knows of federated learning."""

@@ -1,0 +1,42 @@
+"""A client's batches."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from fl_core.ground.streams import stream
+
+_SHIFT = 4
+
+
+class BatchOrder:
+    """Walks through a shard in shuffled epochs. The batch of a step depends only on the seed and the client."""
+
+    def __init__(self, shard: np.ndarray, batch_size: int, seed: int, client: int) -> None:
+        self._shard, self._batch_size, self._seed, self._client = shard, batch_size, seed, client
+        self._epoch, self._order = -1, shard
+
+    def indices(self, step: int) -> np.ndarray:
+        position, end = step * self._batch_size, (step + 1) * self._batch_size
+        pieces = []
+        while position < end:
+            epoch, offset = divmod(position, len(self._shard))
+            if epoch != self._epoch:
+                self._epoch = epoch
+                self._order = stream(self._seed, "batches", self._client, epoch).permutation(self._shard)
+            pieces.append(self._order[offset : offset + end - position])
+            position += len(pieces[-1])
+        return np.concatenate(pieces)
+
+
+def augmented(images: Tensor, rng: np.random.Generator) -> Tensor:
+    """The usual CIFAR augmentation: shift each image by up to 4 pixels, and mirror half of them."""
+    height, width = images.shape[2:]
+    padded = pad(images, (_SHIFT,) * 4)
+    corners = rng.integers(2 * _SHIFT + 1, size=(len(images), 2)).tolist()
+    crops = [
+        image[:, top : top + height, left : left + width] for image, (top, left) in zip(padded, corners, strict=True)
+    ]
+    mirrored = rng.random(len(images)) < 0.5
+    return torch.stack([crop.flip(2) if mirror else crop for crop, mirror in zip(crops, mirrored, strict=True)])

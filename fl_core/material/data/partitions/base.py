@@ -1,0 +1,28 @@
+"""The contract of a partition."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fl_core.ground.registry import Component
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """The rows to share out, and among how many."""
+
+    labels: np.ndarray
+    owners: np.ndarray | None
+    classes: int
+    clients: int
+    mu: float
+
+
+class Partition(Component):
+    kind: ClassVar[str] = "partition"
+
+    @abstractmethod
+    def split(self, training: TrainingRows, rng: np.random.Generator) -> list[np.ndarray]:
+        """For each client, indices into `training.labels`. An empty client is reported by the caller."""

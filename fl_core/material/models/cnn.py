@@ -1,0 +1,45 @@
+"""A small convolutional model."""
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from fl_core.ground.registry import register
+from fl_core.material.models.base import Model
+
+
+class _FirstConv(nn.Conv2d):
+    """On the CPU, convolution and pooling are much faster where channels come last in memory. Later layers follow."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        # Not `contiguous`, which leaves an image of one channel as it is.
+        return super().forward(input.clone(memory_format=torch.channels_last) if input.is_cpu else input)
+
+
+@register("cnn")
+class Cnn(Model):
+    """Convolutions, each with ReLU and 2 × 2 max pooling, then one hidden layer (ours)."""
+
+    channels: tuple[PositiveInt, ...] = Field(default=(16, 32), min_length=1, description="of each convolution")
+    kernel: int = Field(default=3, ge=1, description="side of each filter")
+    padding: int = Field(default=1, ge=0, description="zeros added on each side")
+    hidden: int = Field(default=64, ge=1, description="width of the hidden layer")
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        shrink = self.kernel - 1 - 2 * self.padding
+        smallest = 1
+        for _ in self.channels:
+            smallest = max(2 * smallest + shrink, 1)
+        self.require_images(shape, smallest)
+        depth, height, width = shape
+        layers: list[nn.Module] = []
+        for channels in self.channels:
+            # Pooling first gives the same function as ReLU first, on a quarter of the values.
+            layers += [
+                (nn.Conv2d if layers else _FirstConv)(depth, channels, self.kernel, padding=self.padding),
+                nn.MaxPool2d(2),
+                nn.ReLU(),
+            ]
+            depth, height, width = channels, (height - shrink) // 2, (width - shrink) // 2
+        head = [nn.Linear(depth * height * width, self.hidden), nn.ReLU(), nn.Linear(self.hidden, classes)]
+        return nn.Sequential(*layers, nn.Flatten(), *head)

@@ -1,0 +1,32 @@
+"""He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", CVPR 2016."""
+
+from functools import partial
+
+from pydantic import Field, field_validator
+from torch import nn
+
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import register
+from fl_core.material.models.base import Model
+
+
+@register("resnet18")
+class ResNet18(Model):
+    """ResNet-18 for small images (a 3 × 3 stem, no first pooling), with GroupNorm in place of BatchNorm."""
+
+    groups: int = Field(default=2, ge=1, description="of each GroupNorm; it must divide 64")
+
+    @field_validator("groups")
+    @classmethod
+    def _divides_the_channels(cls, groups: int) -> int:
+        if 64 % groups:
+            raise InputError(f"{groups} is not allowed: it must divide 64")
+        return groups
+
+    def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
+        from torchvision.models import resnet18  # slow to import, and seldom needed
+
+        self.require_images(shape, 8)
+        module = resnet18(num_classes=classes, norm_layer=partial(nn.GroupNorm, self.groups))
+        module.conv1, module.maxpool = nn.Conv2d(shape[0], 64, 3, padding=1, bias=False), nn.Identity()
+        return module

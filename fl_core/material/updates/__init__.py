@@ -1,0 +1,5 @@
+"""A round's stack of updates, and the arithmetic that rules share."""
+
+from fl_core.material.updates.stack import Updates
+
+__all__ = ["Updates"]

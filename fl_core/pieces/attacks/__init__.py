@@ -1,0 +1,1 @@
+"""Attacks: honest updates in, Byzantine updates out."""

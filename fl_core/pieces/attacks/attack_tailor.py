@@ -1,0 +1,67 @@
+"""Xie, Pethick, Ramezani-Kebrya and Cevher, "Mixed Nash for Robust Federated Learning", TMLR 2024."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
+
+import torch
+from pydantic import Field
+
+from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.defense import Defense, Rule
+from fl_core.ground.errors import Infeasible
+from fl_core.ground.registry import Component, register
+from fl_core.pieces.attacks.reverse import PAPER_ATTACKS
+from fl_core.pieces.attacks.stochastic import draw_and_craft
+from fl_core.pieces.game.payoff import Payoff
+from fl_core.pieces.game.player import Attacks, Player
+from fl_core.pieces.game.pool import PAPER_POOL, Pooled, Rules, pool_of_64
+from fl_core.pieces.rules.mean import Mean
+
+
+@register("attack_tailor")
+class AttackTailor(Player, Attack):
+    """Draws its attack from the game, simulated on the true honest updates (Xie et al., Algorithm 5)."""
+
+    attacks: Attacks = PAPER_ATTACKS
+    pool: Rules | Literal["paper64", "actual"] = Field(
+        default=PAPER_POOL, description="the rules that it expects; actual: those that the server really uses"
+    )
+
+    def parts(self) -> Iterator[Component]:
+        yield from super().parts()
+        if self.pool == "paper64":
+            yield from Pooled(pool="paper64").implied_parts()
+
+    def check(self, n: int, f: int) -> None:
+        for attack in self.attacks:
+            attack.check(n, f)
+
+    def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
+        try:
+            Pooled(pool=self._rules(defense)).check_members(n, assumed_f)
+        except Infeasible as error:
+            raise Infeasible(f"attack_tailor: {error}") from None
+
+    def craft(self, view: View) -> Forgery:
+        if self.simulates_in(view.round, view.state):
+            rules = self._rules(view.defense)
+            payoff = Payoff(rules, self.attacks, view, view.as_server(), normalised=self.loss == "normalised")
+            _, attacks = self.solve(payoff, view.rng)
+            view = replace(view, state={**view.state, "strategy": torch.from_numpy(attacks)})
+        return draw_and_craft(self.attacks, view.state["strategy"].cpu().numpy(), view)
+
+    def _rules(self, defense: Defense | None) -> tuple[Rule, ...]:
+        if not isinstance(self.pool, str):
+            return self.pool
+        if self.pool == "paper64":
+            return pool_of_64(0)
+        if defense is None:
+            raise self.needs_trial()
+        if isinstance(defense, Pooled):
+            return defense.members
+        if isinstance(defense, Rule):
+            return (defense,)
+        if defense.omniscient or defense.name == "server_only":  # nothing that is sent reaches these
+            return (Mean(),)
+        raise Infeasible(f"pool = actual needs a rule or a pool, and {defense.name} is neither: use attack tuned")

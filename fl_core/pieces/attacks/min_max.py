@@ -1,0 +1,54 @@
+"""Shejwalkar and Houmansadr, "Manipulating the Byzantine", NDSS 2021. We solve for γ where the paper bisects."""
+
+from abc import abstractmethod
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from fl_core.contracts.attack import CraftedAttack, Forgery, View
+from fl_core.ground.registry import register
+from fl_core.material.updates.geometry import norms, to_numpy
+
+
+class _WithinTheCrowd(CraftedAttack):
+    direction: Literal["std", "unit", "sign"] = Field(
+        default="std", description="move against the standard deviation, the honest mean, or its sign"
+    )
+
+    @abstractmethod
+    def reach(self, between: np.ndarray, from_mean: np.ndarray, along: np.ndarray) -> float:
+        """How far the forged update may move along a unit direction.
+
+        At t its squared distance from honest row i is `from_mean[i] − 2·t·along[i] + t²`; `between` holds the
+        honest rows' own squared distances.
+        """
+
+    def craft(self, view: View) -> Forgery:
+        honest = view.honest
+        against = honest.std if self.direction == "std" else honest.mean
+        against = against.sign() if self.direction == "sign" else against
+        length = norms(against[None])[0]
+        if not 0 < length < np.inf:
+            return Forgery(honest.mean)
+        unit, offsets = against / -length, honest.rows - honest.mean
+        reach = self.reach(honest.geometry.squared_distances, norms(offsets) ** 2, to_numpy(offsets @ unit))
+        return Forgery(honest.mean + unit * reach, metrics={f"{self.name}.distance": reach})
+
+
+@register("min_max")
+class MinMax(_WithinTheCrowd):
+    """As far from the honest mean as it can be while no honest update is farther from it than two are from each
+    other (Shejwalkar and Houmansadr, 2021)."""
+
+    def reach(self, between: np.ndarray, from_mean: np.ndarray, along: np.ndarray) -> float:
+        return float((along + np.sqrt(np.maximum(along**2 + between.max() - from_mean, 0))).min())
+
+
+@register("min_sum")
+class MinSum(_WithinTheCrowd):
+    """As far from the honest mean as it can be while its sum of squared distances to the honest updates is no
+    greater than one of theirs (Shejwalkar and Houmansadr, 2021)."""
+
+    def reach(self, between: np.ndarray, from_mean: np.ndarray, along: np.ndarray) -> float:
+        return float(np.sqrt(max(between.sum(axis=1).max() - from_mean.sum(), 0) / len(from_mean)))

@@ -1,0 +1,82 @@
+"""Attacks on the server's samples, after the adaptive attacks of Pan et al., "Justinian's GAAvernor", 2020."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import register
+
+
+@register("missing_classes")
+class MissingClasses(Attack):
+    """Lowers the loss on the classes that the public set holds, and raises it on the rest (Pan et al., 2020).
+
+    It knows which classes those are, but not the samples. With no class missing it sends a true gradient.
+    """
+
+    strength: float = Field(default=1, ge=0, description="the harmful part's norm, in honest updates' norms")
+
+    @property
+    def knows_public_classes(self) -> bool:
+        return True
+
+    def craft(self, view: View) -> Forgery:
+        if view.own_data is None or view.public_classes is None:
+            raise self.needs_trial()
+        covered = np.isin(view.own_data.samples.y.cpu().numpy(), view.public_classes)
+        missing = view.own_data.network.classes - len(view.public_classes)
+        if missing and covered.all():
+            raise InputError("missing_classes: the attackers hold no sample of a class that the public set lacks")
+        helpful, harmful = (_direction(view.own_data, rows, view) for rows in (covered, ~covered))
+        return Forgery(
+            (helpful - self.strength * harmful) * _typical_norm(view), metrics={"missing_classes.count": missing}
+        )
+
+
+@register("known_public")
+class KnownPublic(Attack):
+    """Knows the public set exactly: it sends that set's own gradient, plus harm at right angles to it (ours).
+
+    To first order the harm leaves the public loss alone, so the update looks better than any honest one.
+    """
+
+    victim: NonNegativeInt | Literal["all"] = Field(default=0, description="the class whose loss it raises")
+    strength: float = Field(default=1, ge=0, description="the harmful part's norm, in honest updates' norms")
+    bait: float = Field(default=1, ge=0, description="the helpful part's norm, likewise")
+
+    @property
+    def knows_public_data(self) -> bool:
+        return True
+
+    def craft(self, view: View) -> Tensor:
+        own, public = view.own_data, view.public
+        if own is None or public is None:
+            raise self.needs_trial()
+        helpful = normalize(public.network.gradient(public.parameters, public.samples), dim=0, eps=1e-30)
+        if self.victim == "all":
+            harmful = view.honest.mean
+        elif (rows := own.samples.y.cpu().numpy() == self.victim).any():
+            harmful = _direction(own, rows, view)
+        else:
+            raise InputError(f"known_public: victim = {self.victim}, but the attackers hold no sample of that class")
+        harmful = normalize(harmful - (harmful @ helpful) * helpful, dim=0, eps=1e-30)
+        return (self.bait * helpful - self.strength * harmful) * _typical_norm(view)
+
+
+def _direction(data: Probe, rows: np.ndarray, view: View) -> Tensor:
+    """The unit gradient on f batches from the masked rows; zero where there are none."""
+    if not rows.any():
+        return torch.zeros_like(data.parameters)
+    batch = data.samples.take(view.rng.choice(np.flatnonzero(rows), view.f * data.batch_size))
+    return normalize(data.network.gradient(data.parameters, batch), dim=0, eps=1e-30)
+
+
+def _typical_norm(view: View) -> float:
+    return float(np.median(view.honest.norms))

@@ -1,0 +1,108 @@
+"""The GAA defence: weights from a policy that is learned while the model trains."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fl_core.contracts.defense import Aggregate, Context, Defense
+from fl_core.ground.registry import register
+from fl_core.ground.state import State, nest, part
+from fl_core.material.updates import Updates
+from fl_core.pieces.defenses.gaa.episode import EpisodeRound, from_state, policy_gradient, to_state
+from fl_core.pieces.defenses.gaa.policies import AgreementPolicy, PaperPolicy, Policy, ReceivedRound
+
+_POLICIES: dict[str, Policy] = {"paper": PaperPolicy(), "agreement": AgreementPolicy()}
+
+
+@register("gaa")
+class Gaa(Defense):
+    """Weighs the updates by a policy that learns to lower the loss on a quasi-validation (QV) set (Pan et al., 2020).
+
+    The QV set is the public set, so `public_size` and the other `public_` settings shape it. GAA needs no bound
+    on f. Updates that are not finite get no weight.
+    """
+
+    uses_public_data: ClassVar[bool] = True
+
+    features: Literal["paper", "agreement"] = Field(default="paper", description="the paper's policy, or ours")
+    episode: int = Field(default=5, ge=1, description="T, the rounds between two steps of the policy")
+    discount: float = Field(default=0.9, ge=0, le=1, description="γ, on later rounds' QV losses")
+    policy_lr: float = Field(default=0.01, ge=0, description="Adam's step size for the policy")
+    trusted_worker: bool = Field(default=False, description="the server joins as one more worker, on the QV set")
+    samples: int = Field(default=1000, ge=1, description="QV samples used in a round, at most")
+
+    def apply(self, updates: Updates, context: Context) -> Aggregate:
+        kind, probe = _POLICIES[self.features], context.probe
+        qv = probe.at_most(self.samples, context.rng)
+        qv_gradient = probe.network.gradient(probe.parameters, qv)
+        received, slots, workers = self._workers(updates, context)
+        learner = {key: value.cpu() for key, value in part("learner", context.state).items()}
+        learner = learner or _new_learner(kind.initial(workers))
+        steps = [step.followed_by(qv_gradient) for step in from_state(part("episode", context.state))]
+        if len(steps) == self.episode:
+            learner = self._adam_step(learner, policy_gradient(kind, learner["policy"], steps, self.discount))
+            steps = []
+        if received is None:  # no step is made, and the episode starts anew
+            return Aggregate(torch.zeros_like(qv_gradient), np.zeros(updates.n), nest("learner", learner))
+
+        current = ReceivedRound(received, slots, workers, probe, qv, context.rng, context.previous)
+        seen = kind.observe(current, part("history", context.state))
+        reach = torch.from_numpy(-probe.lr * seen.scales)
+        step = EpisodeRound(
+            updates=received.rows,
+            slots=torch.from_numpy(slots),
+            reach=reach,
+            features=torch.from_numpy(seen.features),
+            mean_parameter=probe.parameters.mean().cpu().double(),
+            loss=torch.tensor(min(probe.network.loss(probe.parameters, qv), 1e30), dtype=torch.float64),
+            last_alpha=context.state.get("alpha", torch.full((workers,), 1 / workers, dtype=torch.float64)).cpu(),
+            mean_slopes=(reach * received.rows.mean(dim=1).cpu()).nan_to_num(0.0, 0.0, 0.0),
+            loss_slopes=reach.new_zeros((0, received.n)),
+        )
+        alpha = step.alpha(kind, learner["policy"])
+        state = {"alpha": alpha} | nest("history", seen.history)
+        state |= nest("learner", learner) | nest("episode", to_state([*steps, step]))
+        weights = alpha.numpy()
+        return Aggregate(
+            vector=received.weighted_sum(weights[slots] * seen.scales),
+            weights=weights[_senders(updates, context)],
+            state=state,
+            metrics={"gaa.qv_loss": float(step.loss)}
+            | ({"gaa.trusted_weight": weights[-1]} if self.trusted_worker else {}),
+        )
+
+    def _workers(self, updates: Updates, context: Context) -> tuple[Updates | None, np.ndarray, int]:
+        """The finite updates, if any, their workers' slots, and the number of slots."""
+        slots, workers = _senders(updates, context), context.clients or updates.n
+        if self.trusted_worker:
+            updates = Updates(torch.cat([updates.rows, context.probe.simulated_updates(1, context.rng)]))
+            slots, workers = np.append(slots, workers), workers + 1
+        finite = np.flatnonzero(np.isfinite(updates.norms))
+        if len(finite) == updates.n:
+            return updates, slots, workers
+        return updates.subset(finite) if len(finite) else None, slots[finite], workers
+
+    def _adam_step(self, learner: State, gradient: Tensor) -> dict[str, Tensor]:
+        gradient = gradient.nan_to_num(0.0).clamp(-1, 1)
+        count = learner["count"] + 1
+        first = torch.lerp(gradient, learner["first"], 0.9)
+        second = torch.lerp(gradient.square(), learner["second"], 0.999)
+        direction = first / (1 - 0.9**count) / ((second / (1 - 0.999**count)).sqrt() + 1e-8)
+        return {
+            "policy": learner["policy"] - self.policy_lr * direction,
+            "first": first,
+            "second": second,
+            "count": count,
+        }
+
+
+def _new_learner(policy: Tensor) -> dict[str, Tensor]:
+    zeros = torch.zeros_like(policy)
+    return {"policy": policy, "first": zeros, "second": zeros, "count": policy.new_zeros(())}
+
+
+def _senders(updates: Updates, context: Context) -> np.ndarray:
+    return np.arange(updates.n) if context.senders is None else context.senders

@@ -1,0 +1,29 @@
+"""Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimization", ICML 2021."""
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fl_core.contracts.defense import Context, Rule
+from fl_core.ground.registry import register
+from fl_core.material.updates import Updates
+from fl_core.material.updates.geometry import shrinkage
+
+
+@register("centered_clipping", "centred_clipping")
+class CenteredClipping(Rule):
+    """Moves last round's aggregate toward each update by at most a radius (Karimireddy et al., 2021).
+
+    In a pool, the centre is last round's aggregate whichever rule made it. The radius is absolute, so choose
+    it near the honest updates' spread.
+    """
+
+    radius: float = Field(default=100, gt=0, description="τ")
+    iterations: int = Field(default=1, ge=1, description="clipping steps in a round")
+
+    def combine(self, updates: Updates, context: Context) -> Tensor:
+        centre = torch.zeros_like(updates.row(0)) if context.previous is None else context.previous
+        for _ in range(self.iterations):
+            offsets = Updates(updates.rows - centre)
+            centre = centre + offsets.weighted_sum(shrinkage(offsets.norms, self.radius) / updates.n)
+        return centre

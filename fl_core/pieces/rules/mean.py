@@ -1,0 +1,30 @@
+"""The two yardsticks: no defence, and a perfect one."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from fl_core.contracts.defense import Aggregate, Context, Defense, Rule
+from fl_core.ground.registry import register
+from fl_core.material.updates import Updates
+
+
+@register("mean", "average")
+class Mean(Rule):
+    """The plain average: no defence."""
+
+    def check_rows(self, n: int, f: int) -> None:
+        """Any f will do, since it is ignored."""
+
+    def combine(self, updates: Updates, context: Context) -> Aggregate:
+        return Aggregate(updates.mean, np.full(updates.n, 1 / updates.n))
+
+
+@register("oracle")
+class Oracle(Defense):
+    """The mean of the honest updates. It is told who is honest, so it is a yardstick and not a defence."""
+
+    omniscient: ClassVar[bool] = True
+
+    def apply(self, updates: Updates, context: Context) -> Aggregate:
+        return Aggregate(updates.mean)

@@ -1,0 +1,39 @@
+"""Steps that bound each update's norm. An update that is not finite becomes zero."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from fl_core.contracts.defense import Context, Pre
+from fl_core.ground.errors import Infeasible
+from fl_core.ground.registry import register
+from fl_core.material.updates import Updates
+
+
+@register("clip", "clipping")
+class Clip(Pre):
+    """Shrinks each update to a fixed norm at most (Sun et al., 2019)."""
+
+    keeps_senders: ClassVar[bool] = True
+
+    radius: float = Field(default=2, gt=0, description="the greatest norm")
+
+    def transform(self, updates: Updates, context: Context) -> Updates:
+        return updates.clipped(self.radius)
+
+
+@register("arc")
+class AdaptiveRobustClipping(Pre):
+    """Shrinks the ⌊2(f/n)(n − f)⌋ longest updates to the norm of the next (Allouah et al., 2025)."""
+
+    keeps_senders: ClassVar[bool] = True
+
+    def rows_left(self, n: int, f: int) -> int:
+        if f >= n:
+            raise Infeasible(f"arc needs n > f, but n = {n} and f = {f}")
+        return n
+
+    def transform(self, updates: Updates, context: Context) -> Updates:
+        n, f = updates.n, context.f
+        return updates.clipped(np.sort(updates.norms)[n - 2 * f * (n - f) // n - 1])

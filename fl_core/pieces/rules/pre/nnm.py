@@ -1,0 +1,26 @@
+"""Allouah et al., "Fixing by Mixing", AISTATS 2023."""
+
+import numpy as np
+
+from fl_core.contracts.defense import Context, Pre
+from fl_core.ground.errors import Infeasible
+from fl_core.ground.registry import register
+from fl_core.material.updates import Updates
+
+
+@register("nnm")
+class NearestNeighbourMixing(Pre):
+    """Each update becomes the mean of its n − f nearest, itself included (Allouah et al., 2023)."""
+
+    def rows_left(self, n: int, f: int) -> int:
+        if f >= n:
+            raise Infeasible(f"nnm needs n > f, but n = {n} and f = {f}")
+        return n
+
+    def transform(self, updates: Updates, context: Context) -> Updates:
+        count = updates.n - context.f
+        order = updates.ranking(np.zeros(updates.n))  # by content, so that ties do not fall by slot
+        nearest = order[np.argsort(updates.geometry.squared_distances[:, order], axis=1, kind="stable")[:, :count]]
+        weights = np.zeros((updates.n, updates.n))
+        np.put_along_axis(weights, nearest, 1 / count, axis=1)
+        return updates.mixed(weights)

@@ -1,0 +1,1 @@
+"""What changes over the rounds: who attacks, and the learning rate."""

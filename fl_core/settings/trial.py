@@ -1,0 +1,142 @@
+"""Everything that decides a trial's result. A default never changes, because run ids leave defaults out."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from fl_core.contracts.attack import Attack
+from fl_core.contracts.defense import Defense
+from fl_core.contracts.schedule import LrSchedule, Schedule
+from fl_core.ground.errors import Infeasible, NoPublicData
+from fl_core.ground.options import Options
+from fl_core.ground.registry import ByName
+from fl_core.material.data.base import DataSource
+from fl_core.material.data.digits import Digits
+from fl_core.material.data.partitions.base import Partition
+from fl_core.material.data.partitions.mu import Mu
+from fl_core.material.models.base import Model
+from fl_core.material.models.mlp import Mlp
+from fl_core.pieces.attacks.none import NoAttack
+from fl_core.pieces.rules.mean import Mean
+from fl_core.pieces.schedules.learning_rate import Constant
+from fl_core.pieces.schedules.roles import Pretense, Static
+
+CORE_REVISION = 1
+"""Raise this with any change outside a component that changes a trial's numbers."""
+
+
+class Settings(Options):
+    dataset: Annotated[DataSource, ByName] = Field(default=Digits(), description="the data set")
+    model: Annotated[Model, ByName] = Field(default=Mlp(), description="the architecture")
+    defense: Annotated[Defense, ByName] = Field(default=Mean(), description="what the server does with the updates")
+    attack: Annotated[Attack, ByName] = Field(default=NoAttack(), description="what Byzantine clients send")
+    seed: int = Field(default=0, ge=0, lt=2**63, description="the root of every random stream")
+
+    clients: int = Field(default=12, ge=1, le=100_000, description="n")
+    byzantine: int = Field(default=2, ge=0, description="f, at most n − 1")
+    assumed_byzantine: int | None = Field(default=None, ge=0, description="the f that the server is told; default f")
+    schedule: Annotated[Schedule, ByName] = Field(default=Static(), description="who attacks when")
+    clients_per_round: int | None = Field(default=None, ge=1, description="drawn anew each round; default all")
+    visible_honest: int | None = Field(default=None, ge=1, description="updates that the adversary sees; default all")
+
+    partition: Annotated[Partition, ByName] = Field(default=Mu(), description="how clients' data differs")
+    mu: float = Field(default=0.0, ge=0, le=1, description="the non-iid degree of the partition mu")
+    validation_fraction: float = Field(default=0.0, ge=0, lt=1, description="training data held out for tuning")
+
+    public_fraction: float = Field(default=0.05, ge=0, le=1, description="each donor's share that the server gets")
+    public_size: int | None = Field(default=None, ge=1, description="the server's samples; overrides public_fraction")
+    public_donors: Literal["honest", "byzantine"] = Field(
+        default="honest", description="the first n − f clients, or the last f, whose skew the set then shares"
+    )
+    public_classes: tuple[NonNegativeInt, ...] | None = Field(
+        default=None, min_length=1, description="the only classes in the public set; default all"
+    )
+    public_dataset: Annotated[DataSource, ByName] | None = Field(
+        default=None, description="take the public set from another data set"
+    )
+    public_poison: Literal["none", "flip", "random"] = Field(
+        default="none", description="wrong public labels: y becomes C − 1 − y, or is drawn uniformly"
+    )
+    public_poison_share: float = Field(default=1 / 6, ge=0, le=1, description="the share that public_poison hits")
+
+    rounds: int = Field(default=1500, ge=1, description="training rounds")
+    eval_every: int = Field(default=50, ge=1, description="rounds between evaluations; the last is always evaluated")
+    batch_size: int = Field(default=50, ge=1, description="samples behind one gradient")
+    lr: float = Field(default=0.01, gt=0, le=1e30, description="the learning rate")
+    lr_schedule: Annotated[LrSchedule, ByName] = Field(default=Constant(), description="how the rate changes")
+    local_steps: int = Field(default=1, ge=1, description="SGD steps of a client in a round (FedAvg)")
+    client_momentum: float = Field(default=0.0, ge=0, lt=1, description="β in m ← β·m + (1 − β)·g, at each client")
+    server_momentum: float = Field(default=0.0, ge=0, lt=1, description="the same, on the aggregate")
+    weight_decay: float = Field(default=0.0, ge=0, description="this times the parameters joins the server's step")
+    augment: bool = Field(default=False, description="shift and mirror clients' images at random")
+
+    @model_validator(mode="after")
+    def _one_spelling(self) -> Self:
+        """A default that depends on other settings is still a default when it is spelled out."""
+        for key, default in (("assumed_byzantine", self.byzantine), ("clients_per_round", self.clients)):
+            if getattr(self, key) == default:
+                object.__setattr__(self, key, None)
+        if self.public_classes is not None:
+            object.__setattr__(self, "public_classes", tuple(sorted(set(self.public_classes))))
+        return self
+
+    @property
+    def assumed_f(self) -> int:
+        return self.byzantine if self.assumed_byzantine is None else self.assumed_byzantine
+
+    @property
+    def round_size(self) -> int:
+        return self.clients_per_round or self.clients
+
+    @property
+    def has_public_data(self) -> bool:
+        return self.public_size is not None or self.public_fraction > 0
+
+    def lr_in(self, round: int) -> float:
+        return self.lr * self.lr_schedule.factor(round - 1, self.rounds)
+
+    def check(self) -> None:
+        """Raise `Infeasible`, with the reason, if these settings cannot run together."""
+        n = self.round_size
+        for key, count in (("byzantine", self.byzantine), ("assumed_byzantine", self.assumed_f)):
+            if count >= self.clients:
+                raise Infeasible(f"{key} = {count} is not allowed: it must be below clients = {self.clients}")
+        if n > self.clients:
+            raise Infeasible(f"clients_per_round = {n} is not allowed: it must be <= clients = {self.clients}")
+        if self.mu and not isinstance(self.partition, Mu):
+            raise Infeasible(f"mu = {self.mu} would have no effect with partition = {self.partition.label}")
+        self._check_public_set()
+        self.defense.check(n, self.assumed_f)
+        if self.attack.harmless:
+            return
+        if isinstance(self.schedule, Pretense) and (self.schedule.honest_rounds or 0) >= self.rounds:
+            raise Infeasible(f"{self.schedule.label} would never attack in rounds = {self.rounds}")
+        counts = self.schedule.counts(self.clients, self.byzantine)
+        most = max(counts, default=0)
+        if most >= n:
+            raise Infeasible(f"clients_per_round = {n} must exceed {most}, or a round could hold only attackers")
+        if most:
+            self.attack.check_target(self.defense, n, self.assumed_f)
+        for f in range(1 if n < self.clients else max(counts.start, 1), most + 1):
+            self.attack.check(n, f)
+
+    def _check_public_set(self) -> None:
+        if self.public_donors == "byzantine" and (not self.byzantine or self.public_dataset):
+            raise Infeasible("public_donors = byzantine needs byzantine >= 1 and no public_dataset")
+        if self.public_dataset == self.dataset:
+            raise Infeasible("public_dataset is the data set itself: leave it out to draw from the clients' samples")
+        share, size = self.public_poison_share, self.public_size
+        if self.public_poison != "none" and share and size and not round(share * size):
+            raise Infeasible(
+                f"public_poison would hit no sample: public_poison_share = {share:.3g} of {size} rounds to 0"
+            )
+        if self.has_public_data:
+            return
+        for piece, needs in (
+            (self.defense, self.defense.needs_public_data),
+            (self.attack, self.attack.knows_public_data or self.attack.knows_public_classes),
+        ):
+            if needs:
+                raise NoPublicData(
+                    f"{piece.name} needs public data, but public_fraction = 0: set it above 0, or set public_size"
+                )

@@ -1,5 +1,0 @@
-"""A round's stack of updates, and the arithmetic that rules share."""
-
-from fl_core.updates.stack import Updates
-
-__all__ = ["Updates"]

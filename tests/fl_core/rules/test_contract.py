@@ -1,0 +1,79 @@
+import pytest
+import torch
+
+from fl_core import Rule
+from fl_core.ground.registry import catalogue
+from fl_core.testing import check_rule
+
+ABSOLUTE = {"shift": False, "scale": False}
+# What does not apply. A rule or step that is not listed gets the whole contract.
+EXEMPT = {
+    "mean": {"robust": False},
+    "oracle": {"robust": False},
+    "monna": {"order": False, "robust": False},  # it trusts one slot
+    "centered_clipping": ABSOLUTE,
+    "err": ABSOLUTE,
+    "lfr": ABSOLUTE,
+    "zeno": ABSOLUTE,
+    "fltrust": ABSOLUTE,
+    "server_only": ABSOLUTE,
+    "guided_tailor": ABSOLUTE,
+    "cone_filter": ABSOLUTE | {"robust": False},  # it judges angles alone
+    "gaa": ABSOLUTE | {"robust": False},  # a softmax weight is never zero
+    "bucketing": {"order": False},
+    "clip": ABSOLUTE,
+    "arc": {"shift": False},
+}
+OPTIONS = {"centered_clipping": {"radius": 3}}
+PHASES = ("krum", "comed", "trimmed_mean", "geomed")
+
+
+@pytest.mark.parametrize("name", catalogue()["defense"])
+def test_every_defence(name):
+    check_rule({"name": name, **OPTIONS.get(name, {})}, **EXEMPT.get(name, {}))
+
+
+@pytest.mark.parametrize("step", catalogue()["pre"])
+@pytest.mark.parametrize("rule", ["trimmed_mean", "krum"])
+def test_every_step(step, rule):
+    check_rule({"name": rule, "pre": step}, **EXEMPT.get(step, {}))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        *({"name": name, "p": p} for name in ("krum", "geomed", "bulyan") for p in (1, 16)),
+        *({"name": "bulyan", "selection": first, "final": PHASES[index - 1]} for index, first in enumerate(PHASES)),
+        {"name": "krum", "neighbours": "byzfl"},
+    ],
+    ids=str,
+)
+def test_options(rule):
+    check_rule(rule)
+
+
+def test_gaa_with_agreement_features_is_robust():
+    check_rule({"name": "gaa", "features": "agreement"}, **ABSOLUTE)
+
+
+class Broken(Rule):
+    fault: str
+
+    def combine(self, updates, context):
+        return {
+            "input": lambda: updates.rows.mul_(2)[0],
+            "order": lambda: updates.rows[0],
+            "shift": lambda: updates.median * 2,
+            "rescaling": lambda: updates.median + 1,
+            "hostile": lambda: updates.mean,
+            "random stream": lambda: torch.randn(updates.d),
+        }[self.fault]()
+
+
+Broken.name = "broken"
+
+
+@pytest.mark.parametrize("fault", ["input", "order", "shift", "rescaling", "hostile", "random stream"])
+def test_the_contract_catches_each_kind_of_fault(fault):
+    with pytest.raises(AssertionError, match=fault):
+        check_rule(Broken(fault=fault))
