@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._sheet import Column, Report, listing
+from fl_core.material.data.table._raw import Column, ReadingLog, listing
 
 MISSING = ""
 _LARGEST = 1e100  # squares must stay finite
@@ -63,12 +63,12 @@ def detect_decimal(columns: Iterable[Column], prefers_point: bool) -> str:
     return next(iter(evidence), "point")
 
 
-class Cells:
+class CellReader:
     """Reads the columns of one file."""
 
-    def __init__(self, decimal: str, missing: Sequence[str], report: Report) -> None:
+    def __init__(self, decimal: str, missing: Sequence[str], log: ReadingLog) -> None:
         self.decimal = decimal
-        self._report = report
+        self._report = log
         self._missing = {MISSING, *(_key(marker.strip(), decimal) for marker in missing)}
         self._sentinels = any(map(is_number, self._missing))
 

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._sheet import MAX_BYTES, Report
+from fl_core.material.data.table._raw import MAX_BYTES, ReadingLog
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _BYTE_ORDER_MARKS = {
@@ -44,7 +44,7 @@ def unpacked(path: Path) -> bytes:
         raise InputError(f"the gzip archive is damaged or cut short ({error})") from None
 
 
-def decoded(content: bytes, encoding: str | None, report: Report) -> str:
+def decoded(content: bytes, encoding: str | None, log: ReadingLog) -> str:
     for start, what in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise InputError(f"it is {what}: save it as CSV, TSV (also gzipped) or Parquet")
@@ -55,7 +55,7 @@ def decoded(content: bytes, encoding: str | None, report: Report) -> str:
         row = content[: error.start].decode(chosen, errors="replace").count("\n") + 1
         problem = f"row {row} is not valid {chosen} (byte {content[error.start]:#04x})"
     if encoding is None and chosen == "utf-8" and _looks_western(content):
-        report.warnings.append(f"{problem}, so it is read as Windows-1252. Set encoding if that is wrong")
+        log.warnings.append(f"{problem}, so it is read as Windows-1252. Set encoding if that is wrong")
         return content.decode("cp1252")
     raise InputError(f"{problem}: save the file as UTF-8, or set encoding (such as cp1252 or shift_jis)")
 

@@ -13,11 +13,11 @@ from itertools import count, islice
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._sheet import (
+from fl_core.material.data.table._raw import (
     MAX_BYTES,
     Column,
-    Report,
-    Sheet,
+    RawTable,
+    ReadingLog,
     check_cells,
     listing,
     name_key,
@@ -36,7 +36,7 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _QUOTED = re.compile(r' *"((?:[^"]|"")*)" *')
 
 
-def read_delimited(text: str, label: str, names: Sequence[str], delimiter: str | None, report: Report) -> Sheet:
+def read_delimited(text: str, label: str, names: Sequence[str], delimiter: str | None, log: ReadingLog) -> RawTable:
     """`names` are the columns of a file without a header. Otherwise the header is the row that has `label`."""
     lines = _LINE.findall(text)
     limit_before = csv.field_size_limit(MAX_BYTES)
@@ -46,20 +46,20 @@ def read_delimited(text: str, label: str, names: Sequence[str], delimiter: str |
         head = _head(lines, delimiter)
         if not head:
             raise InputError(f"its first {_HEAD_LINES} rows are empty")
-        report.notes.append(f"delimiter {delimiter!r}")
-        start, header = _given_header(head, names) if names else _find_header(head, label, report)
+        log.notes.append(f"delimiter {delimiter!r}")
+        start, header = _given_header(head, names) if names else _find_header(head, label, log)
         if start and names:
-            report.notes.append(f"row {start} repeats the names in columns, and is taken as the header")
+            log.notes.append(f"row {start} repeats the names in columns, and is taken as the header")
         body = lines[start:]
         if delimiter == "\t" and not _quotes_pair_up(body):
-            report.notes.append("quotes do not pair up, so each line is one row")
+            log.notes.append("quotes do not pair up, so each line is one row")
             records = _plain_records(body, start)
         else:
-            records = _quoted_records(body, start, delimiter, report)
-        columns = _columns(header, _data_rows(records, header, report))
+            records = _quoted_records(body, start, delimiter, log)
+        columns = _columns(header, _data_rows(records, header, log))
     finally:
         csv.field_size_limit(limit_before)
-    return Sheet(columns, prefers_point=delimiter == ",")
+    return RawTable(columns, prefers_point=delimiter == ",")
 
 
 def _head(lines: list[str], delimiter: str) -> list[Record]:
@@ -90,7 +90,7 @@ def _given_header(head: list[Record], names: Sequence[str]) -> Record:
     return (line if repeated else 0), [tidy(name) for name in names]
 
 
-def _find_header(head: list[Record], label: str, report: Report) -> Record:
+def _find_header(head: list[Record], label: str, log: ReadingLog) -> Record:
     def filled(record: Record) -> int:
         return sum(map(bool, record[1]))
 
@@ -111,7 +111,7 @@ def _find_header(head: list[Record], label: str, report: Report) -> Record:
             )
     if above:
         titles = [" ".join(filter(None, cells))[:60] for _, cells in above]
-        report.warnings.append(f"the header is row {header[0]}. Skipped above it: {listing(titles)}")
+        log.warnings.append(f"the header is row {header[0]}. Skipped above it: {listing(titles)}")
     return header
 
 
@@ -131,7 +131,7 @@ def _plain_records(lines: list[str], offset: int) -> Iterator[Record]:
         yield number, [unquoted(cell) for cell in line.rstrip("\r\n").split("\t")]
 
 
-def _quoted_records(lines: list[str], offset: int, delimiter: str, report: Report) -> Iterator[Record]:
+def _quoted_records(lines: list[str], offset: int, delimiter: str, log: ReadingLog) -> Iterator[Record]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     done, spanning = 0, []
     try:
@@ -146,13 +146,13 @@ def _quoted_records(lines: list[str], offset: int, delimiter: str, report: Repor
             'Put the whole cell in quotes, and write a quote inside it as ""'
         ) from None
     if spanning:
-        report.warnings.append(
+        log.warnings.append(
             f"a quoted cell spans several lines in row {listing(spanning)}. If that is a stray quote, "
             "it has swallowed the rows after it"
         )
 
 
-def _data_rows(records: Iterable[Record], header: list[str], report: Report) -> Iterator[Record]:
+def _data_rows(records: Iterable[Record], header: list[str], log: ReadingLog) -> Iterator[Record]:
     """Rows of the header's width. A delimiter at the end is fine, if every row has it."""
     named = max(position for position, name in enumerate(header, 1) if name or position == 1)
     width, empty = None, 0
@@ -179,7 +179,7 @@ def _data_rows(records: Iterable[Record], header: list[str], report: Report) -> 
             raise InputError(f"row {line} repeats the header, as in files that were joined: delete it")
         yield line, cells[: len(header)] + [""] * (len(header) - len(cells))
     if empty:
-        report.notes.append(f"empty rows skipped: {empty:,}")
+        log.notes.append(f"empty rows skipped: {empty:,}")
 
 
 def _columns(header: list[str], records: Iterator[Record]) -> list[Column]:

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._cells import MISSING, Cells
-from fl_core.material.data.table._sheet import Column, Report
+from fl_core.material.data.table._cells import MISSING, CellReader
+from fl_core.material.data.table._raw import Column, ReadingLog
 
 _MOST_DEVIATIONS = 10  # One wild value would otherwise make an honest gradient look Byzantine.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a character stands in for a word
@@ -19,14 +19,14 @@ class Encoder(Protocol):
     width: int
     summary: str
 
-    def encode(self, column: Column, cells: Cells, report: Report) -> np.ndarray:
+    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
         """A `(rows, width)` block."""
 
 
 class Numbers:
     """Standardised. A missing value becomes the mean, and is flagged in a second feature."""
 
-    def __init__(self, column: Column, cells: Cells, train: np.ndarray) -> None:
+    def __init__(self, column: Column, cells: CellReader, train: np.ndarray) -> None:
         numbers = cells.numbers(column)[train]
         known = numbers[~np.isnan(numbers)]
         self._varies = bool(len(known) and np.ptp(known))
@@ -38,13 +38,13 @@ class Numbers:
         extent = f" from {known.min():g} to {known.max():g}" if len(known) else ""
         self.summary = f"numbers{extent}{_missing_note(len(numbers) - len(known))}"
 
-    def encode(self, column: Column, cells: Cells, report: Report) -> np.ndarray:
+    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
         numbers = cells.numbers(column)
         scaled = np.nan_to_num((numbers - self._mean) / self._spread)
         if self._varies and (wild := (np.abs(scaled) > _MOST_DEVIATIONS).sum()):
-            report.notes.append(f"{column.name}: values clipped at {_MOST_DEVIATIONS} standard deviations: {wild:,}")
+            log.notes.append(f"{column.name}: values clipped at {_MOST_DEVIATIONS} standard deviations: {wild:,}")
         if not self._flagged and (gaps := np.isnan(numbers).sum()):
-            report.notes.append(f"{column.name}: missing values taken as the training mean: {gaps:,}")
+            log.notes.append(f"{column.name}: missing values taken as the training mean: {gaps:,}")
         features = [scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), np.isnan(numbers) - self._missing_share]
         return np.column_stack(features)[:, [self._varies, self._flagged]]
 
@@ -52,7 +52,7 @@ class Numbers:
 class Categories:
     """One-hot, less each category's share: centred features let plain SGD take larger steps."""
 
-    def __init__(self, column: Column, cells: Cells, train: np.ndarray, most: int) -> None:
+    def __init__(self, column: Column, cells: CellReader, train: np.ndarray, most: int) -> None:
         names, codes = cells.categories(column)
         counts = np.bincount(codes[train], minlength=len(names))
         seen = np.count_nonzero(counts)
@@ -66,12 +66,12 @@ class Categories:
         if rare:
             self.summary += f", of which the {seen - most:,} rarest ({rare / len(train):.1%} of rows) are pooled"
 
-    def encode(self, column: Column, cells: Cells, report: Report) -> np.ndarray:
+    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
         names, codes = cells.categories(column)
         other = len(self._places)
         places = np.array([self._places.get(name, other) for name in names])[codes]
         if self.width == other and (unseen := (places == other).sum()):
-            report.notes.append(f"{column.name}: rows with a category that no training row has: {unseen:,}")
+            log.notes.append(f"{column.name}: rows with a category that no training row has: {unseen:,}")
         block = np.tile(-self._shares, (len(places), 1))
         block[np.arange(len(places)), places] += 1
         return block[:, : self.width]
@@ -80,7 +80,7 @@ class Categories:
 class Words:
     """TF-IDF of unit length, over the words that the most training rows contain."""
 
-    def __init__(self, column: Column, cells: Cells, train: np.ndarray, most: int) -> None:
+    def __init__(self, column: Column, cells: CellReader, train: np.ndarray, most: int) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
         texts = _texts(column, cells)
@@ -96,14 +96,14 @@ class Words:
         self.width = min(most, len(ranked))
         self.summary = f"text, {self.width:,} of its {len(ranked):,} words kept"
 
-    def encode(self, column: Column, cells: Cells, report: Report) -> np.ndarray:
+    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
         block: np.ndarray = self._tfidf.transform(_texts(column, cells)).toarray()
         if blank := (~block.any(axis=1)).sum():
-            report.notes.append(f"{column.name}: rows with no word of the vocabulary: {blank:,}")
+            log.notes.append(f"{column.name}: rows with no word of the vocabulary: {blank:,}")
         return block
 
 
-def _texts(column: Column, cells: Cells) -> list[str]:
+def _texts(column: Column, cells: CellReader) -> list[str]:
     return ["" if cells.is_missing(column.values[code]) else column.values[code] for code in column.codes]
 
 

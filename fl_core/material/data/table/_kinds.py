@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._cells import Cells, is_number
-from fl_core.material.data.table._sheet import Column
+from fl_core.material.data.table._cells import CellReader, is_number
+from fl_core.material.data.table._raw import Column
 
 _ENOUGH_ROWS = 20  # Fewer rows are often all different by chance.
 _IDENTIFIER_NAME = re.compile(r"(?i:(?:^|[ _.-])(?:id|nbr|key|index|code|zip))$|[a-z](?:Id|ID)$")
@@ -18,7 +18,7 @@ _DATE_OR_TIME = re.compile(
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?\d[\d.,' ]*|-?\d[\d.,' ]*(?:[%$€£¥]|°.?|[a-zA-Zμ/]{1,6})")
 
 
-def infer_kind(column: Column, cells: Cells) -> Literal["numeric", "categorical"]:
+def infer_kind(column: Column, cells: CellReader) -> Literal["numeric", "categorical"]:
     present = np.array([not cells.is_missing(value) for value in column.values])
     rows = np.bincount(column.codes, minlength=len(present))
 

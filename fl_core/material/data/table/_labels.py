@@ -3,11 +3,11 @@
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._cells import Cells, is_number
-from fl_core.material.data.table._sheet import Column, listing
+from fl_core.material.data.table._cells import CellReader, is_number
+from fl_core.material.data.table._raw import Column, listing
 
 
-def number_classes(column: Column, cells: Cells) -> tuple[list[str], np.ndarray]:
+def number_classes(column: Column, cells: CellReader) -> tuple[list[str], np.ndarray]:
     """The classes in order, and each row's class number."""
     classes, labels = cells.required_categories(column, "a label")
     if len(classes) < 2:
@@ -21,7 +21,7 @@ def number_classes(column: Column, cells: Cells) -> tuple[list[str], np.ndarray]
     return classes, labels
 
 
-def match_classes(column: Column, cells: Cells, classes: list[str]) -> np.ndarray:
+def match_classes(column: Column, cells: CellReader, classes: list[str]) -> np.ndarray:
     """Each row's class number, where `classes` come from another table."""
     names, codes = cells.required_categories(column, "a label")
     numbers = {name: number for number, name in enumerate(classes)}

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._sheet import Column, Sheet, check_cells, tidy
+from fl_core.material.data.table._raw import Column, RawTable, check_cells, tidy
 
 
-def read_parquet(content: bytes) -> Sheet:
+def read_parquet(content: bytes) -> RawTable:
     # Parquet packs well, so its rows are counted before any column is unpacked.
     check_cells(len(_frame(content, columns=[])), 2)
     frame = _frame(content)
@@ -17,7 +17,7 @@ def read_parquet(content: bytes) -> Sheet:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     rows = np.arange(1, len(frame) + 1)
-    return Sheet([_column(str(name), cells, rows) for name, cells in frame.items()], prefers_point=True)
+    return RawTable([_column(str(name), cells, rows) for name, cells in frame.items()], prefers_point=True)
 
 
 def _frame(content: bytes, columns: list[str] | None = None) -> Any:

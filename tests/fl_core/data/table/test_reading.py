@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from fl_core import InputError
-from fl_core.material.data.table import _decoding, _sheet
+from fl_core.material.data.table import _decoding, _raw
 
 HEADER = ["age", "net income", "city", "outcome"]
 ROWS = [
@@ -172,6 +172,6 @@ def test_size_limit_counts_unpacked_bytes(load, monkeypatch, pack):
 
 @pytest.mark.parametrize("parquet", [False, True])
 def test_cell_limit(load, monkeypatch, parquet):
-    monkeypatch.setattr(_sheet, "MAX_CELLS", 30)
+    monkeypatch.setattr(_raw, "MAX_CELLS", 30)
     with pytest.raises(InputError, match="the limit is 30"):
         load(pd.read_csv(io.StringIO(CLEAN)).to_parquet() if parquet else CLEAN)

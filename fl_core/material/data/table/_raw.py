@@ -52,7 +52,7 @@ def no_such_column(option: str, name: str, names: Sequence[str]) -> InputError:
 
 
 @dataclass
-class Report:
+class ReadingLog:
     """What was decided while reading. Warnings are the decisions that could be wrong."""
 
     notes: list[str] = field(default_factory=list)
@@ -77,7 +77,7 @@ class Column:
         return f"row {self.rows[first]}, column {self.name!r} {content}"
 
 
-class Sheet:
+class RawTable:
     def __init__(self, columns: Sequence[Column], *, prefers_point: bool) -> None:
         """`prefers_point`: the file's format settles that `1.234` is not a thousand and more."""
         self.prefers_point = prefers_point
