@@ -1,6 +1,7 @@
 """The data set `table`."""
 
 import numpy as np
+from pydantic import Field
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
@@ -15,6 +16,9 @@ class Table(TableOptions):
 
     Scaling, categories and the vocabulary are fitted on the training rows only.
     """
+
+    # Declared again, or pydantic would take the property `Component.label` for its default.
+    label: str = Field(description="the column that holds the class")
 
     def load(self, files: Files) -> Dataset:
         return _loading.load(self, files)
