@@ -30,7 +30,8 @@ class TrialProgress:
 
     rounds: list[Row] = field(default_factory=list)
     choices: list[Row] = field(default_factory=list)
-    """These two hold the rows that have not been sent before."""
+    metrics: list[Row] = field(default_factory=list)
+    """These three hold the rows that have not been sent before."""
     checkpoint: bytes | None = None
     result: TrialResult | None = None
     error: str | None = None
@@ -42,6 +43,7 @@ class Driver(tune.Trainable):
 
     _sent_rounds: int
     _sent_choices: int
+    _sent_metrics: int
     _saved_at: float
 
     def setup(self, config: dict[str, Any]) -> None:
@@ -56,7 +58,7 @@ class Driver(tune.Trainable):
         fetched: ray.ObjectRef[Assignment] = ray.get_actor(new_config["mailbox"]).fetch.remote(new_config["assignment"])
         self._assignment: Assignment = ray.get(fetched)
         self._trial: Trial | None = None
-        self._sent_rounds = self._sent_choices = 0
+        self._sent_rounds = self._sent_choices = self._sent_metrics = 0
         return True
 
     def step(self) -> dict[str, Any]:
@@ -82,8 +84,13 @@ class Driver(tune.Trainable):
             trial.advance()
 
         result = trial.result
-        report = TrialProgress(result.rounds[self._sent_rounds :], result.choices[self._sent_choices :])
+        report = TrialProgress(
+            result.rounds[self._sent_rounds :],
+            result.choices[self._sent_choices :],
+            result.metrics[self._sent_metrics :],
+        )
         self._sent_rounds, self._sent_choices = len(result.rounds), len(result.choices)
+        self._sent_metrics = len(result.metrics)
         if trial.finished or assignment.stepwise:
             report.result, report.versions = result, _versions()
         if not trial.finished and time.monotonic() - self._saved_at >= assignment.checkpoint_seconds:

@@ -8,7 +8,20 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from fl_core.training.result import TrialResult
+
 _HEARTBEAT_SECONDS = 60
+
+
+def final_figure(result: TrialResult) -> str:
+    """The test accuracy, or the error of a task that has none, and a backdoor's success."""
+    last, others = result.rounds[-1], {row["name"]: row["value"] for row in result.metrics}
+    if last["test_accuracy"] is not None:
+        figure = f"{last['test_accuracy']:.1%}"
+    else:
+        figure = f"rmse {others['rmse']:.4g}" if "rmse" in others else f"test loss {last['test_loss']:.4g}"
+    success = others.get("attack_success_rate")
+    return figure if success is None else f"{figure}, attack success {success:.1%}"
 
 
 class Display:
@@ -48,7 +61,7 @@ class Display:
     def ended(self, title: str, run: dict[str, Any], figure: str) -> None:
         self._ended += 1
         if run["status"] == "completed":
-            outcome = f"{run[figure]:.1%}"
+            outcome = figure
         else:
             outcome = f"failed: {run['error'].splitlines()[-1]}" if run["error"] else run["status"]
         left = f" ({self._time_left()})" if self._ended < self._cells and not self._console.is_terminal else ""

@@ -11,10 +11,11 @@ import ray
 
 from fl_core.ground.plugins import Plugin
 from fl_core.ground.registry import spec_of
+from fl_core.training.result import TrialResult
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.driver import TrialProgress
 from orchestrator.runtime.mailbox import Assignment
-from orchestrator.runtime.progress import Display
+from orchestrator.runtime.progress import Display, final_figure
 from orchestrator.runtime.records import Records
 from orchestrator.runtime.tensorboard_log import TensorBoardLog
 from orchestrator.space.identity import code_sources
@@ -46,8 +47,8 @@ class Setup:
     title: Callable[[Cell], str]
     reuse_actors: bool
     stepwise: bool = False
-    figure: str = "final_accuracy"
-    """The column of `runs` to show when a cell ends."""
+    headline: Callable[[TrialResult], str] = final_figure
+    """What to show when a cell completes."""
 
 
 @dataclass
@@ -136,7 +137,8 @@ class Session:
         if run["status"] == "failed":
             self.failed.append(cell.run_id)
         setup.display.skipped(cell.settings.rounds - attempt.round)
-        setup.display.ended(setup.title(cell), run, setup.figure)
+        figure = setup.headline(report.result) if report.result and run["status"] == "completed" else ""
+        setup.display.ended(setup.title(cell), run, figure)
         self._feed.ended(cell, run)
 
     def _release(self, key: str) -> _Attempt:

@@ -12,6 +12,7 @@ from tensorboardX.record_writer import RecordWriter
 
 from orchestrator.runtime.driver import TrialProgress
 from orchestrator.store.folder import Folder, StoreError
+from orchestrator.store.schema import metric_column
 
 TENSORBOARD = "tensorboard"
 
@@ -30,6 +31,8 @@ class TensorBoardLog:
         by_round: dict[int, dict[str, float]] = defaultdict(dict)
         for row in report.rounds:
             by_round[row["round"]] |= {key: value for key, value in row.items() if key != "round" and value is not None}
+        for row in report.metrics:
+            by_round[row["round"]][metric_column(row["name"])] = row["value"]
         for row in report.choices:
             by_round[row["round"]][f"{row['player']}/{row['action']}"] = row["probability"]
         try:

@@ -95,7 +95,11 @@ def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[C
     from orchestrator.search.scheduler import Halving
 
     setup = launch.setup(allocation, partial(title, keys=varying_settings(probes)), "search", set())
-    setup = replace(setup, stepwise=block.asha is not None, figure="validation_accuracy")
+    setup = replace(
+        setup,
+        stepwise=block.asha is not None,
+        headline=lambda result: f"{result.rounds[-1]['validation_accuracy']:.1%}",
+    )
     expected = feed.queued + feed.unasked * launch.cells_with(next(corners(block)))
     launch.display.say(f"{launch.space.name}: {feed.unasked} of {block.trials} candidates to try, on validation data")
     with launch.display.tracking(len(expected), sum(cell.settings.rounds for cell in expected)):

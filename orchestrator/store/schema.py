@@ -76,6 +76,12 @@ SCHEMAS = {
     table: pa.schema({"run_id": _TEXT, **columns}, metadata={VERSION_KEY: str(FORMAT_VERSION)})
     for table, columns in _COLUMNS.items()
 }
+_TAKEN = {"seconds_per_round", *SCHEMAS["runs"].names, *SCHEMAS["rounds"].names}
+
+
+def metric_column(name: str) -> str:
+    """What a name of the `metrics` table is called beside the columns of `runs` and `rounds`."""
+    return f"metrics.{name}" if name in _TAKEN or name.startswith("metrics.") else name
 
 
 def require_readable(version: int, where: str) -> None:

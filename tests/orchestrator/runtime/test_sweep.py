@@ -61,6 +61,7 @@ def test_tensorboard_has_accuracy_and_both_players_by_round_under_a_readable_nam
     accuracy = events.Scalars("test_accuracy")
     assert [event.step for event in accuracy] == [20, 40, 60]
     assert accuracy[-1].value == pytest.approx(run_of(swept, "uniform_mix")["final_accuracy"])
+    assert [(event.step, event.value) for event in events.Scalars("overrun_share")] == [(20, 0), (40, 0), (60, 0)]
     assert events.Scalars("server/medoid")[-1].value == 0.5
     assert events.Scalars("adversary/reverse(epsilon=100)")[-1].value == 0.5
 
