@@ -20,6 +20,10 @@ _HEADINGS = {
     "dataset": "Data sets",
     "partition": "Partitions",
     "model": "Models",
+    "task": "Tasks",
+    "metric": "Metrics",
+    "client_optimizer": "Clients' optimisers",
+    "server_optimizer": "The server's optimisers",
     "lr_schedule": "Learning-rate schedules",
 }
 
@@ -38,8 +42,13 @@ def _with_part(page: str, part: str) -> str:
 
 def _section(kind: str) -> str:
     built_in = [piece for piece in catalogue()[kind].values() if piece.__module__.startswith("fl_core.")]
-    index = ", ".join(f"[`{piece.name}`](#{piece.name})" for piece in built_in)
+    index = ", ".join(f"[`{piece.name}`](#{_heading(piece).replace(' ', '-')})" for piece in built_in)
     return "\n\n".join([f"## {_HEADINGS[kind]}", f"`{kind}:` {index}", *map(_piece, built_in)])
+
+
+def _heading(piece: type[Component]) -> str:
+    """Both kinds of optimiser have an `sgd` and an `adam`."""
+    return f"{piece.kind.partition('_')[0]} {piece.name}" if piece.kind.endswith("optimizer") else piece.name
 
 
 def _piece(piece: type[Component]) -> str:
@@ -47,12 +56,22 @@ def _piece(piece: type[Component]) -> str:
     traits = {
         "rule": issubclass(piece, Rule),
         "public data": issubclass(piece, Defense) and piece.uses_public_data,
+        "needs classes": piece.needs_classes,
         "crafted": issubclass(piece, CraftedAttack),
     }
     marks = ", ".join(trait for trait, holds in traits.items() if holds)
     options = [option for option in entry.options if option.name != "pre"]  # the page's opening covers it
+    meaning = getattr(piece, "weighting", "")
+    weighting = "" if meaning == "" else f"Under `weighting: samples`: {meaning or 'It is refused.'}"
     source = entry.citation and f"Source: {entry.citation}"
-    paragraphs = [f"### {entry.name}", marks and f"*{marks}*", entry.text, source, options and _table(options)]
+    paragraphs = [
+        f"### {_heading(piece)}",
+        marks and f"*{marks}*",
+        entry.text,
+        weighting,
+        source,
+        options and _table(options),
+    ]
     return "\n\n".join(paragraph for paragraph in paragraphs if paragraph)
 
 

@@ -11,7 +11,10 @@ from fl_core.ground.options import Options, allowed_range, alternatives
 from fl_core.ground.registry import Component, catalogue, label_of
 from orchestrator.space.space import load_space, shipped_spaces
 
-KINDS = ("defense", "pre", "attack", "schedule", "dataset", "partition", "model", "lr_schedule")
+KINDS = (
+    *("defense", "pre", "attack", "schedule", "dataset", "partition", "model", "task", "metric"),
+    *("client_optimizer", "server_optimizer", "lr_schedule"),
+)
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,14 @@ def spaces() -> list[Description]:
 def _option(name: str, field: FieldInfo) -> Option:
     kinds = list(alternatives(field.annotation))
     words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
-    if words and any(get_origin(kind) is not Literal and kind is not type(None) for kind in kinds):
+    if (
+        words
+        and any(get_origin(kind) is not Literal and kind is not type(None) for kind in kinds)
+        and not allowed_range(field)
+    ):
         words.insert(0, "a list" if get_origin(kinds[0]) is tuple else "true, false" if bool in kinds else "a number")
     default = "required" if field.is_required() else label_of(field.get_default(call_default_factory=True))
-    return Option(name, default, allowed_range(field) or ", ".join(words), field.description or "")
+    return Option(name, default, ", ".join(filter(None, [allowed_range(field), *words])), field.description or "")
 
 
 def _citation(piece: type[Component]) -> str:

@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,18 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA GPU")
     if item.get_closest_marker("real_data") and not os.environ.get("TAILORBENCH_DATA"):
         pytest.skip("needs real data: set TAILORBENCH_DATA")
+    if item.get_closest_marker("hub") and not hub_answers():
+        pytest.skip("needs the Hugging Face hub")
+
+
+@cache
+def hub_answers():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return bool(hf_hub_download("distilbert/distilbert-base-uncased", "config.json"))
+    except OSError:
+        return False
 
 
 @pytest.fixture(scope="session")

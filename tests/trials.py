@@ -38,7 +38,7 @@ def result_of(**settings):
 
 def play(trial, rounds):
     parts = trial._clients, trial._adversary, trial._server
-    return [play_round(trial.settings, next(trial._roles), *parts) for _ in range(rounds)]
+    return [play_round(trial.settings, next(trial._cohorts), *parts) for _ in range(rounds)]
 
 
 def rounds_of(count=3, **settings):

@@ -1,37 +1,26 @@
-"""Rules, attacks and whole trials as plain function calls, with no Ray."""
+"""Attacks and whole trials as plain function calls, with no Ray."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from fl_core.api.aggregator import Spec, whole_f
+from fl_core.api.forms import matrix
 from fl_core.contracts.attack import Attack, View
-from fl_core.contracts.defense import Context, Defense
+from fl_core.contracts.defense import Defense
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import resolve
 from fl_core.ground.streams import stream
 from fl_core.ground.threads import pinned_threads
 from fl_core.material.data.base import Files, default_data_dir
-from fl_core.material.data.split import load_data
 from fl_core.material.updates import Updates
 from fl_core.settings import Settings
 from fl_core.training.result import TrialResult
+from fl_core.training.setup import load_data, load_model_files
 from fl_core.training.trial import Trial
-
-Spec = str | Mapping[str, Any]
-
-
-def aggregate(rule: Spec | Defense, updates: Tensor, f: int = 0, *, seed: int = 0) -> Tensor:
-    """Apply a rule to an `(n, d)` stack of which f rows may be Byzantine. `seed` is for rules that draw."""
-    defense, stack = resolve(Defense, rule), _stack("updates", updates, f)
-    if defense.omniscient:
-        raise InputError("oracle must be told who is honest, so it only runs inside a trial: use mean")
-    defense.check(stack.n, f)
-    context = Context(f, stream(seed, "defense", 1))
-    return defense.apply(stack, replace(context, state=defense.prepare(stack.n, context))).vector.clone()
 
 
 def craft(
@@ -41,8 +30,8 @@ def craft(
 
     `defense` is the target of an attack that aims at the rule in use.
     """
-    adversary, stack = resolve(Attack, attack), _stack("honest", honest, f)
-    if f == 0:
+    adversary, stack = resolve(Attack, attack), Updates(matrix("honest", torch.as_tensor(honest)))
+    if (f := whole_f(f)) == 0:
         return stack.rows.new_empty((0, stack.d))
     n = stack.n + f
     target = None if defense is None else resolve(Defense, defense)
@@ -67,18 +56,11 @@ def run_trial(
     parsed.check()
     if device.startswith("cuda") and not torch.cuda.is_available():
         raise InputError(f"device = {device!r} is not allowed: torch finds no CUDA device here")
-    data = load_data(parsed, Files(Path(data_dir or default_data_dir()), download=download))
+    files = Files(Path(data_dir or default_data_dir()).expanduser(), download=download)
+    data, model_files = load_data(parsed, files), load_model_files(parsed, files)
     with pinned_threads(threads):
-        trial = Trial(parsed, data, torch.device(device))
+        trial = Trial(parsed, data, torch.device(device), model_files=model_files)
         while not trial.finished:
             trial.advance()
+    vars(trial.result)["_build_model"] = trial.model_builder
     return trial.result
-
-
-def _stack(name: str, rows: Tensor, f: int) -> Updates:
-    rows = torch.as_tensor(rows).detach()
-    if rows.dim() != 2 or 0 in rows.shape:
-        raise InputError(f"{name} has shape {tuple(rows.shape)}: it must be (n, d), with n and d at least 1")
-    if isinstance(f, bool) or f < 0 or f % 1:
-        raise InputError(f"f = {f!r} is not allowed: it must be a whole number >= 0")
-    return Updates(rows if rows.dtype == torch.float64 else rows.float())

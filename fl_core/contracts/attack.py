@@ -1,7 +1,6 @@
 """The contract of an attack."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -10,10 +9,13 @@ import numpy as np
 from torch import Tensor
 
 from fl_core.contracts.defense import Choice, Context, Defense
+from fl_core.contracts.measurement import Measurements
+from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
+from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 
 
@@ -39,6 +41,7 @@ class View:
     own_updates: Tensor | None = None
     """`(f, d)`: what its clients computed on their own data, for an attack with `uses_own_updates`."""
     own_data: Probe | None = None
+    """The current model, with the samples of the clients that it holds."""
     public: Probe | None = None
     """The server's samples, for an attack with `knows_public_data`."""
     public_classes: tuple[int, ...] | None = None
@@ -48,6 +51,10 @@ class View:
     participants: np.ndarray | None = None
     """The client behind each of the n rows, out of `clients`; None where all take part."""
     clients: int | None = None
+    counts: np.ndarray | None = None
+    """The samples that each of the n rows will claim, unless its `Forgery` claims others."""
+    ranks: np.ndarray | None = None
+    """For each of its f rows, that client's place among all that it holds; None for 0 to f − 1."""
 
     @cached_property
     def imagined(self) -> Updates:
@@ -59,9 +66,9 @@ class View:
     def received(self, forged: Tensor) -> Updates:
         """The stack that the server would get, as far as the adversary can tell, with each row in its place."""
         stack = self.imagined.joined(forged, self.f)
-        if self.byzantine is None or self.byzantine[self.n - self.f :].all():
-            return stack
-        return stack.subset(np.argsort(np.argsort(self.byzantine, kind="stable")))
+        if self.byzantine is not None and not self.byzantine[self.n - self.f :].all():
+            stack = stack.subset(np.argsort(np.argsort(self.byzantine, kind="stable")))
+        return stack.sent_by(self.participants, self.counts)
 
     def as_server(self, state: State | None = None) -> Context:
         """A context in which to run a copy of the defence, on the best data that the adversary has."""
@@ -79,11 +86,15 @@ class View:
 
 @dataclass(frozen=True)
 class Forgery:
+    """What an attack sends in a round."""
+
     rows: Tensor
     """`(f, d)`, or `(d,)` where every Byzantine client sends the same."""
     state: State = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)
+    metrics: Measurements = field(default_factory=dict)
     choice: Choice | None = None
+    counts: np.ndarray | float | None = None
+    """The samples that its clients claim. The server cuts a claim down to `max_samples`."""
 
 
 class Attack(Component):
@@ -107,13 +118,42 @@ class Attack(Component):
         """The labels on which a Byzantine client computes its own update."""
         return labels
 
+    def prepare(self, start: RoundStart) -> Preparation:
+        """Called as every round begins, also one in which it has no client."""
+        return Preparation(start.state)
+
+    def poison(self, batch: Samples, client: AttackingClient) -> Samples:
+        """The batch on which a Byzantine client takes a local step."""
+        return Samples(batch.x, self.relabel(batch.y, client.classes))
+
+    def constrain(self, update: Tensor, client: AttackingClient) -> Tensor:
+        """After each local step, what a Byzantine client's update so far is replaced by. Its next step starts there."""
+        return update
+
+    def local_steps(self, honest: int, client: AttackingClient) -> int:
+        """How many steps a Byzantine client takes, where it would take `honest` ones otherwise."""
+        return honest
+
+    def metrics(self) -> tuple[str, ...]:
+        """The names of the metrics that show this attack's harm, which its trials record."""
+        return ()
+
+    @property
+    def prepares(self) -> bool:
+        return type(self).prepare is not Attack.prepare
+
+    @property
+    def alters_training(self) -> bool:
+        hooks = ("relabel", "poison", "constrain", "local_steps")
+        return any(getattr(type(self), hook) is not getattr(Attack, hook) for hook in hooks)
+
     @property
     def relabels(self) -> bool:
         return type(self).relabel is not Attack.relabel
 
     @property
     def uses_own_updates(self) -> bool:
-        return False
+        return self.alters_training
 
     @property
     def knows_public_data(self) -> bool:

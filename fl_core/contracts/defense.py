@@ -1,7 +1,7 @@
 """The contract of a defence, and of the rules and preprocessing steps that defences are built from."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, ClassVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
+from fl_core.contracts.measurement import Measurements
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.registry import ByName, Component
@@ -23,18 +24,28 @@ class Context:
     f: int
     """How many Byzantine updates the server assumes."""
     rng: np.random.Generator
+    """The only source of randomness that a defence may use."""
     round: int = 1
+    """From 1."""
     state: State = field(default_factory=dict)
     """What this defence returned as its state the last time that it was really used."""
     previous: Tensor | None = None
     """Last round's aggregate."""
     senders: np.ndarray | None = None
-    """Which clients take part in this round, out of `clients`; None where all do."""
+    """The round's cohort; None where all clients take part. `Updates.senders` has the client behind each row."""
     clients: int | None = None
+    """The size of the population; None outside a trial."""
     public: Probe | None = None
+    """The model and the public set; None outside a trial."""
+
+    @property
+    def lr(self) -> float:
+        """An update u stands for a change of the model by −lr·u. Outside a trial it is 1."""
+        return 1.0 if self.public is None else self.public.lr
 
     @property
     def probe(self) -> Probe:
+        """`public`, for a defence that cannot do without."""
         if self.public is None:
             raise InputError("this defence needs a model and public data, so it only runs inside a trial")
         return self.public
@@ -51,12 +62,14 @@ class Choice:
 
 @dataclass(frozen=True)
 class Aggregate:
+    """What a defence makes of a round."""
+
     vector: Tensor
     weights: np.ndarray | None = None
     """Each row's share in the result, for a defence that weighs or selects clients."""
     state: State = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)
-    """Figures for the `metrics` table, which holds their means between evaluations."""
+    metrics: Measurements = field(default_factory=dict)
+    """Figures for the `metrics` table, by name."""
     choice: Choice | None = None
 
 
@@ -67,6 +80,10 @@ class Defense(Component):
     uses_public_data: ClassVar[bool] = False
     omniscient: ClassVar[bool] = False
     """Handed the honest updates alone. Only the oracle sets this."""
+    uses_previous: ClassVar[bool] = False
+    """It reads `context.previous`, so it has a memory even if it returns no state."""
+    weighting: ClassVar[str | None] = None
+    """What `weighting: samples` means to it, in a sentence. With None that setting is refused."""
 
     @abstractmethod
     def apply(self, updates: Updates, context: Context) -> Aggregate: ...
@@ -82,7 +99,7 @@ class Defense(Component):
         """What `apply` can return, with probabilities. This is all that an attacker may learn of a random draw."""
         return [(1.0, self.apply(updates, context))]
 
-    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> dict[str, float]:
+    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> Measurements:
         """Costly figures for the `metrics` table, asked for at evaluations only."""
         return {}
 
@@ -101,6 +118,8 @@ class Pre(Component):
     kind: ClassVar[str] = "pre"
     keeps_senders: ClassVar[bool] = False
     """Whether row i of the result still stands for client i alone, so that a rule's weights are the clients'."""
+    weighting: ClassVar[str | None] = None
+    """As a defence's."""
 
     @abstractmethod
     def transform(self, updates: Updates, context: Context) -> Updates: ...
@@ -130,7 +149,8 @@ class Rule(Defense):
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:
         for step in self.pre:
-            updates = step.transform(updates, context)
+            updates = step.transform(updates, context).made_from(updates, row_by_row=step.keeps_senders)
+            context = context_for(updates, context)
         combined = self.combine(updates, context)
         result = combined if isinstance(combined, Aggregate) else Aggregate(combined)
         if not isinstance(result.vector, Tensor) or result.vector.shape != (updates.d,):
@@ -139,9 +159,26 @@ class Rule(Defense):
         return result if all(step.keeps_senders for step in self.pre) else replace(result, weights=None)
 
 
+def require_weighting(defense: Defense) -> None:
+    for piece in defense.parts():
+        if isinstance(piece, Defense | Pre) and piece.weighting is None:
+            raise Infeasible(f"{piece.name} has no form that weighs clients by their samples: use weighting = equal")
+
+
+def context_for(updates: Updates, context: Context) -> Context:
+    """`context` for a rule that gets only some of the round's rows, or groups of them."""
+    cohort = np.arange(context.clients or updates.n) if context.senders is None else context.senders
+    return context if np.array_equal(updates.senders, cohort) else replace(context, senders=updates.senders)
+
+
+SELECTS_THEN_WEIGHS = "Every update counts equally in the selection, and those selected are averaged by their samples."
+SELECTS_ONE = "Every update counts equally in the selection, so the samples change nothing."
+AS_ITS_RULES = "It is left to the rules inside."
+
+
 def mean_of(updates: Updates, chosen: np.ndarray) -> Aggregate:
     """The result of a rule that selects rows and averages them."""
     weights = updates.shares(chosen)
     if len(chosen) == 1:
         return Aggregate(updates.row(chosen[0]), weights)
-    return Aggregate(updates.weighted_sum(np.bincount(chosen, minlength=updates.n) / len(chosen)), weights)
+    return Aggregate(updates.weighted_sum(updates.weights_among(chosen)), weights)

@@ -1,6 +1,19 @@
-"""The contract of a metric, and how any piece reports a figure."""
+"""The contract of a metric."""
 
-from dataclasses import dataclass
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from torch import Tensor
+
+from fl_core.contracts.attack import Attack
+from fl_core.ground.registry import Component
+from fl_core.ground.state import State
+from fl_core.material.data.samples import Samples
+from fl_core.material.models.network import Network
+from fl_core.material.tasks.base import Task
 
 
 @dataclass(frozen=True)
@@ -13,3 +26,51 @@ class MetricInfo:
     """It lies between 0 and 1, and is shown as a percentage."""
     on_test_data: bool = False
     """A search may not select on it. With a validation set, `validation_NAME` is recorded beside it."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The model after a round, and what it makes of the test set or of the validation set."""
+
+    network: Network
+    parameters: Tensor
+    samples: Samples
+    loss: float
+    predictions: Tensor
+    targets: Tensor
+    outputs: Tensor | None
+    """The logits; None under next-token prediction, where they would fill the memory."""
+    target_scale: float = 1.0
+    """Multiplies a regression's errors into the user's units."""
+    round: int = 1
+    attack: Attack | None = None
+    attack_state: State = field(default_factory=dict)
+    last_attack: int | None = None
+    """The latest round in which the schedule had any attacker."""
+    history: Callable[[str], Mapping[int, float]] = lambda name: {}
+    """A figure's values on these samples so far, by round. Metrics are measured in the order listed."""
+
+
+Value = float | Mapping[str, float] | None
+
+
+class Metric(Component):
+    """A named figure at each evaluation. It is measured on the test set, and on the validation set if there is one."""
+
+    kind: ClassVar[str] = "metric"
+    higher_is_better: ClassVar[bool] = True
+    fraction: ClassVar[bool] = False
+    """It lies between 0 and 1, and is shown as a percentage."""
+
+    @abstractmethod
+    def measure(self, evaluation: Evaluation) -> Value:
+        """A number; None where it is not defined; or several by name, stored as `METRIC.NAME` unless it is empty."""
+
+    def check(self, task: Task) -> None:
+        """Raise `Infeasible` if this means nothing under the task."""
+
+    def worst(self, classes: int) -> Value:
+        """What a diverged run scores, so that it never outranks one that was only harmed."""
+        if self.fraction:
+            return float(not self.higher_is_better)
+        return -math.inf if self.higher_is_better else math.inf

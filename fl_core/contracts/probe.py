@@ -1,25 +1,33 @@
 """The current model together with data that one party holds: what a server or an attacker can try things on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fl_core.contracts.local_training import LocalTraining
+from fl_core.contracts.optimizers import ClientOptimizer, ServerStep
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.network import Network
 
 
 @dataclass(frozen=True)
 class Probe:
+    """The current model, with samples on which to try it."""
+
     network: Network
     parameters: Tensor
     lr: float
     samples: Samples
     donors: Sequence[np.ndarray]
+    """For each client that gave any, its samples' positions in `samples`."""
     batch_size: int
     local_steps: int = 1
+    """Of a client in a round; under `local_epochs`, of the average client."""
+    client_optimizer: ClientOptimizer | None = None
+    server: ServerStep | None = None
 
     def at_most(self, size: int, rng: np.random.Generator) -> Samples:
         """All the samples, or `size` different ones where there are more."""
@@ -40,41 +48,27 @@ class Probe:
             return self.samples.take(np.concatenate([rng.choice(self.donors[i], self.batch_size) for i in donors]))
 
         rows = self.parameters.new_empty((count, len(self.parameters)))
-        write_updates(self.network, self.parameters, self.lr, self.local_steps, batches, lambda _: rng, rows)
+        self._training.write_updates(self.local_steps, batches, lambda _: rng, rows)
         return rows
 
     def update_on(self, samples: Samples, rng: np.random.Generator) -> Tensor:
         """What a client would send whose every batch is `samples`."""
         rows = torch.empty_like(self.parameters)[None]
-        write_updates(self.network, self.parameters, self.lr, self.local_steps, lambda _: samples, lambda _: rng, rows)
+        self._training.write_updates(self.local_steps, lambda _: samples, lambda _: rng, rows)
         return rows[0]
 
     def after(self, update: Tensor) -> Tensor:
-        """The parameters after a plain step along `update`."""
-        return torch.add(self.parameters, update, alpha=-self.lr)
+        """The parameters that the server would reach with `update` as its aggregate: its optimiser's true step."""
+        if self.server is None:
+            return torch.add(self.parameters, update, alpha=-self.lr)
+        server = self.server
+        if server.rates.lr != self.lr:
+            server = replace(server, rates=replace(server.rates, lr=self.lr))
+        return server.take(self.parameters, update)[0]
 
     def loss_after(self, update: Tensor, samples: Samples) -> float:
         return self.network.loss(self.after(update), samples)
 
-
-def write_updates(
-    network: Network,
-    parameters: Tensor,
-    lr: float,
-    local_steps: int,
-    batches: Callable[[int], Samples],
-    rng_of: Callable[[int], np.random.Generator],
-    rows: Tensor,
-) -> None:
-    """Write each client's update into its row; `batches(step)` holds their batches one after another.
-
-    An update is the sum of the gradients of its local SGD steps, so a server step of `lr` along the mean
-    update is FedAvg.
-    """
-    network.write_gradients(parameters, batches(0), rng_of, rows)
-    for step in range(1, local_steps):
-        gradient = torch.empty_like(rows[:1])
-        for index, batch in enumerate(batches(step).split(len(rows))):
-            local, rng = torch.add(parameters, rows[index], alpha=-lr), rng_of(index)
-            network.write_gradients(local, batch, [rng].__getitem__, gradient)
-            rows[index] += gradient[0]
+    @property
+    def _training(self) -> LocalTraining:
+        return LocalTraining(self.network, self.parameters, self.lr, self.client_optimizer)

@@ -20,9 +20,11 @@ class Population:
     rng: np.random.Generator
 
     def last(self) -> np.ndarray:
+        """A mask of the last f clients."""
         return np.arange(self.n) >= self.n - self.f
 
     def random(self, count: int) -> np.ndarray:
+        """A mask of `count` clients, drawn anew."""
         return self.rng.permutation(self.n) < count
 
 
@@ -34,6 +36,10 @@ class Schedule(Component):
     @abstractmethod
     def roles(self, population: Population) -> Iterator[np.ndarray]:
         """For rounds 1, 2, ... without end: a mask of the Byzantine clients."""
+
+    def attackers(self, population: Population) -> np.ndarray:
+        """A mask of the f clients that are the adversary's before training begins. The others donate public data."""
+        return population.last()
 
     def counts(self, n: int, f: int) -> range:
         """How many Byzantine clients a round with any can have."""

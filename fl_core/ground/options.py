@@ -57,11 +57,10 @@ class Options(BaseModel):
 
 def allowed_range(field: FieldInfo) -> str:
     """A field's numeric bounds in words, such as `>= 0 and <= 1`; empty where it has none."""
+    members = get_args(field.annotation) if get_origin(field.annotation) in (Union, UnionType) else ()
+    rules = [*field.metadata, *(rule for member in members for rule in getattr(member, "__metadata__", ()))]
     return " and ".join(
-        f"{sign} {getattr(rule, bound)}"
-        for bound, sign in _BOUNDS.items()
-        for rule in field.metadata
-        if hasattr(rule, bound)
+        f"{sign} {getattr(rule, bound)}" for bound, sign in _BOUNDS.items() for rule in rules if hasattr(rule, bound)
     )
 
 

@@ -1,7 +1,6 @@
 """Named, typed pieces (rules, attacks, models, ...), and how a name or a mapping becomes one."""
 
 import importlib
-import inspect
 import pkgutil
 import re
 import sys
@@ -27,6 +26,13 @@ class Component(Options):
     name: ClassVar[str]
     revision: ClassVar[int] = 1
     """Raise this with any change to the piece's numbers: stored runs that used it are then run again."""
+    needs_classes: ClassVar[bool] = False
+    """It only makes sense under a task in which each sample is of one class."""
+
+    @classmethod
+    def missing_methods(cls) -> set[str]:
+        """What a subclass has yet to define."""
+        return set(cls.__abstractmethods__)
 
     @property
     def label(self) -> str:
@@ -57,7 +63,7 @@ def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[Comp
 
     def add(piece: type[ComponentT]) -> type[ComponentT]:
         if not (isinstance(piece, type) and issubclass(piece, Component) and hasattr(piece, "kind")):
-            raise InputError(f"cannot register {name!r}: subclass Rule, Defense, Attack, Model or DataSource")
+            raise InputError(f"cannot register {name!r}: subclass Rule, Defense, Attack, Model or another piece")
         if not piece.__module__.startswith("fl_core."):
             _import_built_ins()
             _check_usable(name, piece)
@@ -161,8 +167,8 @@ def _build(base: type[Component], spec: Any) -> Component:
 
 
 def _check_usable(name: str, piece: type[Component]) -> None:
-    if inspect.isabstract(piece):
-        raise InputError(f"cannot register {name!r}: it must define {', '.join(sorted(piece.__abstractmethods__))}")
+    if missing := piece.missing_methods():
+        raise InputError(f"cannot register {name!r}: it must define {', '.join(sorted(missing))}")
     for key, field in piece.model_fields.items():
         if any((get_origin(kind) or kind) in (list, set, dict) for kind in alternatives(field.annotation)):
             raise InputError(f"cannot register {name!r}: option {key} must be immutable, such as tuple[float, ...]")

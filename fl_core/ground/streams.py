@@ -4,8 +4,9 @@ A stream is a pure function of the seed, a name and counters (a client, a round)
 never shift another's numbers, and a checkpoint needs no generator state: the round number is enough.
 """
 
+import random
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -18,7 +19,7 @@ def stream(seed: int, name: str, *counters: int) -> np.random.Generator:
 
 
 @contextmanager
-def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[int]:
     """Run code that can only use torch's global generator (initialisers, dropout), then put it back."""
     seed = int(rng.integers(2**63))
     gpus = [device] if device.type == "cuda" else []
@@ -26,4 +27,32 @@ def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[Non
         torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.manual_seed(seed)
-        yield
+        yield seed
+
+
+AnyGenerator = torch.Generator | np.random.Generator | np.random.RandomState | random.Random
+
+
+@contextmanager
+def seeded_globally(rng: np.random.Generator, device: torch.device, own: Iterable[AnyGenerator] = ()) -> Iterator[None]:
+    """For a user's code, which may also draw from Python's or NumPy's global generator, or from its `own`."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with seeded_torch(rng, device) as seed:
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            for position, generator in enumerate(own, start=1):
+                _reseed(generator, (seed + position) % 2**32)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def _reseed(generator: AnyGenerator, seed: int) -> None:
+    if isinstance(generator, torch.Generator):
+        generator.manual_seed(seed)
+    elif isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = type(generator.bit_generator)(seed).state
+    else:
+        generator.seed(seed)

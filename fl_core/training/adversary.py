@@ -1,5 +1,6 @@
 """The adversary: it decides what an attack may see, and keeps the attack's memory."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,52 +8,118 @@ import torch
 from torch import Tensor
 
 from fl_core.contracts.attack import Forgery, View
+from fl_core.contracts.poisoning import RoundStart
 from fl_core.contracts.probe import Probe
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.settings import Settings
-from fl_core.training.roles import Roles
+from fl_core.settings.cohort import servable_f
+from fl_core.training.cohorts import Cohort, first_attackers
+from fl_core.training.server import Server
 
 _OWN_SAMPLES = 2000  # enough to estimate a gradient or a loss, and small enough to copy
 
 
 class Adversary:
     def __init__(self, settings: Settings, train: Samples, shards: list[np.ndarray], device: torch.device) -> None:
-        self._settings = settings
+        self._settings, self._train, self._shards, self._device = settings, train, shards, device
         self.memory: State = {}
-        # Its own data is that of the last f clients, whichever clients it holds in a round.
-        owned = np.concatenate(shards[-max(settings.byzantine, 1) :])
-        self._own = train.take(stream(settings.seed, "adversary data").permutation(owned)[:_OWN_SAMPLES]).to(device)
         self._visibility = stream(settings.seed, "visibility").permutation(settings.clients)
+        first = np.flatnonzero(first_attackers(settings))
+        self._first = first if len(first) else np.array([settings.clients - 1])
+        self._held = np.empty(0, int)
 
-    def forge(self, roles: Roles, honest: Updates, stack: Tensor, public: Probe, previous: Tensor | None) -> Forgery:
-        """What the Byzantine clients send in place of their rows of `stack`."""
-        settings, attack = self._settings, self._settings.attack
-        senders = roles.senders[~roles.byzantine]
-        if settings.visible_honest is not None and settings.visible_honest < honest.n:
-            seen = np.sort(np.argsort(self._visibility[senders])[: settings.visible_honest])
-            honest, senders = honest.subset(seen), senders[seen]
-        view = View(
-            honest=honest,
-            n=len(roles.senders),
-            f=int(roles.byzantine.sum()),
-            assumed_f=settings.assumed_f,
-            rng=stream(settings.seed, "adversary", roles.round),
-            round=roles.round,
+    def prepare(self, cohort: Cohort, server: Server) -> State:
+        """Tell the attack that a round begins. Returns its instructions for its clients."""
+        settings = self._settings
+        if not settings.attack.prepares:
+            return {}
+        start = RoundStart(
+            round=cohort.round,
+            n=len(cohort.senders),
+            attackers=cohort.attackers,
+            drawn=cohort.senders[cohort.byzantine],
+            rng=stream(settings.seed, "adversary prepares", cohort.round),
             state=self.memory,
-            previous=previous,
-            senders=senders,
+            previous=server.previous,
+            own_data=self._own_data(cohort, server.probe(cohort.round)),
+        )
+        preparation = settings.attack.prepare(start)
+        self.memory = preparation.state
+        return preparation.instructions
+
+    def forge(self, cohort: Cohort, honest: Updates | None, stack: Tensor, server: Server) -> Forgery:
+        """Write what the Byzantine clients send into their rows of `stack`.
+
+        In a cohort with more attackers than the attack can serve, the further ones copy the first ones.
+        """
+        rows = np.flatnonzero(cohort.byzantine)
+        crafted_for = rows[: servable_f(self._settings.attack, len(stack), len(rows))]
+        forgery = self._settings.attack.apply(self._view(cohort, crafted_for, honest, stack, server))
+        self.memory = forgery.state
+        forged = forgery.rows.expand(len(crafted_for), -1)
+        for index, row in enumerate(rows):
+            stack[row] = forged[index % len(forged)]
+        return forgery
+
+    def _view(self, cohort: Cohort, rows: np.ndarray, honest: Updates | None, stack: Tensor, server: Server) -> View:
+        settings, attack = self._settings, self._settings.attack
+        rng, public = stream(settings.seed, "adversary", cohort.round), server.probe(cohort.round)
+        own_data, byzantine = self._own_data(cohort, public), np.zeros(len(stack), bool)
+        byzantine[rows] = True
+        if honest is None:  # it sees what its own data would honestly give
+            honest = server.stacked(own_data.simulated_updates(len(stack) - len(rows), rng), cohort.senders[~byzantine])
+        if settings.visible_honest is not None and settings.visible_honest < honest.n:
+            honest = honest.subset(np.sort(np.argsort(self._visibility[honest.senders])[: settings.visible_honest]))
+        return View(
+            honest=honest,
+            n=len(stack),
+            f=len(rows),
+            assumed_f=server.assumed_f,
+            rng=rng,
+            round=cohort.round,
+            state=self.memory,
+            previous=server.previous,
+            senders=honest.senders,
             defense=settings.defense,
-            own_updates=stack[np.flatnonzero(roles.byzantine)] if attack.uses_own_updates else None,
-            own_data=replace(public, samples=self._own, donors=[np.arange(len(self._own))]),
+            own_updates=stack[rows] if attack.uses_own_updates else None,
+            own_data=own_data,
             public=public if attack.knows_public_data else None,
             public_classes=tuple(public.samples.y.unique().tolist()) if attack.knows_public_classes else None,
-            byzantine=roles.byzantine,
-            participants=None if len(roles.senders) == settings.clients else roles.senders,
+            byzantine=byzantine,
+            participants=None if len(stack) == settings.clients else cohort.senders,
             clients=settings.clients,
+            counts=server.claims(cohort),
+            ranks=np.searchsorted(cohort.attackers, cohort.senders[rows]),
         )
-        forgery = attack.apply(view)
-        self.memory = forgery.state
-        return forgery
+
+    def _own_data(self, cohort: Cohort, public: Probe) -> Probe:
+        """With the samples of the clients that it holds, or of its first ones in a round where it holds none."""
+        held = cohort.attackers if len(cohort.attackers) else self._first
+        if not np.array_equal(held, self._held):
+            owned, seed = np.concatenate([self._shards[client] for client in held]), self._settings.seed
+            train, device = self._train, self._device
+            self._held = held
+            self._own = _Deferred(
+                min(len(owned), _OWN_SAMPLES),
+                lambda: train.take(stream(seed, "adversary data").permutation(owned)[:_OWN_SAMPLES]).to(device),
+            )
+        return replace(public, samples=self._own, donors=[np.arange(len(self._own))])
+
+
+class _Deferred(Samples):
+    """Copied when they are first read. Most attacks never read them, and a schedule may change them every round."""
+
+    def __init__(self, size: int, copy: Callable[[], Samples]) -> None:
+        vars(self).update(_size=size, _copy=copy)
+
+    def __len__(self) -> int:
+        return int(vars(self)["_size"])
+
+    def __getattr__(self, name: str) -> Tensor:
+        if name not in ("x", "y"):
+            raise AttributeError(name)
+        vars(self).update(vars(vars(self)["_copy"]()))
+        return vars(self)[name]

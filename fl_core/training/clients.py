@@ -1,50 +1,28 @@
-"""Clients, and the protocol through which a round reaches them."""
+"""Clients that live in this process: all of a trial's, or those that share one actor."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.contracts.probe import write_updates
+from fl_core.contracts.local_training import LocalTraining
+from fl_core.contracts.poisoning import AttackingClient
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.material.data.base import Dataset
-from fl_core.material.data.batches import BatchOrder, augmented
+from fl_core.material.data.batches import BatchOrder, augmented, epoch_batches
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
+from fl_core.training.work import Job, Work
 
 _MOST_DEVICE_BYTES = 10**9
 
 
-@dataclass(frozen=True)
-class Job:
-    """One client's work in one round."""
-
-    client: int
-    row: int
-    byzantine: bool
-
-
-class Clients(Protocol):
-    def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
-        """Start the jobs, which come in rising order of row. The server may do other work before it collects them."""
-
-    def collect(self, stack: Tensor) -> None:
-        """Write each requested job's update into its row of `stack`."""
-
-    def export_state(self) -> State: ...
-
-    def restore_state(self, state: State) -> None: ...
-
-
 class LocalClients:
-    """Clients that live in this process: all of a trial's, or those that share one actor."""
-
     def __init__(self, settings: Settings, data: Dataset, shards: dict[int, np.ndarray], network: Network) -> None:
         self._settings, self._network = settings, network
         self._train = Samples.sharing(data.x_train, data.y_train)
@@ -53,13 +31,17 @@ class LocalClients:
         self._orders = {
             client: BatchOrder(shard, settings.batch_size, settings.seed, client) for client, shard in shards.items()
         }
+        self._shards = shards
+        self._alters_training = settings.attack.alters_training
         self._momentum: dict[str, Tensor] = {}
 
-    def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
-        self._request = (parameters, round, jobs)
+    def request(self, parameters: Tensor, work: Work) -> None:
+        lr = self._settings.lr_in(work.round)
+        self._training, self._work = LocalTraining(self._network, parameters, lr, self._settings.client_optimizer), work
 
     def collect(self, stack: Tensor) -> None:
-        jobs = self._request[2]
+        if not (jobs := self._work.jobs):
+            return
         in_place = jobs[-1].row == len(jobs) - 1
         rows = stack[: len(jobs)] if in_place else stack.new_empty((len(jobs), stack.shape[1]))
         self._compute(jobs, rows)
@@ -69,34 +51,90 @@ class LocalClients:
             stack[[job.row for job in jobs]] = rows
 
     def _compute(self, jobs: Sequence[Job], rows: Tensor) -> None:
-        settings, (parameters, round, _) = self._settings, self._request
-        # Made on demand: most models never draw, and a generator costs as much as a small gradient.
-        rng_of = cache(lambda index: stream(settings.seed, "client", jobs[index].client, round))
+        """Neighbours whose batches are alike are computed together, which is faster and changes no bit."""
+        start = 0
+        for index, job in enumerate(jobs):
+            if self._settings.local_epochs or self._is_altered(job):
+                self._train_together(jobs[start:index], rows[start:index])
+                self._train_alone(job, rows[index : index + 1])
+                start = index + 1
+        self._train_together(jobs[start:], rows[start:])
+
+    def _train_together(self, jobs: Sequence[Job], rows: Tensor) -> None:
+        if not jobs:
+            return
+        steps, rng_of = self._settings.local_steps, self._rngs(jobs)
 
         def batches(step: int) -> Samples:
-            position = (round - 1) * settings.local_steps + step
-            samples = self._train.take(np.concatenate([self._orders[job.client].indices(position) for job in jobs]))
-            if settings.augment or any(job.byzantine for job in jobs):
-                for index, batch in enumerate(samples.split(len(jobs))):
-                    if jobs[index].byzantine:
-                        batch.y.copy_(settings.attack.relabel(batch.y, self._network.classes))
-                    if settings.augment:
-                        batch.x.copy_(augmented(batch.x, rng_of(index)))
-            return samples.to(self._network.device)
+            position = (self._work.round - 1) * steps + step
+            return self._batches([self._orders[job.client].indices(position) for job in jobs], rng_of)
 
-        write_updates(self._network, parameters, settings.lr_in(round), settings.local_steps, batches, rng_of, rows)
+        self._training.write_updates(steps, batches, rng_of, rows)
+
+    def _train_alone(self, job: Job, rows: Tensor) -> None:
+        settings, round, rng_of = self._settings, self._work.round, self._rngs([job])
+        if settings.local_epochs:
+            order = stream(settings.seed, "epochs", job.client, round)
+            planned = epoch_batches(self._shards[job.client], settings.batch_size, settings.local_epochs, order)
+        else:
+            positions = range((round - 1) * settings.local_steps, round * settings.local_steps)
+            planned = list(map(self._orders[job.client].indices, positions))
+        if not self._is_altered(job):
+            self._training.write_updates(
+                len(planned), lambda step: self._batches([planned[step]], rng_of), rng_of, rows
+            )
+            return
+        attack, client = settings.attack, self._attacking(job)
+
+        def poisoned(step: int) -> Samples:
+            if step >= len(planned):  # it trains for longer than an honest client
+                planned.append(client.rng.choice(self._shards[job.client], settings.batch_size))
+            return attack.poison(self._batches([planned[step]], rng_of), client)
+
+        steps = max(attack.local_steps(len(planned), client), 1)
+        self._training.write_updates(steps, poisoned, rng_of, rows, partial(attack.constrain, client=client))
+
+    def _batches(self, indices: list[np.ndarray], rng_of: Callable[[int], np.random.Generator]) -> Samples:
+        samples = self._train.take(np.concatenate(indices))
+        if self._settings.augment:
+            for index, batch in enumerate(samples.split(len(indices))):
+                batch.x.copy_(augmented(batch.x, rng_of(index)))
+        return samples.to(self._network.device)
+
+    def _rngs(self, jobs: Sequence[Job]) -> Callable[[int], np.random.Generator]:
+        """Made on demand: most models never draw, and a generator costs as much as a small gradient."""
+        return cache(lambda index: stream(self._settings.seed, "client", jobs[index].client, self._work.round))
+
+    def _is_altered(self, job: Job) -> bool:
+        return self._alters_training and job.rank is not None
+
+    def _attacking(self, job: Job) -> AttackingClient:
+        work, network = self._work, self._network
+        return AttackingClient(
+            client=job.client,
+            rank=job.rank or 0,
+            attackers=work.attackers,
+            round=work.round,
+            rng=stream(self._settings.seed, "attacking client", job.client, work.round),
+            instructions=work.instructions,
+            parameters=self._training.parameters,
+            lr=self._training.lr,
+            classes=network.classes,
+            layout=network.layout,
+        )
 
     def _apply_momenta(self, jobs: Sequence[Job], rows: Tensor) -> None:
-        """False labels get a momentum of their own, or a client would go on sending them after it turns honest."""
+        """Poison gets a momentum of its own, or a client would go on sending it after it turns honest."""
+        trainable = slice(self._network.layout.trainable_size)
         for job, row in zip(jobs, rows, strict=True):
             true, false = str(job.client), f"{job.client}/relabelled"
             earlier = self._momentum.pop(false, self._momentum.get(true))
             true_row = row
-            if job.byzantine and self._settings.attack.relabels:
-                self._momentum[false] = self._blend(row, earlier).clone()
+            if self._is_altered(job):
+                self._momentum[false] = self._blend(row[trainable], earlier).clone()
                 true_row = torch.empty_like(row)
-                self._compute([replace(job, byzantine=False)], true_row[None])
-            self._momentum[true] = self._blend(true_row, self._momentum.get(true)).clone()
+                self._compute([replace(job, rank=None)], true_row[None])
+            self._momentum[true] = self._blend(true_row[trainable], self._momentum.get(true)).clone()
 
     def _blend(self, row: Tensor, momentum: Tensor | None) -> Tensor:
         row *= 1 - self._settings.client_momentum

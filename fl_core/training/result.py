@@ -1,11 +1,16 @@
 """What a trial has recorded."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+from torch import nn
 
 from fl_core.contracts.metric import MetricInfo
+from fl_core.ground.errors import InputError
+from fl_core.training.client_rows import ClientRows
 from fl_core.training.detection import Detection
 from fl_core.training.tally import Row
 
@@ -24,19 +29,48 @@ class TrialResult:
     detection: Detection = field(default_factory=Detection)
     rounds: list[Row] = field(default_factory=list)
     choices: list[Row] = field(default_factory=list)
-    clients: list[Row] = field(default_factory=list)
+    client_rows: ClientRows = field(default_factory=ClientRows, repr=False)
     metrics: list[Row] = field(default_factory=list)
     metric_info: dict[str, MetricInfo] = field(default_factory=dict)
     """For each name in `metrics`."""
 
+    _build_model: ClassVar[Callable[[], nn.Module] | None] = None
+
+    @property
+    def clients(self) -> list[Row]:
+        """At each evaluation, a row for each client that was drawn since the one before."""
+        return self.client_rows.rows()
+
     @property
     def final_accuracy(self) -> float:
-        return float(self.rounds[-1]["test_accuracy"])
+        """NaN under a task that has no accuracy."""
+        accuracy = self.rounds[-1]["test_accuracy"]
+        return math.nan if accuracy is None else float(accuracy)
 
     @property
     def tail_accuracy(self) -> float:
         """The mean test accuracy of the evaluations in the last third of the rounds."""
-        return float(np.mean(self._tail()))
+        return float(np.mean(tail)) if (tail := self._tail()) else math.nan
+
+    def history(self, name: str) -> dict[int, float]:
+        """A metric's values, by round."""
+        return {row["round"]: row["value"] for row in self.metrics if row["name"] == name}
+
+    def model(self) -> nn.Module:
+        """The trained module, in evaluation mode. It takes inputs as the data set gives them, so standardised."""
+        if self._build_model is None:
+            raise InputError(
+                "this result holds no model: only the one that run_trial returns does, and pickling drops it"
+            )
+        return vars(self)["_build_model"]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A user's module need not be picklable."""
+        return {key: value for key, value in vars(self).items() if key != "_build_model"}
+
+    def add_metric(self, round: int, name: str, value: float, info: MetricInfo) -> None:
+        self.metrics.append({"round": round, "name": name, "value": value})
+        self.metric_info[name] = info
 
     def note_devices(self, names: list[str]) -> None:
         """Add devices that took part, such as a client actor's, or the one on which the trial was resumed."""
@@ -61,4 +95,5 @@ class TrialResult:
         }
 
     def _tail(self) -> list[float]:
-        return [row["test_accuracy"] for row in self.rounds if 3 * row["round"] > 2 * self.planned_rounds]
+        tail = (row["test_accuracy"] for row in self.rounds if 3 * row["round"] > 2 * self.planned_rounds)
+        return [accuracy for accuracy in tail if accuracy is not None]

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fl_core.contracts.attack import Forgery
@@ -11,9 +12,9 @@ from fl_core.contracts.defense import Aggregate, Context
 from fl_core.material.updates import Updates
 from fl_core.settings import Settings
 from fl_core.training.adversary import Adversary
-from fl_core.training.clients import Clients
-from fl_core.training.roles import Roles
+from fl_core.training.cohorts import Cohort
 from fl_core.training.server import Server
+from fl_core.training.work import Clients, work_for
 
 
 class Diverged(Exception):
@@ -22,34 +23,35 @@ class Diverged(Exception):
 
 @dataclass(frozen=True)
 class Played:
-    roles: Roles
-    honest_mean: Tensor
+    cohort: Cohort
+    honest_mean: Tensor | None
+    """None in a round of attackers only."""
     forgery: Forgery | None
-    received: Updates
+    received: Updates | None
+    """None where the oracle is left with nothing."""
     context: Context
     aggregate: Aggregate
 
 
-def play_round(settings: Settings, roles: Roles, clients: Clients, adversary: Adversary, server: Server) -> Played:
-    clients.request(server.parameters, roles.round, roles.jobs(settings))
-    context = server.prepare(roles.round, roles.senders)
-    stack = server.parameters.new_empty((len(roles.senders), len(server.parameters)))
+def play_round(settings: Settings, cohort: Cohort, clients: Clients, adversary: Adversary, server: Server) -> Played:
+    instructions = adversary.prepare(cohort, server)
+    clients.request(server.parameters, work_for(settings, cohort, instructions))
+    context = server.prepare(cohort)
+    stack = server.parameters.new_empty((len(cohort.senders), len(server.parameters)))
     clients.collect(stack)
 
-    honest = Updates(_rows(stack, ~roles.byzantine))
-    _require_finite(honest.mean)
-    forgery = None
-    if roles.byzantine.any():
-        forgery = adversary.forge(roles, honest, stack, context.probe, server.previous)
-        forged = forgery.rows.expand(int(roles.byzantine.sum()), -1)
-        for row, update in zip(np.flatnonzero(roles.byzantine), forged, strict=True):
-            stack[row] = update
+    honest, honest_mean = None, None
+    if not cohort.byzantine.all():
+        honest = server.stacked(_rows(stack, ~cohort.byzantine), cohort.senders[~cohort.byzantine])
+        _require_finite(honest_mean := honest.average)
+    forgery = adversary.forge(cohort, honest, stack, server) if cohort.byzantine.any() else None
 
-    received = honest if settings.defense.omniscient else Updates(stack)
-    aggregate = settings.defense.apply(received, context)
-    server.step(roles.round, aggregate)
+    defense = settings.defense
+    received = honest if defense.omniscient else server.stacked(stack, cohort.senders, server.claims(cohort, forgery))
+    aggregate = defense.apply(received, context) if received else Aggregate(torch.zeros_like(server.parameters))
+    server.step(cohort.round, aggregate)
     _require_finite(server.parameters)
-    return Played(roles, honest.mean, forgery, received, context, aggregate)
+    return Played(cohort, honest_mean, forgery, received, context, aggregate)
 
 
 def _rows(stack: Tensor, mask: np.ndarray) -> Tensor:

@@ -3,75 +3,96 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from fl_core.contracts.attack import Forgery
 from fl_core.contracts.defense import Aggregate, Context
+from fl_core.contracts.optimizers import Rates, ServerStep
 from fl_core.contracts.probe import Probe
 from fl_core.ground.state import State, nest, part
 from fl_core.ground.streams import stream
 from fl_core.material.data.public import PublicSet
 from fl_core.material.models.network import Network
+from fl_core.material.updates import Updates
 from fl_core.settings import Settings
+from fl_core.training.cohorts import Cohort
 
 
 class Server:
-    def __init__(self, settings: Settings, network: Network, public: PublicSet) -> None:
+    """`sizes` holds each client's true number of samples."""
+
+    def __init__(self, settings: Settings, network: Network, public: PublicSet, sizes: np.ndarray) -> None:
         self._settings, self._network = settings, network
         self._samples, self._donors = public.samples.to(network.device), public.donors
+        self._most_samples = settings.max_samples or sizes.max()
+        self._sizes = np.minimum(sizes, self._most_samples).astype(float)
+        batches = float(np.ceil(sizes / settings.batch_size).mean())
+        self._local_steps = round(settings.local_epochs * batches) if settings.local_epochs else settings.local_steps
+        self.assumed_f = settings.assumed_f
         self.parameters = network.initial.clone()
         self.previous: Tensor | None = None
-        self._velocity = torch.zeros_like(self.parameters)
+        self._optimizer_state: State = {}
         self._memory: State = {}
 
-    def prepare(self, round: int, senders: np.ndarray) -> Context:
-        """The defence's context for a round, with the work done that needs no updates."""
-        settings = self._settings
-        probe = Probe(
+    def probe(self, round: int) -> Probe:
+        settings, step = self._settings, self._step_in(round)
+        return Probe(
             self._network,
             self.parameters,
-            settings.lr_in(round),
+            step.rates.lr,
             self._samples,
             self._donors,
             settings.batch_size,
-            settings.local_steps,
+            self._local_steps,
+            settings.client_optimizer,
+            step,
         )
+
+    def prepare(self, cohort: Cohort) -> Context:
+        """The defence's context for a round, with the work done that needs no updates."""
+        settings = self._settings
         context = Context(
-            f=settings.assumed_f,
-            rng=stream(settings.seed, "defense", round),
-            round=round,
+            f=self.assumed_f,
+            rng=stream(settings.seed, "defense", cohort.round),
+            round=cohort.round,
             state=self._memory,
             previous=self.previous,
-            senders=None if len(senders) == settings.clients else senders,
+            senders=None if len(cohort.senders) == settings.clients else cohort.senders,
             clients=settings.clients,
-            public=probe,
+            public=self.probe(cohort.round),
         )
-        return replace(context, state=settings.defense.prepare(len(senders), context))
+        return replace(context, state=settings.defense.prepare(len(cohort.senders), context))
+
+    def claims(self, cohort: Cohort, forgery: Forgery | None = None) -> np.ndarray:
+        """The samples that each sender is believed to hold: what it says, from 1 up to the bound."""
+        settings, counts = self._settings, self._sizes[cohort.senders]
+        if forgery and forgery.counts is not None:
+            claimed = np.resize(np.asarray(forgery.counts, float), cohort.byzantine.sum())
+            counts[cohort.byzantine] = np.nan_to_num(claimed, nan=1).clip(1, self._most_samples)
+        elif settings.weighting == "samples" and settings.attackers_claim == "most":
+            counts[cohort.byzantine] = self._most_samples
+        return counts
+
+    def stacked(self, rows: Tensor, senders: np.ndarray, counts: np.ndarray | None = None) -> Updates:
+        """`counts` are by default the true ones."""
+        counts, weighted = self._sizes[senders] if counts is None else counts, self._settings.weighting == "samples"
+        return Updates(rows, senders=senders, counts=counts, layout=self._network.layout, weighted=weighted)
 
     def step(self, round: int, aggregate: Aggregate) -> None:
-        settings = self._settings
         # A copy, since a view would keep the whole stack alive.
-        direction = self.previous = aggregate.vector.to(self.parameters.dtype, copy=True)
-        self._memory = aggregate.state
-        if settings.server_momentum:
-            direction = self._velocity = torch.lerp(direction, self._velocity, settings.server_momentum)
-        if settings.weight_decay:
-            direction = torch.add(direction, self.parameters, alpha=settings.weight_decay)
-        self.parameters = torch.add(self.parameters, direction, alpha=-settings.lr_in(round))
+        self.previous, self._memory = aggregate.vector.to(self.parameters.dtype, copy=True), aggregate.state
+        self.parameters, self._optimizer_state = self._step_in(round).take(self.parameters, self.previous)
 
     def export_state(self) -> State:
         previous = {} if self.previous is None else {"previous": self.previous}
-        return {
-            "parameters": self.parameters,
-            "velocity": self._velocity,
-            **previous,
-            **nest("defense", self._memory),
-        }
+        nested = nest("optimizer", self._optimizer_state) | nest("defense", self._memory)
+        return {"parameters": self.parameters, **previous, **nested}
 
     def restore_state(self, state: State) -> None:
-        self.parameters, self._velocity, self.previous = (
-            state["parameters"],
-            state["velocity"],
-            state.get("previous"),
-        )
-        self._memory = part("defense", state)
+        self.parameters, self.previous = state["parameters"], state.get("previous")
+        self._optimizer_state, self._memory = part("optimizer", state), part("defense", state)
+
+    def _step_in(self, round: int) -> ServerStep:
+        settings = self._settings
+        rates = Rates(settings.lr_in(round), settings.server_lr, settings.server_momentum, settings.weight_decay)
+        return ServerStep(settings.server_optimizer, rates, self._network.layout, self._optimizer_state)

@@ -1,12 +1,14 @@
 """Sums over the rounds since the last evaluation, and the rows that they become."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fl_core.contracts.measurement import Measurement, Measurements, checked
 from fl_core.material.updates.geometry import distance
 from fl_core.training.round import Played
 
@@ -16,40 +18,52 @@ Row = dict[str, Any]
 class Tally:
     def __init__(self, clients: int, assumed_f: int) -> None:
         self._assumed_f = assumed_f
-        self._rounds = self._weighed_rounds = 0
+        self._rounds = self._weighed_rounds = self._rounds_with_honest = 0
         self._error: float | Tensor = 0.0
-        self._byzantine, self._weights = np.zeros(clients), np.zeros(clients)
+        self._drawn, self._byzantine, self._weights = np.zeros(clients, bool), np.zeros(clients), np.zeros(clients)
         self._turns: Counter[str] = Counter()
         self._probability: dict[tuple[str, str], float] = defaultdict(float)
         self._chosen: Counter[tuple[str, str]] = Counter()
-        self._figures: dict[str, list[float]] = defaultdict(list)
+        self._values: dict[str, list[float]] = defaultdict(list)
+        self._latest: dict[str, Measurement] = {}
 
     def add(self, played: Played) -> None:
-        roles, aggregate = played.roles, played.aggregate
+        cohort, aggregate = played.cohort, played.aggregate
         self._rounds += 1
-        self._error += _error_of(aggregate.vector, played.honest_mean)
-        self._byzantine[roles.senders] += roles.byzantine
-        self._figures["overrun_share"].append(float(roles.byzantine.sum() > self._assumed_f))
+        if played.honest_mean is not None:
+            self._rounds_with_honest += 1
+            self._error += _error_of(aggregate.vector, played.honest_mean)
+        self._drawn[cohort.senders] = True
+        self._byzantine[cohort.senders] += cohort.byzantine
+        overrun = float(np.count_nonzero(cohort.byzantine) > self._assumed_f)
+        self.note({"overrun_share": Measurement(overrun, higher_is_better=False, fraction=True)})
         if aggregate.weights is not None:
             self._weighed_rounds += 1
-            self._weights[roles.senders] += aggregate.weights
+            self._weights[cohort.senders] += aggregate.weights
         for player, move in (("server", aggregate), ("adversary", played.forgery)):
             if move is None:
                 continue
-            for name, value in move.metrics.items():
-                self._figures[name].append(float(value))
+            self.note(move.metrics)
             if choice := move.choice:
                 self._turns[player] += 1
                 self._chosen[player, choice.actions[choice.drawn]] += 1
                 for action, probability in zip(choice.actions, choice.probabilities.tolist(), strict=True):
                     self._probability[player, action] += probability
 
+    def note(self, figures: Measurements) -> None:
+        for name, figure in figures.items():
+            self._latest[name] = measured = checked(name, figure)
+            self._values[name].append(measured.value)
+
     @property
     def aggregation_error(self) -> float | None:
-        return float(self._error) / self._rounds if self._rounds else None
+        return float(self._error) / self._rounds_with_honest if self._rounds_with_honest else None
 
-    def figures(self) -> dict[str, float]:
-        return {name: float(np.mean(values)) for name, values in self._figures.items()}
+    def figures(self) -> dict[str, Measurement]:
+        return {
+            name: latest if latest.last else replace(latest, value=float(np.mean(self._values[name])))
+            for name, latest in self._latest.items()
+        }
 
     def choice_rows(self) -> list[Row]:
         return [
@@ -62,18 +76,11 @@ class Tally:
             for (player, action), total in self._probability.items()
         ]
 
-    def client_rows(self) -> list[Row]:
-        if not self._rounds:
-            return []
-        weighed = self._weighed_rounds == self._rounds
-        return [
-            {
-                "client": client,
-                "byzantine_share": float(self._byzantine[client] / self._rounds),
-                "weight": float(self._weights[client] / self._rounds) if weighed else None,
-            }
-            for client in range(len(self._byzantine))
-        ]
+    def client_columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The clients that were drawn at all, with their shares of the rounds as attackers and their mean weights."""
+        drawn, rounds = np.flatnonzero(self._drawn), max(self._rounds, 1)
+        weights = self._weights[drawn] if self._weighed_rounds == self._rounds else np.full(len(drawn), np.nan)
+        return drawn, self._byzantine[drawn] / rounds, weights / rounds
 
 
 def _error_of(aggregate: Tensor, honest_mean: Tensor) -> float | Tensor:

@@ -10,8 +10,9 @@ from fl_core.ground.plugins import use_plugins
 from fl_core.ground.threads import pin_threads
 from fl_core.material.data.base import Dataset
 from fl_core.settings import Settings
-from fl_core.training.clients import Job, LocalClients
-from fl_core.training.trial import build_network
+from fl_core.training.clients import LocalClients
+from fl_core.training.setup import build_network
+from fl_core.training.work import Job, Work
 from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.shared_rows import SharedRows
 
@@ -36,7 +37,7 @@ class ClientActor:
     def begin(self, assignment: Assignment, shards: dict[int, np.ndarray]) -> str:
         """Forget the last trial and join a new one. Returns the device's name."""
         settings, data, self._device = prepare_worker(assignment)
-        network = build_network(settings, data, self._device)
+        network = build_network(settings, data, self._device, ray.get(assignment.model_files))
         self._clients = LocalClients(settings, data, shards, network)
         self._parameters = network.initial.to("cpu", copy=True)
         self._shared: np.ndarray | None = None
@@ -47,15 +48,16 @@ class ClientActor:
         self._shared = offer.open() if node == ray.get_runtime_context().get_node_id() else None
         return self._shared is not None
 
-    def compute(self, parameters: bytes, order: bytes) -> bytes:
-        """The updates of the clients in `order`, which is JSON: the round, and (client, is Byzantine) pairs."""
-        round, roles = json.loads(order)
+    def compute(self, parameters: bytes, order: bytes, instructions: dict[str, np.ndarray]) -> bytes:
+        """The updates of the clients in `order`, which is JSON: the round, (client, rank) pairs, and the attackers."""
+        round, roles, attackers = json.loads(order)
         self._parameters.numpy()[:] = (
             np.frombuffer(parameters, np.float32) if self._shared is None else self._shared[-1]
         )
-        jobs = [Job(client, row, byzantine) for row, (client, byzantine) in enumerate(roles)]
+        jobs = [Job(client, row, rank) for row, (client, rank) in enumerate(roles)]
         stack = torch.empty((len(jobs), len(self._parameters)), device=self._device)
-        self._clients.request(self._parameters.to(self._device), round, jobs)
+        tensors = {key: torch.tensor(value, device=self._device) for key, value in instructions.items()}
+        self._clients.request(self._parameters.to(self._device), Work(round, jobs, attackers, tensors))
         self._clients.collect(stack)
         if self._shared is None:
             return stack.cpu().numpy().tobytes()

@@ -110,7 +110,8 @@ class Driver(tune.Trainable):
             raise RuntimeError(
                 f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere"
             )
-        trial = Trial(settings, data, device, partial(self._clients.begin, assignment) if self._clients else None)
+        connect = partial(self._clients.begin, assignment) if self._clients else None
+        trial = Trial(settings, data, device, connect, ray.get(assignment.model_files))
         if assignment.checkpoint is not None:
             trial.restore(ray.get(assignment.checkpoint))
         trial.result.note_devices(self._clients.devices if self._clients else [])

@@ -15,6 +15,7 @@ class Assignment:
     code_sources: dict[str, str]
     plugins: list[Plugin]
     data: ray.ObjectRef
+    model_files: ray.ObjectRef
     checkpoint: ray.ObjectRef | None
     actors: tuple[tuple[range, float, float], ...]
     """The clients, CPUs and GPUs of each client actor."""

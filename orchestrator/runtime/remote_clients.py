@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from torch import Tensor
 
 from fl_core.ground.state import State
-from fl_core.training.clients import Job
+from fl_core.training.work import Job, Work
 from orchestrator.runtime.client_actor import ClientActor
 from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.shared_rows import offering_rows
@@ -51,7 +50,7 @@ class RemoteClients:
         self.devices = ray.get(calls, timeout=self._timeout + _START_SECONDS)
         return self
 
-    def request(self, parameters: Tensor, round: int, jobs: Sequence[Job]) -> None:
+    def request(self, parameters: Tensor, work: Work) -> None:
         values = parameters.cpu().numpy()
         if self._nearby is None:
             self._nearby = self._share_memory(len(values))
@@ -60,12 +59,14 @@ class RemoteClients:
         content = b"" if all(self._nearby) else values.tobytes()
         sent = content if len(content) < _INLINE_BYTES else ray.put(content)
         self._jobs: dict[int, list[Job]] = defaultdict(list)
-        for job in jobs:
+        for job in work.jobs:
             self._jobs[self._homes[job.client]].append(job)
+        instructions = {key: value.detach().cpu().numpy() for key, value in work.instructions.items()}
         self._calls = [
             self._actors[home].compute.remote(
                 b"" if self._nearby[home] else sent,
-                json.dumps([round, [(job.client, job.byzantine) for job in own]]).encode(),
+                json.dumps([work.round, [(job.client, job.rank) for job in own], work.attackers]).encode(),
+                instructions if any(job.rank is not None for job in own) else {},
             )
             for home, own in self._jobs.items()
         ]

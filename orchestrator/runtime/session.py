@@ -151,6 +151,8 @@ class Session:
         setup, settings = self.setup, cell.settings
         if data_key(settings) not in self._shared_data:
             self._shared_data[data_key(settings)] = ray.put(setup.preflight.data(settings))
+        if settings.model not in self._shared_data:
+            self._shared_data[settings.model] = ray.put(setup.preflight.model_files(settings))
         layout = setup.allocation.layout(settings.clients)
         actors = zip(layout.groups, layout.actors, strict=True)
         return Assignment(
@@ -159,6 +161,7 @@ class Session:
             code_sources=code_sources(settings),
             plugins=setup.plugins,
             data=self._shared_data[data_key(settings)],
+            model_files=self._shared_data[settings.model],
             checkpoint=None if checkpoint is None else ray.put(checkpoint),
             actors=tuple((clients, bundle.cpus, bundle.gpus) for clients, bundle in actors),
             name_actors=not setup.reuse_actors,

@@ -43,7 +43,7 @@ def expand(space: Space) -> Iterator[Point]:
 
 def _require_single_values(base: dict[str, Any]) -> None:
     for key, value in base.items():
-        if isinstance(value, list) and key in Settings.model_fields and key != "public_classes":
+        if isinstance(value, list) and key in Settings.model_fields and key not in ("public_classes", "metrics"):
             raise InputError(f"{key} = {value!r} is not allowed here: give one value, or make it an axis under `grid:`")
 
 

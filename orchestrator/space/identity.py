@@ -9,6 +9,7 @@ from fl_core.ground.plugins import plugin_of
 from fl_core.ground.registry import Component, catalogue, spec_of
 from fl_core.material.data.base import DataSource, Files
 from fl_core.settings import CORE_REVISION, Settings
+from fl_core.settings.corrections import corrections
 
 _FIRST_REVISION = "1"
 
@@ -16,10 +17,9 @@ _FIRST_REVISION = "1"
 def code_sources(settings: Settings) -> dict[str, str]:
     """The revision of the core and of each piece used; for a plug-in's piece, the hash of its file."""
     sources = {"core": str(CORE_REVISION)}
-    for _, value in settings:
-        if isinstance(value, Component):
-            sources |= _piece_sources(value)
-    return sources
+    for piece in settings.pieces():
+        sources |= _piece_sources(piece)
+    return sources | {f"correction:{name}": "2" for name in corrections(settings)}
 
 
 def refreshed(sources: dict[str, str]) -> dict[str, str]:

@@ -5,28 +5,26 @@ from collections.abc import Hashable, Iterable
 
 import torch
 
-from fl_core.ground.errors import InputError
 from fl_core.material.data.base import Dataset, Files
-from fl_core.material.data.public import public_set
-from fl_core.material.data.split import load_data, split_data
 from fl_core.settings import Settings
-from fl_core.training.trial import build_network
+from fl_core.training.setup import ModelFiles, build_network, load_data, load_model_files, public_set, split_data
 from orchestrator.space.cautions import public_set_cautions
 
-_SPLIT_KEYS = ("clients", "byzantine", "partition", "mu", "validation_fraction")
+_SPLIT_KEYS = ("clients", "byzantine", "schedule", "partition", "mu", "validation_fraction")
 _PUBLIC_KEYS = ("public_fraction", "public_size", "public_donors", "public_classes")
 _POISON_KEYS = ("public_poison", "public_poison_share")
 _SEEDS_TRIED = 10  # of each kind of split; a fault that shows only with a later seed fails that one cell
 
 
 def data_key(settings: Settings) -> Hashable:
-    return settings.dataset, settings.public_dataset
+    return settings.dataset, settings.public_dataset, settings.task.continuous
 
 
 class Preflight:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._datasets: dict[Hashable, Dataset] = {}
+        self._model_files: dict[Hashable, ModelFiles] = {}
         self._sizes: dict[Hashable, int] = {}
         self._seeds: dict[Hashable, set[int]] = {}
         self._said: set[str] = set()
@@ -34,17 +32,20 @@ class Preflight:
     def data(self, settings: Settings) -> Dataset:
         key = data_key(settings)
         if key not in self._datasets:
-            data = load_data(settings, self._files)
-            if not isinstance(data, Dataset):
-                raise InputError(f"dataset {settings.dataset.name} must load a Dataset, not {type(data).__name__}")
-            self._datasets[key] = data
+            self._datasets[key] = load_data(settings, self._files)
         return self._datasets[key]
+
+    def model_files(self, settings: Settings) -> ModelFiles:
+        if settings.model not in self._model_files:
+            self._model_files[settings.model] = load_model_files(settings, self._files)
+        return self._model_files[settings.model]
 
     def parameters(self, settings: Settings) -> int:
         """d, the length of an update."""
-        key = (data_key(settings), settings.model, settings.augment)
+        key = (data_key(settings), settings.model, settings.task, settings.augment)
         if key not in self._sizes:
-            self._sizes[key] = len(build_network(settings, self.data(settings), torch.device("cpu")).initial)
+            network = build_network(settings, self.data(settings), torch.device("cpu"), self.model_files(settings))
+            self._sizes[key] = len(network.initial)
         return self._sizes[key]
 
     def check(self, trials: Iterable[Settings]) -> None:

@@ -30,7 +30,8 @@ from orchestrator.sweep import SweepOutcome
 
 GROUPS = {"settings": Settings, "resources": Resources, "space": Sections}
 GROUPS |= {"search": SearchBlock, "search.asha": Asha, "search.range": Range}
-HANDED_OUT = (Probe, TrialResult, Results, SweepOutcome, SearchOutcome)
+HANDED_OUT = (Probe, TrialResult, Results, SweepOutcome, SearchOutcome, fl_core.Network)
+"""A program reads these, and never makes one."""
 
 
 def built_in_pieces():

@@ -30,6 +30,12 @@ class BatchOrder:
         return np.concatenate(pieces)
 
 
+def epoch_batches(shard: np.ndarray, batch_size: int, epochs: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Every sample once in each epoch, in a new order. An epoch's last batch holds what is left."""
+    cuts = range(batch_size, len(shard), batch_size)
+    return [batch for _ in range(epochs) for batch in np.split(rng.permutation(shard), cuts)]
+
+
 def augmented(images: Tensor, rng: np.random.Generator) -> Tensor:
     """The usual CIFAR augmentation: shift each image by up to 4 pixels, and mirror half of them."""
     height, width = images.shape[2:]

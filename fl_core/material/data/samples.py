@@ -10,6 +10,8 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Samples:
+    """Inputs `x`, with one label for each in `y`."""
+
     x: Tensor
     y: Tensor
 

@@ -1,25 +1,56 @@
 """The contract of a model."""
 
-from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from torch import nn
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
+from fl_core.material.data.base import Files
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model is built for. Shapes are those of one sample."""
+
+    shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+    """`(classes,)`; `(1,)` for regression; `(length, vocabulary)` for next-token prediction."""
+    vocabulary: int | None = None
+    """Where the inputs are token ids, how many there are."""
+    padding: int | None = None
+    folder: Path | None = None
+    """Holds copies of the model's `files`, for as long as `build_for` runs."""
 
 
 class Model(Component):
-    """An architecture."""
+    """An architecture. Write `build`, or `build_for` if the model needs to know more."""
 
     kind: ClassVar[str] = "model"
 
-    @abstractmethod
+    @classmethod
+    def missing_methods(cls) -> set[str]:
+        unwritten = cls.build is Model.build and cls.build_for is Model.build_for
+        return super().missing_methods() | ({"build"} if unwritten else set())
+
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         """A fresh module from `(batch, *shape)` inputs to `(batch, classes)` logits.
 
         Torch's generator is seeded around this call. Frozen parameters stay out of the updates.
         """
+        return self.build_for(Problem(shape, (classes,)))
+
+    def build_for(self, problem: Problem) -> nn.Module:
+        return self.build(problem.shape, problem.output_shape[-1])
+
+    def files(self, files: Files) -> dict[str, Path]:
+        """Pretrained weights and the like, by the names that they get in `Problem.folder`.
+
+        They are found once, in the main process, and sent to every actor. Their content is part of the `run_id`.
+        """
+        return {}
 
     def require_images(self, shape: tuple[int, ...], smallest: int) -> None:
         if len(shape) != 3 or min(shape[1:]) < smallest:
@@ -32,3 +63,12 @@ class Model(Component):
 def has_hooks(module: nn.Module) -> bool:
     """A fast path would skip them."""
     return any(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks for layer in module.modules())
+
+
+_PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.ReLU)
+
+
+def is_plain(module: nn.Module) -> bool:
+    """Whether it is known to draw nothing, to remember nothing, and to run the same kernels in every call."""
+    kinds = {type(layer) for layer in module.modules()}
+    return not has_hooks(module) and all(kind in _PLAIN_LAYERS or vars(kind).get("plain") for kind in kinds)

@@ -11,6 +11,8 @@ from fl_core.material.models.base import Model
 class _FirstConv(nn.Conv2d):
     """On the CPU, convolution and pooling are much faster where channels come last in memory. Later layers follow."""
 
+    plain = True
+
     def forward(self, input: Tensor) -> Tensor:
         # Not `contiguous`, which leaves an image of one channel as it is.
         return super().forward(input.clone(memory_format=torch.channels_last) if input.is_cpu else input)

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fl_core.material.models.base import has_hooks
+from fl_core.material.models.base import is_plain
 
 _MOST_GRAPHS = 16
 _LARGEST_REPLAYED = 2_000_000  # parameters. A larger model keeps the GPU busy, and a graph would pin its activations
-_PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.ReLU)
 
 
 def repeatable(device: torch.device) -> AbstractContextManager[object]:
@@ -24,12 +23,7 @@ def repeatable(device: torch.device) -> AbstractContextManager[object]:
 
 def is_replayable(module: nn.Module) -> bool:
     """Whether it is small and known to launch the same kernels every time. A replay runs none of its Python."""
-    kinds = {type(layer) for layer in module.modules()}
-    return (
-        all(kind in _PLAIN_LAYERS or kind.__module__.startswith("fl_core.") for kind in kinds)
-        and not has_hooks(module)
-        and sum(parameter.numel() for parameter in module.parameters()) <= _LARGEST_REPLAYED
-    )
+    return is_plain(module) and sum(parameter.numel() for parameter in module.parameters()) <= _LARGEST_REPLAYED
 
 
 @dataclass(frozen=True)

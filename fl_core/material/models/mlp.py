@@ -25,7 +25,7 @@ class Mlp(Model):
 
 @register("logreg")
 class LogisticRegression(Model):
-    """Multinomial logistic regression."""
+    """Multinomial logistic regression; under `task: regression`, linear regression."""
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         return Mlp(hidden=()).build(shape, classes)

@@ -1,76 +1,120 @@
-"""A model as a pure function of one flat parameter vector."""
+"""A model and its task, as a pure function of one flat parameter vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, grad, vmap
-from torch.nn.functional import cross_entropy
+from torch.func import grad, vmap
 
-from fl_core.ground.errors import InputError
-from fl_core.ground.streams import seeded_torch, stream
+from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
-from fl_core.material.models.base import Model
+from fl_core.material.models.base import Model, Problem
 from fl_core.material.models.cuda import Replay, is_replayable, repeatable
 from fl_core.material.models.dense import Dense, is_dense
+from fl_core.material.models.functional import Functional
+from fl_core.material.tasks.base import IGNORED, Task
+from fl_core.material.tasks.classification import Classification
 
-_CHUNK = 500  # samples in one pass over a large set, which bounds the memory for activations
+# In one pass over a large set, which bounds the memory for activations.
+_MOST_SAMPLES, _MOST_OUTPUTS = 500, 25_000_000
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a model makes of some samples. Targets that count for nothing are left out."""
+
+    loss: float
+    predictions: Tensor
+    targets: Tensor
+    outputs: Tensor | None
+    """None where there is one for each token, which would fill the memory."""
 
 
 class Network:
-    """Logits and gradients at any parameters. It holds no training state of its own."""
+    """Outputs, losses and gradients at any parameters. It holds no training state of its own."""
 
-    def __init__(self, model: Model, shape: tuple[int, ...], classes: int, seed: int, device: torch.device) -> None:
-        with seeded_torch(stream(seed, "initialisation"), torch.device("cpu")):
-            module = model.build(shape, classes)
-        _check_module(model, module, shape, classes)
-        self.module = module.to(device)
-        self.device, self.classes = device, classes
+    def __init__(
+        self, model: Model, task: Task, problem: Problem, example: Tensor, seed: int, device: torch.device
+    ) -> None:
+        self._function = Functional(model, problem, example, seed)
+        self.module = self._function.module.to(device)
+        self.task, self.problem, self.layout = task, problem, self._function.layout
+        self.device, self.classes = device, problem.output_shape[-1]
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        trainable = {name: value for name, value in module.named_parameters() if value.requires_grad}
-        self.initial = torch.cat([value.detach().flatten() for value in trainable.values()])
-        self._names = list(trainable)
-        self._shapes = [value.shape for value in trainable.values()]
-        self._sizes = [value.numel() for value in trainable.values()]
-        self._dense = Dense(module) if device.type == "cpu" and is_dense(module) else None
-        self._replay = Replay() if device.type == "cuda" and is_replayable(module) else None
-        self._vectorise = device.type == "cuda"
+        self.initial = self._function.initial.to(device)
+        self._seed = seed
+        self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
+        by_hand = device.type == "cpu" and type(task) is Classification and is_dense(self.module)
+        self._dense = Dense(self.module) if by_hand else None
+        replayed = device.type == "cuda" and type(task) is Classification and is_replayable(self.module)
+        self._replay = Replay() if replayed else None
+        self._vectorise = device.type == "cuda" and not self.layout.has_statistics
 
     @torch.no_grad()
     def logits(self, parameters: Tensor, x: Tensor) -> Tensor:
+        """The model's outputs, with dropout off."""
         if self._dense:
             return torch.from_numpy(self._dense.logits(parameters.numpy(), x.numpy()))
         self.module.eval()
-        layers = self._layers(parameters)
-        with repeatable(self.device):
-            return torch.cat([self._forward(layers, chunk) for chunk in x.split(_CHUNK)])
+        tensors = self._tensors(parameters)
+        with repeatable(self.device), self._function.seeded(stream(self._seed, "evaluation"), self.device):
+            return torch.cat([self._function(tensors, chunk) for chunk in x.split(self._chunk)])
 
     def loss(self, parameters: Tensor, samples: Samples) -> float:
-        """The mean cross-entropy; inf where it is not a number, so that it never wins a comparison."""
-        loss = float(cross_entropy(self.logits(parameters, samples.x), samples.y))
+        """The task's mean loss; inf where it is not a number, so that it never wins a comparison."""
+        if len(self.problem.output_shape) > 1:
+            loss = self.answers(parameters, samples).loss
+        else:
+            loss = float(self.task.loss(self.logits(parameters, samples.x), self._targets(samples)))
         return np.inf if np.isnan(loss) else loss
 
+    def answers(self, parameters: Tensor, samples: Samples) -> Answers:
+        if len(self.problem.output_shape) == 1:
+            outputs, targets = self.logits(parameters, samples.x), self._targets(samples)
+            return Answers(float(self.task.loss(outputs, targets)), self.task.predict(outputs), targets, outputs)
+        loss, predictions = 0.0, []
+        for chunk, share in self._chunks(samples):
+            outputs = self.logits(parameters, chunk.x)
+            loss += share * float(self.task.loss(outputs, self._targets(chunk)))
+            predictions.append(self.task.predict(outputs))
+        targets = self._targets(samples)
+        return Answers(loss, torch.cat(predictions)[targets != IGNORED], targets[targets != IGNORED], None)
+
     def gradient(self, parameters: Tensor, samples: Samples) -> Tensor:
-        """The gradient of `loss` on a set of any size, with dropout off."""
+        """The gradient of `loss` on a set of any size, with dropout off. It is zero on running statistics."""
         total, row = torch.zeros_like(parameters), torch.empty_like(parameters)
-        for x, y in zip(samples.x.split(_CHUNK), samples.y.split(_CHUNK), strict=True):
+        for chunk, share in self._chunks(samples):
+            x, y = chunk.x, chunk.y
             if self._dense:
                 self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy()[None], row.numpy()[None])
             elif self._replay:
                 row = self._replay(self._batched_gradients, parameters, x[None], y[None])[0]
             else:
                 self.module.eval()
-                self._write_by_autograd(self._layers(parameters), x, y, row)
-            total.add_(row, alpha=len(y) / len(samples))
+                self._write_by_autograd(parameters, x, y, stream(self._seed, "evaluation"), row)
+            total.add_(row, alpha=share)
         return total
+
+    def input_gradient(self, parameters: Tensor, samples: Samples) -> Tensor:
+        """The gradient of `loss` with respect to the inputs, with dropout off."""
+        self.module.eval()
+        x = samples.x.detach().requires_grad_()
+        with torch.enable_grad(), repeatable(self.device):
+            with self._function.seeded(stream(self._seed, "evaluation"), self.device):
+                loss = self._batch_loss(self._tensors(parameters), x, samples.y)
+            return torch.autograd.grad(loss, x)[0]
 
     def write_gradients(
         self, parameters: Tensor, batches: Samples, rng_of: Callable[[int], np.random.Generator], rows: Tensor
     ) -> None:
         """Cut `batches` into equal parts, one for each of the `(k, d)` rows, and write their training gradients.
 
-        `rng_of(row)` seeds dropout. On the CPU no bit depends on which batches are computed together.
+        A running statistic gets the amount by which the pass lowered it. `rng_of(row)` seeds dropout. On the CPU no
+        bit depends on which batches are computed together.
         """
         x, y = batches.x.unflatten(0, (len(rows), -1)), batches.y.view(len(rows), -1)
         if self._dense:
@@ -80,55 +124,68 @@ class Network:
             rows.copy_(self._replay(self._batched_gradients, parameters, x, y))
             return
         self.module.train()
+        if y.shape[1] == 1 and self._normalises_batches():  # torch refuses; twice the sample has the same statistics
+            x, y = x.repeat_interleave(2, dim=1), y.repeat_interleave(2, dim=1)
         if self._vectorise and len(rows) > 1:
             try:
-                with seeded_torch(rng_of(0), self.device):
+                with self._function.seeded(rng_of(0), self.device):
                     self._batched_gradients(parameters, x, y, rows)
                 return
+            except torch.OutOfMemoryError:
+                raise
             except RuntimeError:  # vmap cannot trace every module; the loop below reports any real fault
                 self._vectorise = False
-        layers = self._layers(parameters)
         for index, row in enumerate(rows):
-            with seeded_torch(rng_of(index), self.device):
-                self._write_by_autograd(layers, x[index], y[index], row)
+            self._write_by_autograd(parameters, x[index], y[index], rng_of(index), row)
 
-    def _write_by_autograd(self, layers: list[Tensor], x: Tensor, y: Tensor, row: Tensor) -> None:
-        with torch.enable_grad(), repeatable(self.device):
-            leaves = [layer.detach().requires_grad_() for layer in layers]
-            gradients = torch.autograd.grad(self._batch_loss(leaves, x, y), leaves, materialize_grads=True)
-        for target, gradient in zip(self._layers(row), gradients, strict=True):
-            target.copy_(gradient)
+    def module_at(self, parameters: Tensor) -> nn.Module:
+        """A copy of the module that holds these parameters, ready for evaluation."""
+        module = deepcopy(self.module)
+        own = dict(module.named_parameters()) | dict(module.named_buffers())
+        for name, value in self.layout.split(parameters).items():
+            own[name].data.copy_(value)
+        return module.eval()
+
+    def _write_by_autograd(
+        self, parameters: Tensor, x: Tensor, y: Tensor, rng: np.random.Generator, row: Tensor
+    ) -> None:
+        tensors, targets = self._tensors(parameters), self.layout.split(row)
+        leaves = {each.name: tensors[each.name].detach().requires_grad_() for each in self.layout if each.trainable}
+        tensors |= leaves
+        with torch.enable_grad(), repeatable(self.device), self._function.seeded(rng, self.device):
+            loss = self._batch_loss(tensors, x, y)
+            gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
+        for name, gradient in zip(leaves, gradients, strict=True):
+            targets[name].copy_(gradient)
+        for segment in self.layout:
+            if not segment.trainable:
+                row[segment.slice] = parameters[segment.slice] - tensors[segment.name].detach().flatten()
 
     def _batched_gradients(self, parameters: Tensor, x: Tensor, y: Tensor, rows: Tensor | None = None) -> Tensor:
-        for_each_batch = vmap(grad(self._batch_loss), in_dims=(None, 0, 0), randomness="different")
+        def loss(tensors: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+            return self._batch_loss(dict(tensors), x, y)
+
         with repeatable(self.device):
-            gradients = for_each_batch(self._layers(parameters), x, y)
-        return torch.cat([gradient.flatten(1) for gradient in gradients], dim=1, out=rows)
+            gradients = vmap(grad(loss), in_dims=(None, 0, 0), randomness="different")(self._tensors(parameters), x, y)
+        return torch.cat([gradient.reshape(len(x), -1) for gradient in gradients.values()], dim=1, out=rows)
 
-    def _batch_loss(self, layers: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
-        return cross_entropy(self._forward(layers, x), y)
+    def _batch_loss(self, tensors: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
+        return self.task.loss(self._function(tensors, x), self._targets(Samples(x, y)))
 
-    def _forward(self, layers: list[Tensor], x: Tensor) -> Tensor:
-        return functional_call(self.module, dict(zip(self._names, layers, strict=True)), (x,))
+    def _targets(self, samples: Samples) -> Tensor:
+        return self.task.targets(samples, self.problem.padding)
 
-    def _layers(self, flat: Tensor) -> list[Tensor]:
-        pieces = flat.split_with_sizes(self._sizes)
-        return [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+    def _tensors(self, parameters: Tensor) -> dict[str, Tensor]:
+        """A copy for a module that may write to them, as BatchNorm and an embedding with `max_norm` do."""
+        views = self.layout.split(parameters)
+        return views if self._function.plain else {name: view.clone() for name, view in views.items()}
 
+    def _chunks(self, samples: Samples) -> Iterator[tuple[Samples, float]]:
+        """Each with its share of the targets."""
+        chunks = list(map(Samples, samples.x.split(self._chunk), samples.y.split(self._chunk)))
+        per_token = len(self.problem.output_shape) > 1
+        sizes = [int((self._targets(chunk) != IGNORED).sum()) if per_token else len(chunk) for chunk in chunks]
+        return zip(chunks, (size / max(sum(sizes), 1) for size in sizes), strict=True)
 
-def _check_module(model: Model, module: nn.Module, shape: tuple[int, ...], classes: int) -> None:
-    for name, layer in module.named_modules():
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm) or getattr(layer, "track_running_stats", False):
-            raise InputError(
-                f"model {model.name}: layer {name!r} ({type(layer).__name__}) uses batch statistics. They are not "
-                "part of an update, so they would bypass the defence and differ between clients: use GroupNorm"
-            )
-    if not any(parameter.requires_grad for parameter in module.parameters()):
-        raise InputError(f"model {model.name} has no trainable parameter")
-    try:
-        with torch.no_grad():
-            produced = tuple(module.eval()(torch.zeros(2, *shape)).shape)
-    except RuntimeError as error:
-        raise InputError(f"model {model.name} cannot take samples of shape {shape}: {error}") from None
-    if produced != (2, classes):
-        raise InputError(f"model {model.name} gives logits of shape {produced} for 2 samples of {classes} classes")
+    def _normalises_batches(self) -> bool:
+        return any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in self.module.modules())

@@ -1,25 +1,80 @@
 """The `(n, d)` stack of a round, with everything that rules derive from it computed at most once."""
 
-from functools import cache, cached_property, cmp_to_key
-from itertools import pairwise
+from copy import copy
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fl_core.material.updates.geometry import Geometry, about_centre, from_gram, norms, quick_gram, shrinkage, to_numpy
+from fl_core.material.updates.layout import Layout
+from fl_core.material.updates.provenance import UNKNOWN_SENDER, Provenance
 from fl_core.material.updates.sorting import sort_columns
+from fl_core.material.updates.ties import content_ranks
 
-_SKETCH_COLUMNS = 64
+_COMPARED_FIRST = 64  # columns
 
 
 class Updates:
     """One update per row. Treat `rows`, and every tensor returned from here, as read-only."""
 
-    def __init__(self, rows: Tensor) -> None:
+    def __init__(
+        self,
+        rows: Tensor,
+        *,
+        senders: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
+        layout: Layout | None = None,
+        weighted: bool = False,
+    ) -> None:
         self._rows = rows
         self.n, self.d = rows.shape
+        self.weighted = weighted
+        """Whether the trial has `weighting: samples`."""
+        self._layout = layout
+        self._provenance = _provenance(self.n, senders, counts)
         self._lp_distances: dict[int, np.ndarray] = {}
+
+    @property
+    def senders(self) -> np.ndarray:
+        """The client behind each row. A group of clients goes by one member; `contributors` has them all."""
+        return self._provenance.senders
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many samples each row's senders claim to hold, within the server's bound."""
+        return self._provenance.counts
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each row's due share: by its samples where the stack is `weighted`, and otherwise equal."""
+        return self.counts / self.counts.sum() if self.weighted else np.full(self.n, 1 / self.n)
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout or Layout({"vector": (self.d,)})
+
+    def contributors(self, row: int) -> dict[int, float]:
+        """The clients whose updates make up a row, each with its share."""
+        return self._provenance.contributors(row)
+
+    def with_rows(self, rows: Tensor) -> "Updates":
+        """Other values from the same senders. With another number of rows, the senders are no longer known."""
+        return self._derived(rows, self._provenance if len(rows) == self.n else self._provenance.scrambled(len(rows)))
+
+    def sent_by(self, senders: np.ndarray | None, counts: np.ndarray | None = None) -> "Updates":
+        """The same rows, and all that is known of them, from other senders."""
+        stack = copy(self)
+        stack._provenance = _provenance(self.n, senders, counts)
+        return stack
+
+    def made_from(self, source: "Updates", *, row_by_row: bool) -> "Updates":
+        """These rows, with the layout and the senders of `source` if they were stacked afresh and have none."""
+        if self._layout is not None or self is source:
+            return self
+        known = source._provenance
+        return source._derived(self.rows, known if row_by_row and self.n == source.n else known.scrambled(self.n))
 
     @property
     def rows(self) -> Tensor:
@@ -31,6 +86,11 @@ class Updates:
     @cached_property
     def mean(self) -> Tensor:
         return self.rows.mean(dim=0)
+
+    @property
+    def average(self) -> Tensor:
+        """The mean by `weights`."""
+        return self.weighted_sum(self.weights) if self.weighted else self.mean
 
     @cached_property
     def median(self) -> Tensor:
@@ -94,7 +154,18 @@ class Updates:
         result = torch.from_numpy(factors.numpy() @ rows.numpy()) if rows.is_cpu else factors @ rows
         if not finite.all():
             result[np.flatnonzero(weights[:, ~finite].any(axis=1))] = np.nan
-        return Updates(result)
+        return self._derived(result, self._provenance.mixed(weights))
+
+    def averaged(self, groups: np.ndarray, *, in_place: bool = False) -> "Updates":
+        """The `average` of each group. `groups` has a mask of the members in each row.
+
+        With `in_place`, group i stands for row i, and keeps its sender and its count.
+        """
+        weights = groups * self.counts if self.weighted else groups
+        result = self.mixed(weights / weights.sum(axis=1, keepdims=True))
+        if in_place:
+            result._provenance = Provenance(self.senders, self.counts, result._provenance.mix)
+        return result
 
     def clipped(self, radius: float) -> "Updates":
         """Each row shrunk to a norm of at most `radius`. A row that is not finite becomes zero."""
@@ -104,7 +175,7 @@ class Updates:
         rows = self.rows.clone()
         for index in too_long:
             rows[index] = self.weighted_sum((np.arange(self.n) == index) * shrinkage(self.norms, radius))
-        return Updates(rows)
+        return self.with_rows(rows)
 
     def cosines(self, direction: Tensor) -> np.ndarray:
         """Each row's cosine with `direction`; 0 where either is zero or not finite."""
@@ -132,9 +203,15 @@ class Updates:
         return np.lexsort((self._content_ranks, remoteness, unreachable.sum(axis=1), scores))
 
     def shares(self, chosen: np.ndarray) -> np.ndarray:
-        """Client weights for an equal mix of the `chosen` rows. Identical rows split their weight evenly."""
-        weights = np.bincount(chosen, minlength=self.n) / len(chosen)
-        return self.twins @ weights / self.twins.sum(axis=1)
+        """Client weights for the `average` of the `chosen` rows. Identical rows split their weight evenly."""
+        if self.weighted:
+            return self.twins @ self.weights_among(chosen) * self.counts / (self.twins @ self.counts)
+        return self.twins @ self.weights_among(chosen) / self.twins.sum(axis=1)
+
+    def weights_among(self, chosen: np.ndarray) -> np.ndarray:
+        """`weights` if only the `chosen` rows had come; 0 for the others."""
+        due = np.bincount(chosen, self.counts[chosen] if self.weighted else None, minlength=self.n)
+        return due / due.sum()
 
     @cached_property
     def twins(self) -> np.ndarray:
@@ -143,7 +220,7 @@ class Updates:
 
     def subset(self, indices: np.ndarray) -> "Updates":
         """The given rows, with the distances that are already known."""
-        subset = Updates(self.rows[indices])
+        subset = self._derived(self.rows[indices], self._provenance.subset(indices))
         subset._lp_distances = {p: known[np.ix_(indices, indices)] for p, known in self._lp_distances.items()}
         if "geometry" in self.__dict__:
             subset.geometry = self.geometry.subset(indices)
@@ -154,9 +231,16 @@ class Updates:
         """These rows followed by a `(copies, d)` stack, or by `copies` of one `(d,)` vector."""
         if copies == 0:
             return self
+        senders = np.concatenate([self.senders, np.full(copies, UNKNOWN_SENDER)])
+        provenance = Provenance(senders, np.concatenate([self.counts, np.full(copies, self.counts.max())]))
         if forged.dim() == 1:
-            return _WithCopies(self, forged, copies)
-        return Updates(torch.cat([self.rows, forged]))
+            return _WithCopies(self, forged, provenance)
+        return self._derived(torch.cat([self.rows, forged]), provenance)
+
+    def _derived(self, rows: Tensor, provenance: Provenance) -> "Updates":
+        stack = Updates(rows, layout=self.layout, weighted=self.weighted)
+        stack._provenance = provenance
+        return stack
 
     def _order_statistics(self, ranks: range) -> list[Tensor]:
         known = "sorted" in self.__dict__
@@ -168,40 +252,20 @@ class Updates:
     @cached_property
     def _content_ranks(self) -> np.ndarray:
         """Each row's place in an order that depends on content alone; identical rows share a place."""
-        step = max(self.d // _SKETCH_COLUMNS, 1)
-        keys = self._columns(slice(None, None, step)).nan_to_num(np.inf, np.inf, -np.inf).tolist()
-
-        compare_whole = cache(lambda first, second: _compare_rows(self.row(first), self.row(second)))
-
-        def compare(first: int, second: int) -> int:
-            if keys[first] != keys[second]:
-                return -1 if keys[first] < keys[second] else 1
-            return compare_whole(first, second) if first < second else -compare_whole(second, first)
-
-        order = sorted(range(self.n), key=cmp_to_key(compare))
-        ranks = np.zeros(self.n, dtype=int)
-        ranks[order[1:]] = np.cumsum([compare(*pair) != 0 for pair in pairwise(order)])
-        return ranks
+        return content_ranks(self._columns(slice(None, None, max(self.d // _COMPARED_FIRST, 1))), self.row)
 
 
-def _compare_rows(first: Tensor, second: Tensor) -> int:
-    if first.data_ptr() == second.data_ptr():
-        return 0
-    if np.array_equal(first.numpy(), second.numpy()) if first.is_cpu else torch.equal(first, second):
-        return 0
-    first, second = (row.nan_to_num(np.inf, np.inf, -np.inf) for row in (first, second))
-    differing = (first != second).nonzero()
-    if not len(differing):
-        return 0
-    return -1 if first[differing[0]] < second[differing[0]] else 1
+def _provenance(n: int, senders: np.ndarray | None, counts: np.ndarray | None) -> Provenance:
+    return Provenance(np.arange(n) if senders is None else senders, np.ones(n) if counts is None else counts)
 
 
 class _WithCopies(Updates):
     """Honest rows plus copies of one forged row. Trying many attacks sorts and multiplies the honest rows once."""
 
-    def __init__(self, honest: Updates, forged: Tensor, copies: int) -> None:
-        self._honest, self._forged, self._copies = honest, forged, copies
-        self.n, self.d = honest.n + copies, honest.d
+    def __init__(self, honest: Updates, forged: Tensor, provenance: Provenance) -> None:
+        self.n, self.d, self.weighted = len(provenance.senders), honest.d, honest.weighted
+        self._honest, self._forged, self._copies = honest, forged, self.n - honest.n
+        self._layout, self._provenance = honest.layout, provenance
         self._lp_distances = {}
 
     @cached_property

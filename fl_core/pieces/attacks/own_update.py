@@ -1,5 +1,7 @@
 """Attacks that start from the Byzantine client's own data."""
 
+from typing import ClassVar
+
 from pydantic import Field
 from torch import Tensor
 
@@ -31,6 +33,8 @@ class SignFlip(_OnOwnUpdate):
 @register("label_flip")
 class LabelFlip(_OnOwnUpdate):
     """The client's update on its own data, with each label y replaced by C − 1 − y (Fang et al., 2020)."""
+
+    needs_classes: ClassVar[bool] = True
 
     def relabel(self, labels: Tensor, classes: int) -> Tensor:
         return classes - 1 - labels

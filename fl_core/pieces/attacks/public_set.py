@@ -1,6 +1,6 @@
 """Attacks on the server's samples, after the adaptive attacks of Pan et al., "Justinian's GAAvernor", 2020."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -20,6 +20,8 @@ class MissingClasses(Attack):
 
     It knows which classes those are, but not the samples. With no class missing it sends a true gradient.
     """
+
+    needs_classes: ClassVar[bool] = True
 
     strength: float = Field(default=1, ge=0, description="the harmful part's norm, in honest updates' norms")
 
@@ -46,6 +48,8 @@ class KnownPublic(Attack):
 
     To first order the harm leaves the public loss alone, so the update looks better than any honest one.
     """
+
+    needs_classes: ClassVar[bool] = True
 
     victim: NonNegativeInt | Literal["all"] = Field(default=0, description="the class whose loss it raises")
     strength: float = Field(default=1, ge=0, description="the harmful part's norm, in honest updates' norms")

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from fl_core.contracts.attack import Attack, Forgery, View
 from fl_core.contracts.defense import Choice, Defense
+from fl_core.contracts.poisoning import Preparation, RoundStart
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import ByName, register
 from fl_core.ground.state import part, with_part
@@ -42,7 +43,7 @@ class Stochastic(Attack):
     @model_validator(mode="after")
     def _decided_after_the_clients_work(self) -> Self:
         for attack in self.attacks:
-            if attack.harmless or attack.relabels:
+            if attack.harmless or attack.alters_training:
                 raise InputError(f"attacks cannot hold {attack.name}: it acts before the round's attack is drawn")
         return self
 
@@ -65,6 +66,21 @@ class Stochastic(Attack):
     def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
         for attack in self.attacks:
             attack.check_target(defense, n, assumed_f)
+
+    def prepare(self, start: RoundStart) -> Preparation:
+        state = start.state
+        for attack in self.attacks:
+            if attack.prepares:
+                own = attack.prepare(replace(start, state=part(attack.label, state)))
+                state = with_part(attack.label, own.state, state)
+        return Preparation(state)
+
+    @property
+    def prepares(self) -> bool:
+        return any(attack.prepares for attack in self.attacks)
+
+    def metrics(self) -> tuple[str, ...]:
+        return tuple(name for attack in self.attacks for name in attack.metrics())
 
     def craft(self, view: View) -> Forgery:
         return draw_and_craft(self.attacks, np.full(len(self.attacks), 1 / len(self.attacks)), view)

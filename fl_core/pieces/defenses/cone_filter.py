@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import quick_gram, to_numpy
@@ -23,6 +23,8 @@ class ConeFilter(Rule):
     angle says nothing of size, so this is meant for a pool: alone, it lets a huge multiple of a true gradient through.
     """
 
+    needs_classes: ClassVar[bool] = True
+    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
     uses_public_data: ClassVar[bool] = True
 
     samples: int = Field(default=200, ge=1, description="public samples used in a round, at most")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from fl_core.contracts.defense import Aggregate, Choice, Context, Defense
+from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Choice, Context, Defense
 from fl_core.ground.registry import Component, register
 from fl_core.ground.state import with_part
 from fl_core.material.updates import Updates
@@ -28,6 +28,7 @@ class GuidedTailor(Pooled, Defense):
     rules that select few clients, overfits a small public set.
     """
 
+    weighting: ClassVar[str | None] = AS_ITS_RULES
     uses_public_data: ClassVar[bool] = True
 
     pool: Rules | Literal["paper64"] = Field(default=_POOL, description="the rules that propose steps")

@@ -3,10 +3,11 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
-from fl_core.contracts.defense import Aggregate, Choice, Context, Defense
+from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Choice, Context, Defense
 from fl_core.ground.registry import Component, register
 from fl_core.ground.state import with_part
 from fl_core.material.updates import Updates
@@ -15,6 +16,8 @@ from fl_core.pieces.game.pool import Pooled, labels, member_context
 
 class Mixture(Pooled, Defense):
     """Only the drawn rule's memory advances; the others are at most simulated."""
+
+    weighting: ClassVar[str | None] = AS_ITS_RULES
 
     @abstractmethod
     def strategy(self, context: Context) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from fl_core.contracts.defense import Aggregate, Context, Rule
+from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Context, Rule, context_for
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import ByName, register
@@ -20,6 +20,7 @@ from fl_core.pieces.rules.krum import Krum
 class _Rejection(Rule):
     """On fewer rows the wrapped rule keeps f if it can, and else takes the largest f that it can serve."""
 
+    weighting: ClassVar[str | None] = AS_ITS_RULES
     uses_public_data: ClassVar[bool] = True
 
     rule: Annotated[Rule, ByName] = Field(default=Krum(), description="the wrapped rule")
@@ -50,8 +51,8 @@ class _Rejection(Rule):
         return replace(result, weights=updates.shares(kept), metrics=metrics)
 
     def _on(self, updates: Updates, rows: np.ndarray, context: Context) -> Aggregate:
-        inner = replace(context, f=self._inner_f(len(rows), context.f), senders=None, clients=None)
-        return self.rule.apply(updates.subset(rows), inner)
+        kept = updates.subset(rows)
+        return self.rule.apply(kept, replace(context_for(kept, context), f=self._inner_f(len(rows), context.f)))
 
     def _inner_f(self, n: int, f: int) -> int:
         while True:
@@ -70,6 +71,8 @@ class ErrorRateRejection(_Rejection):
 
     One step seldom changes an error rate, so most scores tie; the least central updates are then dropped.
     """
+
+    needs_classes: ClassVar[bool] = True
 
     def badness(self, probe: Probe, update: Tensor, samples: Samples) -> float:
         logits = probe.network.logits(probe.after(update), samples.x)

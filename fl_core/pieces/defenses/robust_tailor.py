@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fl_core.contracts.attack import View
 from fl_core.contracts.defense import Context
+from fl_core.contracts.measurement import Measurement, Measurements
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.updates import Updates
@@ -49,7 +50,7 @@ class RobustTailor(Player, Mixture):
     def strategy(self, context: Context) -> np.ndarray:
         return context.state["strategy"].cpu().numpy()
 
-    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> dict[str, float]:
+    def diagnose(self, updates: Updates, context: Context, true_gradient: Callable[[], Tensor]) -> Measurements:
         if not self.diagnostics:
             return {}
         payoff = self._simulate(updates.n, context)
@@ -57,14 +58,25 @@ class RobustTailor(Player, Mixture):
         estimate = payoff.view.honest.mean
         expected = torch.stack([share * result.vector for share, result in self.outcomes(updates, context)]).sum(0)
         return {
-            "game.exploitability": exploitability(payoff.matrix(), rules, attacks),
+            "game.exploitability": Measurement(exploitability(payoff.matrix(), rules, attacks), higher_is_better=False),
             "game.theta1": _angle(estimate, true_gradient()),
             "game.theta2": _angle(estimate, expected),
         }
 
     def _simulate(self, n: int, context: Context) -> Payoff:
         honest = context.probe.simulated_updates(n - context.f, context.rng, per_donor=self.per_donor)
-        view = View(Updates(honest), n, context.f, context.f, context.rng, context.round, previous=context.previous)
+        stack = Updates(honest, layout=context.probe.network.layout)
+        view = View(
+            stack,
+            n,
+            context.f,
+            context.f,
+            context.rng,
+            context.round,
+            previous=context.previous,
+            participants=context.senders,
+            clients=context.clients,
+        )
         return Payoff(self.members, self.attacks, view, context, normalised=self.loss == "normalised")
 
 

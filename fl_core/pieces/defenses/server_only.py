@@ -11,6 +11,7 @@ from fl_core.material.updates import Updates
 class ServerOnly(Defense):
     """Ignores the clients and trains on the public set, with as many samples a round as they all use (ours)."""
 
+    weighting: ClassVar[str | None] = "It reads no update, so the samples change nothing."
     uses_public_data: ClassVar[bool] = True
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:

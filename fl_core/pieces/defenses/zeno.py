@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -14,6 +14,7 @@ from fl_core.material.updates import Updates
 class Zeno(Rule):
     """The mean of the n − f updates whose own step lowers the public loss most, less ρ‖update‖² (Xie et al., 2019)."""
 
+    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
     uses_public_data: ClassVar[bool] = True
 
     rho: float = Field(default=0.0005, ge=0, description="ρ, the penalty on an update's squared norm")

@@ -35,7 +35,7 @@ class Payoff:
         self.view = view
         self.shape = (len(rules), len(attacks))
         self._rules, self._attacks, self._normalised = rules, attacks, normalised
-        self._server = replace(server, senders=None, clients=None)
+        self._server = server
         self._received: dict[int, Updates] = {}
         self._by_rule: dict[tuple[Rule, int], float] = {}
         self._by_position: dict[tuple[int, int], float] = {}
@@ -60,7 +60,7 @@ class Payoff:
                 forged = attack.apply(replace(view, state=part(attack.label, view.state)))
                 self._received[column] = view.received(forged.rows)
             else:
-                self._received[column] = view.imagined
+                self._received[column] = view.imagined.sent_by(view.participants, view.counts)
         return self._received[column]
 
     def _loss(self, output: Tensor) -> float:

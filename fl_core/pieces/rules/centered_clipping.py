@@ -1,5 +1,7 @@
 """Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimization", ICML 2021."""
 
+from typing import ClassVar
+
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -18,6 +20,9 @@ class CenteredClipping(Rule):
     it near the honest updates' spread.
     """
 
+    uses_previous: ClassVar[bool] = True
+    weighting: ClassVar[str | None] = "The clipped offsets are averaged by their samples."
+
     radius: float = Field(default=100, gt=0, description="τ")
     iterations: int = Field(default=1, ge=1, description="clipping steps in a round")
 
@@ -25,5 +30,5 @@ class CenteredClipping(Rule):
         centre = torch.zeros_like(updates.row(0)) if context.previous is None else context.previous
         for _ in range(self.iterations):
             offsets = Updates(updates.rows - centre)
-            centre = centre + offsets.weighted_sum(shrinkage(offsets.norms, self.radius) / updates.n)
+            centre = centre + offsets.weighted_sum(shrinkage(offsets.norms, self.radius) * updates.weights)
         return centre

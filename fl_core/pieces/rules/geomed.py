@@ -1,5 +1,7 @@
 """Pillutla, Kakade and Harchaoui, "Robust Aggregation for Federated Learning", IEEE TSP 2022."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -16,6 +18,10 @@ class Geomed(Rule):
     With p other than 2 the same iteration weighs each update by its inverse ℓp distance. That is a robust
     weighted mean, but not the minimiser of the sum of ℓp distances.
     """
+
+    weighting: ClassVar[str | None] = (
+        "Each distance counts by its samples. It holds while the attackers claim under half of them."
+    )
 
     p: int = Field(default=2, ge=1, le=64, description="distances are ℓp norms")
     tolerance: float = Field(default=1e-5, gt=0, description="stop at a step this small beside the median distance")
@@ -35,18 +41,20 @@ class Geomed(Rule):
         points, counts = np.unique(first[finite], return_counts=True)
         geometry = updates.geometry.subset(points)
         mix = np.zeros(updates.n)
-        mix[points] = self._weiszfeld(geometry.gram, np.sqrt(geometry.squared_distances), counts) / counts
-        return mix[first]
+        own = updates.weights * updates.n if updates.weighted else np.ones(updates.n)
+        masses = np.bincount(first, own)[points]
+        mix[points] = self._weiszfeld(geometry.gram, np.sqrt(geometry.squared_distances), counts, masses) / masses
+        return mix[first] * own
 
-    def _weiszfeld(self, gram: np.ndarray, between: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    def _weiszfeld(self, gram: np.ndarray, between: np.ndarray, counts: np.ndarray, masses: np.ndarray) -> np.ndarray:
         def lengths(mixes: np.ndarray) -> np.ndarray:
             return np.sqrt(np.maximum(((mixes @ gram) * mixes).sum(axis=-1), 0))
 
         corners = np.eye(len(counts))
-        pulls = np.divide(counts, between, out=np.zeros_like(between), where=between > 0)
-        # A row is itself the median if the unit pulls of all others cannot outweigh its count.
-        slack = (between == 0) @ counts - lengths(pulls - corners * pulls.sum(axis=1))
-        if slack.max() > _ROUNDING * counts.sum():
+        pulls = np.divide(masses, between, out=np.zeros_like(between), where=between > 0)
+        # A row is itself the median if the unit pulls of all others cannot outweigh its mass.
+        slack = (between == 0) @ masses - lengths(pulls - corners * pulls.sum(axis=1))
+        if slack.max() > _ROUNDING * masses.sum():
             return corners[slack.argmax()]
         # Otherwise start one step away from the most central rows, where the iteration is defined.
         spread = np.median(np.repeat(between, counts, axis=1), axis=1)
@@ -57,7 +65,7 @@ class Geomed(Rule):
             scale = np.median(np.repeat(distances, counts))
             if not scale:
                 break
-            weights = counts / np.maximum(distances, _NEAREST * scale)
+            weights = masses / np.maximum(distances, _NEAREST * scale)
             previous, mix = mix, weights / weights.sum()
             if lengths(mix - previous) <= self.tolerance * scale:
                 break
@@ -71,7 +79,7 @@ class Geomed(Rule):
             if not 0 < scale < np.inf:  # most rows are the point itself, or are not finite
                 nearest = distances == distances.min()
                 return nearest / nearest.sum()
-            weights = 1 / np.maximum(distances, _NEAREST * scale)
+            weights = (updates.counts if updates.weighted else 1) / np.maximum(distances, _NEAREST * scale)
             weights /= weights.sum()
             previous, point = point, updates.weighted_sum(weights)
             if norms((point - previous)[None])[0] <= self.tolerance * np.median(norms(updates.rows - point)):

@@ -1,11 +1,11 @@
 """Blanchard, El Mhamdi, Guerraoui and Stainer, "Machine Learning with Adversaries", NeurIPS 2017."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_ONE, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -13,6 +13,8 @@ from fl_core.material.updates import Updates
 @register("krum")
 class Krum(Rule):
     """The update with the least sum of squared distances to its n − f − 2 nearest (Blanchard et al., 2017)."""
+
+    weighting: ClassVar[str | None] = SELECTS_ONE
 
     p: int = Field(default=2, ge=1, le=64, description="distances are ℓp norms")
     neighbours: Literal["paper", "byzfl"] = Field(default="paper", description="count n − f − 2, or n − f − 1")

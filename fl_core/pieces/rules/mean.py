@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
-
 from fl_core.contracts.defense import Aggregate, Context, Defense, Rule
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
@@ -13,18 +11,21 @@ from fl_core.material.updates import Updates
 class Mean(Rule):
     """The plain average: no defence."""
 
+    weighting: ClassVar[str | None] = "Each update counts by its samples, as in FedAvg."
+
     def check_rows(self, n: int, f: int) -> None:
         """Any f will do, since it is ignored."""
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
-        return Aggregate(updates.mean, np.full(updates.n, 1 / updates.n))
+        return Aggregate(updates.average, updates.weights)
 
 
 @register("oracle")
 class Oracle(Defense):
     """The mean of the honest updates. It is told who is honest, so it is a yardstick and not a defence."""
 
+    weighting: ClassVar[str | None] = "Each honest update counts by its samples."
     omniscient: ClassVar[bool] = True
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:
-        return Aggregate(updates.mean)
+        return Aggregate(updates.average)

@@ -1,8 +1,10 @@
 """Farhadkhani et al., "Robust Collaborative Learning with Linear Gradient Overhead", ICML 2023."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -13,6 +15,8 @@ class Monna(Rule):
 
     It is only as honest as that row, which a changing schedule or subsampling can hand to an attacker.
     """
+
+    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
 
     pivot: int = Field(default=0, ge=0, description="the trusted row")
 

@@ -1,9 +1,11 @@
 """Rules that look along the updates' direction of greatest variance."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -34,6 +36,8 @@ class Caf(Rule):
 class DivideAndConquer(Rule):
     """Drops the updates that stand out most along the top singular vector of a random set of coordinates
     (Shejwalkar and Houmansadr, 2021)."""
+
+    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
 
     coordinates: int = Field(default=10_000, ge=1, description="b, the coordinates looked at")
     iterations: int = Field(default=1, ge=1, description="sets of coordinates; an update must pass all")

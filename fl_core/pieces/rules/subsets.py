@@ -8,12 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
 
 class _SubsetRule(Rule):
+    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
     max_subsets: ClassVar[int]
 
     @abstractmethod

@@ -19,7 +19,10 @@ class Static(Schedule):
     slots: Literal["last", "random"] = Field(default="last", description="which clients they are")
 
     def roles(self, population: Population) -> Iterator[np.ndarray]:
-        return repeat(population.last() if self.slots == "last" else population.random(population.f))
+        return repeat(self.attackers(population))
+
+    def attackers(self, population: Population) -> np.ndarray:
+        return population.last() if self.slots == "last" else population.random(population.f)
 
 
 @register("pretense", "pretence")

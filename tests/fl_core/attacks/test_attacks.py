@@ -25,7 +25,7 @@ def test_reverse():
 
 def test_under_none_every_client_is_honest():
     (played,) = rounds_of(1, schedule="randomized")
-    assert not played.roles.byzantine.any()
+    assert not played.cohort.byzantine.any()
     assert torch.equal(played.honest_mean, played.received.rows.mean(dim=0)) and played.received.n == 12
 
 
@@ -69,7 +69,7 @@ def test_mimic_learns_the_client_that_stands_out_and_then_keeps_it():
 
 def test_mimic_copies_a_fixed_client_wherever_its_row_is():
     for played in rounds_of(6, attack={"name": "mimic", "target": 5}, schedule={"name": "randomized", "period": 1}):
-        if not played.roles.byzantine[5]:
+        if not played.cohort.byzantine[5]:
             assert torch.equal(played.forgery.rows, played.received.rows[5])
 
 
@@ -189,7 +189,7 @@ def test_a_partial_adversary_ignores_the_updates_that_it_cannot_see(attack):
         rows = played.received.rows.clone()
         rows[scaled] *= 3
         trial._adversary.memory = {}
-        return trial._adversary.forge(played.roles, Updates(rows[:10]), rows, played.context.probe, None).rows
+        return trial._adversary.forge(played.cohort, Updates(rows[:10]), rows, played.context.probe, None).rows
 
     seen = [row for row in range(10) if not torch.equal(forged([row]), played.forgery.rows)]
     assert 1 <= len(seen) <= 2
@@ -226,7 +226,7 @@ def test_an_attackers_copy_of_the_server_gets_the_real_stack(monkeypatch, settin
 def test_tuned_exploits_holding_the_row_that_a_rule_trusts():
     schedule = {"name": "static", "slots": "random"}
     (played,) = rounds_of(1, defense="monna", attack="tuned", schedule=schedule, seed=5)
-    assert played.roles.byzantine[0] and played.forgery.metrics["tuned.epsilon"] >= 100
+    assert played.cohort.byzantine[0] and played.forgery.metrics["tuned.epsilon"] >= 100
 
 
 def test_missing_classes_says_so_where_it_can_do_no_harm():

@@ -4,9 +4,8 @@ import pytest
 from fl_core import Dataset, Files, InputError
 from fl_core.material.data.batches import BatchOrder
 from fl_core.material.data.divergence import public_divergence
-from fl_core.material.data.public import public_set
-from fl_core.material.data.split import load_data, split_data
 from fl_core.settings import Settings
+from fl_core.training.setup import load_data, public_set, split_data
 
 # Each sample is its own row number, so that it can be traced.
 ROWS = np.arange(60_000)

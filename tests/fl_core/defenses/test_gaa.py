@@ -72,7 +72,7 @@ def test_agreement_features_follow_changing_roles(attack):
 def test_updates_that_are_not_finite_get_no_weight(features):
     settings = HOSTILE | {"attack": "nonfinite", "schedule": {"name": "randomized", "period": 2}}
     for played in rounds_of(12, defense={"name": "gaa", "features": features}, **settings):
-        assert not played.aggregate.weights[played.roles.byzantine].any()
+        assert not played.aggregate.weights[played.cohort.byzantine].any()
         assert played.aggregate.weights.sum() == pytest.approx(1)
 
 

@@ -11,12 +11,12 @@ from fl_core.ground.registry import resolve
 from fl_core.material.data.batches import augmented
 from fl_core.pieces.schedules.learning_rate import LrSchedule
 from fl_core.settings import Settings
-from fl_core.training.roles import roles_by_round
+from fl_core.training.cohorts import cohorts
 from tests.trials import metric, new_trial, play, result_of, reverse, rounds_of
 
 
 def masks(count=300, **settings):
-    roles = roles_by_round(Settings.parse({"attack": "alie", "rounds": 30} | settings))
+    roles = cohorts(Settings.parse({"attack": "alie", "rounds": 30} | settings))
     return np.array([round.byzantine for round in islice(roles, count)])
 
 
@@ -49,15 +49,15 @@ def test_switching_roles_drifts_to_a_half_and_keeps_one_honest():
 
 def test_the_dynamic_adversary_holds_one_to_three_while_the_server_assumes_two():
     rounds = rounds_of(30, schedule="dynamic", attack=reverse(5), defense="krum")
-    assert {int(played.roles.byzantine.sum()) for played in rounds} == {1, 2, 3}
+    assert {int(played.cohort.byzantine.sum()) for played in rounds} == {1, 2, 3}
     for played in rounds:
         assert played.context.f == 2
         forged = (played.received.rows == -5 * played.honest_mean).all(dim=1).numpy()
-        assert (forged == played.roles.byzantine).all()
+        assert (forged == played.cohort.byzantine).all()
     share = metric(
         result_of(schedule="dynamic", attack=reverse(5), rounds=30, eval_every=30, defense="krum"), "overrun_share"
     )
-    assert share == [np.mean([played.roles.byzantine.sum() == 3 for played in rounds])]
+    assert share == [np.mean([played.cohort.byzantine.sum() == 3 for played in rounds])]
 
 
 @pytest.mark.parametrize("schedule", ["pretense", "randomized", "dynamic"])
@@ -71,8 +71,8 @@ def test_schedules_work_with_attacks_and_defences(schedule, attack, defense):
 def test_subsampling_draws_new_clients_and_keeps_f():
     rounds = rounds_of(60, clients_per_round=8, attack=reverse(5), defense="krum")
     assert all(played.received.n == 8 and played.context.f == 2 for played in rounds)
-    assert all((played.roles.byzantine == (played.roles.senders >= 10)).all() for played in rounds)
-    assert {int(played.roles.byzantine.sum()) for played in rounds} == {0, 1, 2}
+    assert all((played.cohort.byzantine == (played.cohort.senders >= 10)).all() for played in rounds)
+    assert {int(played.cohort.byzantine.sum()) for played in rounds} == {0, 1, 2}
     (everyone,) = rounds_of(1)
     honest = ~rounds[0].roles.byzantine
     assert torch.equal(rounds[0].received.rows[honest], everyone.received.rows[rounds[0].roles.senders[honest]])
@@ -100,7 +100,7 @@ def test_settings_that_cannot_run_together(settings, reason):
 
 def test_a_rule_runs_as_a_baseline_under_a_majority():
     (played,) = rounds_of(1, defense="krum", byzantine=11, assumed_byzantine=4, attack="sign_flip")
-    assert (played.context.f, played.roles.byzantine.sum()) == (4, 11)
+    assert (played.context.f, played.cohort.byzantine.sum()) == (4, 11)
 
 
 def test_changing_the_defence_or_the_attack_leaves_the_batches_alone():

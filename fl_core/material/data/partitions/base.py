@@ -21,6 +21,8 @@ class TrainingRows:
 
 
 class Partition(Component):
+    """How the training rows are shared among the clients."""
+
     kind: ClassVar[str] = "partition"
 
     @abstractmethod

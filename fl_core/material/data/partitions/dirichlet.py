@@ -1,5 +1,7 @@
 """Yurochkin et al., "Bayesian Nonparametric Federated Learning of Neural Networks", ICML 2019."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -14,6 +16,8 @@ class Dirichlet(Partition):
     At a small α some clients would get almost nothing; each of those takes samples from the largest client until
     it has `min_samples`.
     """
+
+    needs_classes: ClassVar[bool] = True
 
     alpha: float = Field(gt=0, description="α: small is skewed, large is iid")
     min_samples: int = Field(default=10, ge=1, description="the least that a client holds, if there are enough")

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fl_core.contracts.defense import Aggregate, Context, Defense
+from fl_core.contracts.measurement import Measurement
 from fl_core.ground.registry import register
 from fl_core.ground.state import State, nest, part
 from fl_core.material.updates import Updates
@@ -70,7 +71,7 @@ class Gaa(Defense):
             vector=received.weighted_sum(weights[slots] * seen.scales),
             weights=weights[_senders(updates, context)],
             state=state,
-            metrics={"gaa.qv_loss": float(step.loss)}
+            metrics={"gaa.qv_loss": Measurement(float(step.loss), higher_is_better=False)}
             | ({"gaa.trusted_weight": weights[-1]} if self.trusted_worker else {}),
         )
 

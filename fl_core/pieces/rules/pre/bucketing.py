@@ -1,5 +1,7 @@
 """Karimireddy, He and Jaggi, "Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing", ICLR 2022."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -12,6 +14,8 @@ from fl_core.material.updates import Updates
 class Bucketing(Pre):
     """The means of random groups of updates; the rule after it must serve f of ⌈n/size⌉ (Karimireddy et al., 2022)."""
 
+    weighting: ClassVar[str | None] = "A group is averaged by its samples, and then holds them all."
+
     size: int = Field(default=2, ge=1, description="s, the updates in a group")
 
     def rows_left(self, n: int, f: int) -> int:
@@ -20,4 +24,4 @@ class Bucketing(Pre):
     def transform(self, updates: Updates, context: Context) -> Updates:
         buckets = context.rng.permutation(updates.n) // self.size
         members = np.arange(self.rows_left(updates.n, context.f))[:, None] == buckets
-        return updates.mixed(members / members.sum(axis=1, keepdims=True))
+        return updates.averaged(members)

@@ -15,6 +15,7 @@ from fl_core.material.updates import Updates
 class Clip(Pre):
     """Shrinks each update to a fixed norm at most (Sun et al., 2019)."""
 
+    weighting: ClassVar[str | None] = "Each update keeps its samples."
     keeps_senders: ClassVar[bool] = True
 
     radius: float = Field(default=2, gt=0, description="the greatest norm")
@@ -27,6 +28,7 @@ class Clip(Pre):
 class AdaptiveRobustClipping(Pre):
     """Shrinks the ⌊2(f/n)(n − f)⌋ longest updates to the norm of the next (Allouah et al., 2025)."""
 
+    weighting: ClassVar[str | None] = "Each update keeps its samples."
     keeps_senders: ClassVar[bool] = True
 
     def rows_left(self, n: int, f: int) -> int:

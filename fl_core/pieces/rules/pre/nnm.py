@@ -1,5 +1,7 @@
 """Allouah et al., "Fixing by Mixing", AISTATS 2023."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from fl_core.contracts.defense import Context, Pre
@@ -12,6 +14,8 @@ from fl_core.material.updates import Updates
 class NearestNeighbourMixing(Pre):
     """Each update becomes the mean of its n − f nearest, itself included (Allouah et al., 2023)."""
 
+    weighting: ClassVar[str | None] = "The neighbours are averaged by their samples, and each row keeps its own."
+
     def rows_left(self, n: int, f: int) -> int:
         if f >= n:
             raise Infeasible(f"nnm needs n > f, but n = {n} and f = {f}")
@@ -21,6 +25,6 @@ class NearestNeighbourMixing(Pre):
         count = updates.n - context.f
         order = updates.ranking(np.zeros(updates.n))  # by content, so that ties do not fall by slot
         nearest = order[np.argsort(updates.geometry.squared_distances[:, order], axis=1, kind="stable")[:, :count]]
-        weights = np.zeros((updates.n, updates.n))
-        np.put_along_axis(weights, nearest, 1 / count, axis=1)
-        return updates.mixed(weights)
+        groups = np.zeros((updates.n, updates.n), dtype=bool)
+        np.put_along_axis(groups, nearest, True, axis=1)
+        return updates.averaged(groups, in_place=True)

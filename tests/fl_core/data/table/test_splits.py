@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from fl_core import InputError, run_trial
-from fl_core.material.data.split import split_data
 from fl_core.settings import Settings
+from fl_core.training.setup import split_data
 
 # Three stays for each of 40 patients. The weight tells the patient, and the height the hospital.
 STAYS = "patient,hospital,height,weight,outcome\n" + "".join(

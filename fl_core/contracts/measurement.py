@@ -1,0 +1,31 @@
+"""How a defence or an attack reports a figure of its own."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A figure that says how it is to be read. A plain number is a mean whose direction is not said."""
+
+    value: float
+    _: KW_ONLY
+    higher_is_better: bool | None = None
+    last: bool = False
+    """An evaluation records the latest value, instead of the mean since the evaluation before."""
+    fraction: bool = False
+    """It lies between 0 and 1, and is shown as a percentage."""
+
+
+Measurements = Mapping[str, float | Measurement]
+
+
+def checked(name: object, figure: float | Measurement) -> Measurement:
+    """With a plain float as its value, or an error that names what a piece got wrong."""
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"a metric's name must be text, not {name!r}")
+    measured = figure if isinstance(figure, Measurement) else Measurement(figure)
+    try:
+        return measured if type(measured.value) is float else replace(measured, value=float(measured.value))
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"metric {name!r} must be one number, not {measured.value!r:.80}") from None

@@ -1,0 +1,59 @@
+"""What an attack is handed before the clients work, and inside its own clients' training."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor
+
+from fl_core.contracts.probe import Probe
+from fl_core.ground.state import State
+from fl_core.material.updates import Layout
+
+
+@dataclass(frozen=True)
+class RoundStart:
+    """What the adversary knows as a round begins, whether or not it has a client in it."""
+
+    round: int
+    n: int
+    """The size of the cohort."""
+    attackers: np.ndarray
+    """The clients that it holds in this round, drawn or not, in rising order. There may be none."""
+    drawn: np.ndarray
+    """Those of them that are in the cohort."""
+    rng: np.random.Generator
+    state: State
+    previous: Tensor | None
+    """Last round's aggregate."""
+    own_data: Probe
+    """The current model, with the attackers' samples."""
+
+    @property
+    def f(self) -> int:
+        return len(self.drawn)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    state: State = field(default_factory=dict)
+    """Becomes `View.state`, and stays the attack's memory if it has no client in this round."""
+    instructions: State = field(default_factory=dict)
+    """Tensors for its clients, such as a trigger or a mask. They travel to the clients' actors."""
+
+
+@dataclass(frozen=True)
+class AttackingClient:
+    """One Byzantine client, as it trains in one round."""
+
+    client: int
+    rank: int
+    """Its place among the `attackers` clients that the adversary holds, from 0."""
+    attackers: int
+    round: int
+    rng: np.random.Generator
+    instructions: State
+    parameters: Tensor
+    """Those that the server sent."""
+    lr: float
+    classes: int
+    layout: Layout

@@ -1,0 +1,90 @@
+"""From a trial's settings to its data, its clients' shards, its public set and its network."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+
+from fl_core.ground.errors import InputError
+from fl_core.material.data.base import Dataset, Files
+from fl_core.material.data.public import PublicSet, donated, mislabelled
+from fl_core.material.data.split import Split, split_rows
+from fl_core.material.models.base import Problem
+from fl_core.material.models.network import Network
+from fl_core.settings import Settings
+from fl_core.training.cohorts import first_attackers
+
+ModelFiles = Mapping[str, np.ndarray]
+"""The bytes of a model's files, by name. Ray shares an array among the processes of a node."""
+
+
+def load_data(settings: Settings, files: Files) -> Dataset:
+    source = settings.dataset
+    data = source.load_continuous(files) if settings.task.continuous else source.load(files)
+    if not isinstance(data, Dataset):
+        raise InputError(f"dataset {source.name} must load a Dataset, not {type(data).__name__}")
+    if settings.public_dataset is None:
+        return data
+    if data.continuous:
+        raise InputError(
+            f"public_dataset is not allowed with task = {settings.task.name}: its labels are read as classes"
+        )
+    x, y = source.load_foreign(settings.public_dataset, files)
+    if x.shape[1:] != data.shape or y.max() >= data.classes:
+        raise InputError(
+            f"public_dataset = {settings.public_dataset.label} has samples of shape {x.shape[1:]} in {y.max() + 1} "
+            f"classes, but {source.label} has shape {data.shape} and {data.classes} classes"
+        )
+    return replace(data, foreign=(x, y))
+
+
+def load_model_files(settings: Settings, files: Files) -> ModelFiles:
+    return {name: np.fromfile(path, np.uint8) for name, path in settings.model.files(files).items()}
+
+
+def split_data(settings: Settings, data: Dataset) -> Split:
+    return split_rows(
+        data,
+        settings.partition,
+        clients=settings.clients,
+        mu=settings.mu,
+        validation_fraction=settings.validation_fraction,
+        seed=settings.seed,
+    )
+
+
+def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> PublicSet:
+    """It depends on neither the attack nor the defence, so that cells stay paired."""
+    donors = np.flatnonzero(first_attackers(settings) == (settings.public_donors == "byzantine"))
+    public = donated(
+        data,
+        [shards[client] for client in donors],
+        fraction=settings.public_fraction,
+        size=settings.public_size,
+        classes=settings.public_classes,
+        seed=settings.seed,
+    )
+    if settings.public_poison == "none":
+        return public
+    flip = settings.public_poison == "flip"
+    return mislabelled(public, data.classes, share=settings.public_poison_share, flip=flip, seed=settings.seed)
+
+
+def build_network(
+    settings: Settings, data: Dataset, device: torch.device, model_files: ModelFiles | None = None
+) -> Network:
+    if settings.augment and len(data.shape) != 3:
+        raise InputError(f"augment = true needs images, but the samples have shape {data.shape}")
+    problem = Problem(data.shape, settings.task.output_shape(data), data.vocabulary, data.padding)
+    example = torch.from_numpy(data.x_train[[0, -1]])
+    if not model_files:
+        return Network(settings.model, settings.task, problem, example, settings.seed, device)
+    with TemporaryDirectory() as scratch:
+        for name, content in model_files.items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            content.tofile(Path(scratch, name))
+        problem = replace(problem, folder=Path(scratch))
+        return Network(settings.model, settings.task, problem, example, settings.seed, device)
