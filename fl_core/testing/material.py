@@ -9,7 +9,8 @@ import torch
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import resolve
-from fl_core.ground.streams import seeded_globally, stream
+from fl_core.ground.seeding import seeded_globally
+from fl_core.ground.streams import stream
 from fl_core.ground.threads import pinned_threads
 from fl_core.material.data.base import Dataset, DataSource, Files, default_data_dir
 from fl_core.material.models.base import Model

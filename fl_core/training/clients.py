@@ -12,8 +12,9 @@ from fl_core.contracts.local_training import LocalTraining
 from fl_core.contracts.poisoning import AttackingClient
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
+from fl_core.material.data.augmentation import augmented
 from fl_core.material.data.base import Dataset
-from fl_core.material.data.batches import BatchOrder, augmented, epoch_batches
+from fl_core.material.data.batches import BatchOrder, epoch_batches
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings

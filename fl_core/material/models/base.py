@@ -72,3 +72,20 @@ def is_plain(module: nn.Module) -> bool:
     """Whether it is known to draw nothing, to remember nothing, and to run the same kernels in every call."""
     kinds = {type(layer) for layer in module.modules()}
     return not has_hooks(module) and all(kind in _PLAIN_LAYERS or vars(kind).get("plain") for kind in kinds)
+
+
+def is_dense(module: nn.Module) -> bool:
+    """Whether `module` is Flatten, Linear, (ReLU, Linear)..., all trainable, with biases and no hooks."""
+    if type(module) is not nn.Sequential or len(module) < 2 or len(module) % 2:
+        return False
+    kinds = [nn.Flatten, *[nn.Linear, nn.ReLU] * (len(module) // 2)][:-1]
+    return (
+        [type(layer) for layer in module] == kinds
+        and (module[0].start_dim, module[0].end_dim) == (1, -1)
+        and sum(parameter.requires_grad for parameter in module.parameters()) == len(module)
+        and not has_hooks(module)
+    )
+
+
+def weight_shapes(module: nn.Module) -> list[tuple[int, ...]]:
+    return [tuple(layer.weight.shape) for layer in module.children() if isinstance(layer, nn.Linear)]

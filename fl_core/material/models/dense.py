@@ -2,33 +2,17 @@
 
 On models this small autograd's bookkeeping costs more than the matrix products, and it cannot write a
 gradient straight into the round's stack. NumPy's stacked `matmul` makes one BLAS call for each client, so no
-bit depends on which clients are computed together.
+bit depends on which clients are computed together. This file must not import torch: client actors run without it.
 """
 
 import numpy as np
-from torch import nn
-
-from fl_core.material.models.base import has_hooks
-
-
-def is_dense(module: nn.Module) -> bool:
-    """Whether `module` is Flatten, Linear, (ReLU, Linear)..., all trainable, with biases and no hooks."""
-    if type(module) is not nn.Sequential or len(module) < 2 or len(module) % 2:
-        return False
-    kinds = [nn.Flatten, *[nn.Linear, nn.ReLU] * (len(module) // 2)][:-1]
-    return (
-        [type(layer) for layer in module] == kinds
-        and (module[0].start_dim, module[0].end_dim) == (1, -1)
-        and sum(parameter.requires_grad for parameter in module.parameters()) == len(module)
-        and not has_hooks(module)
-    )
 
 
 class Dense:
     """The layers' weights and biases lie one after another in a flat vector, as torch orders them."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self._shapes = [tuple(layer.weight.shape) for layer in module.children() if isinstance(layer, nn.Linear)]
+    def __init__(self, shapes: list[tuple[int, ...]]) -> None:
+        self._shapes = shapes
 
     def logits(self, parameters: np.ndarray, x: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # overflow is how a run diverges, and is found by its results

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from fl_core.ground.errors import InputError
-from fl_core.ground.streams import AnyGenerator, seeded_globally, seeded_torch, stream
+from fl_core.ground.seeding import AnyGenerator, seeded_globally, seeded_torch
+from fl_core.ground.streams import stream
 from fl_core.material.models.base import Model, Problem, is_plain
 from fl_core.material.updates import Layout
 

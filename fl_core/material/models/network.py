@@ -12,9 +12,9 @@ from torch.func import grad, vmap
 
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
-from fl_core.material.models.base import Model, Problem
+from fl_core.material.models.base import Model, Problem, is_dense, weight_shapes
 from fl_core.material.models.cuda import Replay, is_replayable, repeatable
-from fl_core.material.models.dense import Dense, is_dense
+from fl_core.material.models.dense import Dense
 from fl_core.material.models.functional import Functional
 from fl_core.material.tasks.base import IGNORED, Task
 from fl_core.material.tasks.classification import Classification
@@ -49,10 +49,15 @@ class Network:
         self._seed = seed
         self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
         by_hand = device.type == "cpu" and type(task) is Classification and is_dense(self.module)
-        self._dense = Dense(self.module) if by_hand else None
+        self._dense = Dense(weight_shapes(self.module)) if by_hand else None
         replayed = device.type == "cuda" and type(task) is Classification and is_replayable(self.module)
         self._replay = Replay() if replayed else None
         self._vectorise = device.type == "cuda" and not self.layout.has_statistics
+
+    @property
+    def dense(self) -> Dense | None:
+        """The same arithmetic in NumPy, where the model and the task allow it."""
+        return self._dense
 
     @torch.no_grad()
     def logits(self, parameters: Tensor, x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 
 from fl_core import Infeasible
 from fl_core.ground.registry import resolve
-from fl_core.material.data.batches import augmented
+from fl_core.material.data.augmentation import augmented
 from fl_core.pieces.schedules.learning_rate import LrSchedule
 from fl_core.settings import Settings
 from fl_core.training.cohorts import cohorts
