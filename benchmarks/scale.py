@@ -77,14 +77,14 @@ def _grid(seeds: int) -> dict[str, object]:
 
 def _stored(bench: Bench, seeds: int) -> str:
     """A results folder in which one real trial's rows stand for every cell."""
-    from orchestrator.runtime.driver import Report
+    from orchestrator.runtime.driver import TrialProgress
     from orchestrator.runtime.records import Records
 
     launch = Launch(load_space(_grid(seeds)), bench.new_folder(), None, ClusterOptions(), quiet=True)
     cells = launch.planner.cells(launch.space)
     launch.write_manifest(launch.space, cells)
     records = Records(launch.folder, "grid", set(), print)
-    report = Report(result=run_trial(_GAME | {"rounds": 30, "eval_every": 1}))
+    report = TrialProgress(result=run_trial(_GAME | {"rounds": 30, "eval_every": 1}))
     for cell in cells:
         records.save_run(cell, report)
     return launch.folder.location

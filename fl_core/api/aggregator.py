@@ -21,7 +21,7 @@ Spec = str | Mapping[str, Any]
 
 
 class Aggregator:
-    """Call it once a round. It keeps the rule's memory. Up to f updates may be Byzantine; `seed` is for rules that draw."""
+    """Called once a round, it keeps the rule's memory. Up to f updates may be Byzantine; `seed` is for any draws."""
 
     def __init__(self, rule: Spec | Defense, f: int = 0, seed: int = 0) -> None:
         self._defense, self._f, self._seed = resolve(Defense, rule), whole_f(f), seed

@@ -62,5 +62,5 @@ def run_trial(
         trial = Trial(parsed, data, torch.device(device), model_files=model_files)
         while not trial.finished:
             trial.advance()
-    vars(trial.result)["_build_model"] = trial.model_builder
+    trial.result.keep_model(trial.model_builder)
     return trial.result

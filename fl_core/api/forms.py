@@ -96,7 +96,7 @@ def _usual(values: list[Any]) -> Any:
 
 def _tensor(value: Any) -> Tensor:
     # Torch cannot share an array that is read-only or reversed.
-    return value.detach() if isinstance(value, Tensor) else torch.from_numpy(np.require(value, requirements="CW"))
+    return value.detach() if isinstance(value, Tensor) else torch.from_numpy(np.require(value, requirements=["C", "W"]))
 
 
 def _like(value: Tensor, example: Any, *, keep_whole: bool) -> Array:

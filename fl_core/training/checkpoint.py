@@ -41,7 +41,8 @@ def decode(content: bytes, device: torch.device) -> tuple[TrialResult, State]:
             if header["version"] <= CHECKPOINT_VERSION:
                 read = _read_version_1 if header["version"] == 1 else _read_version_2
                 fields, names, kinds = read(header, archive)
-                result = TrialResult(**fields | {"detection": Detection(**fields["detection"])})
+                fields["detection"] = Detection(**fields["detection"])
+                result = TrialResult(**fields)
                 arrays = [archive[f"arr_{index}"] for index in range(len(names))]
     except Exception as error:  # zipfile answers a changed byte with errors of many kinds
         raise DamagedCheckpoint(f"it is not a whole checkpoint ({error})") from None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from torch import nn
@@ -34,8 +34,6 @@ class TrialResult:
     metric_info: dict[str, MetricInfo] = field(default_factory=dict)
     """For each name in `metrics`."""
 
-    _build_model: ClassVar[Callable[[], nn.Module] | None] = None
-
     @property
     def clients(self) -> list[Row]:
         """At each evaluation, a row for each client that was drawn since the one before."""
@@ -58,11 +56,15 @@ class TrialResult:
 
     def model(self) -> nn.Module:
         """The trained module, in evaluation mode. It takes inputs as the data set gives them, so standardised."""
-        if self._build_model is None:
+        if "_build_model" not in vars(self):
             raise InputError(
                 "this result holds no model: only the one that run_trial returns does, and pickling drops it"
             )
         return vars(self)["_build_model"]()
+
+    def keep_model(self, build: Callable[[], nn.Module]) -> None:
+        """Outside the fields, which are compared and stored."""
+        vars(self)["_build_model"] = build
 
     def __getstate__(self) -> dict[str, Any]:
         """A user's module need not be picklable."""

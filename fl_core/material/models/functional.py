@@ -68,8 +68,8 @@ class Functional:
             if isinstance(member, Tensor) and self._outputs_in(member).shape[1:] == self._output_shape:
                 return self._outputs_in(member)
         raise InputError(
-            f"model {self._name} returned a {type(returned).__name__} with no tensor of shape (batch, "
-            f"{', '.join(map(str, self._output_shape))}): return the logits, a tuple that holds them, or an object with `logits`"
+            f"model {self._name} returned a {type(returned).__name__} that holds no outputs of shape "
+            f"{self._output_shape} for each sample: return the logits, a tuple with them, or an object with `logits`"
         )
 
     @torch.no_grad()

@@ -184,12 +184,13 @@ def test_a_defence_is_never_told_who_is_byzantine():
 def test_a_partial_adversary_ignores_the_updates_that_it_cannot_see(attack):
     trial = new_trial(attack=attack, defense="krum", visible_honest=2)
     (played,) = play(trial, 1)
+    server = new_trial(attack=attack, defense="krum")._server
 
     def forged(scaled):
         rows = played.received.rows.clone()
         rows[scaled] *= 3
         trial._adversary.memory = {}
-        return trial._adversary.forge(played.cohort, Updates(rows[:10]), rows, played.context.probe, None).rows
+        return trial._adversary.forge(played.cohort, server.stacked(rows[:10], np.arange(10)), rows, server).rows
 
     seen = [row for row in range(10) if not torch.equal(forged([row]), played.forgery.rows)]
     assert 1 <= len(seen) <= 2

@@ -14,7 +14,7 @@ LONG = {"rounds": 200, "eval_every": 50, "batch_size": 50, "model": "mlp"}
 
 
 def qv_loss(probe, parameters):
-    layers = dict(zip(probe.network._names, probe.network._layers(parameters), strict=True))
+    layers = probe.network.layout.split(parameters)
     return cross_entropy(functional_call(probe.network.module, layers, probe.samples.x.double()), probe.samples.y)
 
 

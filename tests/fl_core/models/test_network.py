@@ -4,11 +4,12 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from fl_core import InputError, Model
+from fl_core import InputError, Model, Problem
 from fl_core.ground.registry import resolve
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.cuda import is_replayable
 from fl_core.material.models.network import Network
+from fl_core.material.tasks.classification import Classification
 from tests.trials import new_trial, play, randn, result_of, rows_of
 
 BATCHES = Samples(randn(24, 1, 8, 8), torch.arange(24) % 10)
@@ -33,7 +34,8 @@ MODELS = ["mlp", "logreg", {"name": "mlp", "hidden": [7, 5]}, "cnn", Own(flavour
 
 
 def network_of(model, shape=(1, 8, 8), device="cpu"):
-    return Network(resolve(Model, model), shape, 10, 0, torch.device(device))
+    problem = Problem(shape, (10,))
+    return Network(resolve(Model, model), Classification(), problem, randn(2, *shape), 0, torch.device(device))
 
 
 def gradients(network, batches=BATCHES, count=3):
@@ -130,7 +132,6 @@ def test_dropout_is_seeded_and_off_in_evaluation():
 @pytest.mark.parametrize(
     ("model", "shape", "reason"),
     [
-        (Own(flavour="batchnorm"), (64,), "BatchNorm1d.*use GroupNorm"),
         (Own(flavour="narrow"), (64,), r"logits of shape \(2, 3\)"),
         (Own(flavour="tanh"), (5,), "cannot take samples"),
         ("cnn", (30,), "needs images"),

@@ -74,15 +74,15 @@ def test_subsampling_draws_new_clients_and_keeps_f():
     assert all((played.cohort.byzantine == (played.cohort.senders >= 10)).all() for played in rounds)
     assert {int(played.cohort.byzantine.sum()) for played in rounds} == {0, 1, 2}
     (everyone,) = rounds_of(1)
-    honest = ~rounds[0].roles.byzantine
-    assert torch.equal(rounds[0].received.rows[honest], everyone.received.rows[rounds[0].roles.senders[honest]])
+    honest = ~rounds[0].cohort.byzantine
+    assert torch.equal(rounds[0].received.rows[honest], everyone.received.rows[rounds[0].cohort.senders[honest]])
 
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
         ({"clients_per_round": 6, "defense": "krum"}, "n = 6 and f = 2"),
-        ({"clients_per_round": 2, "attack": "mimic"}, "only attackers"),
+        ({"clients_per_round": 1, "attack": "mimic"}, "room for an honest update"),
         ({"byzantine": 12}, "below clients = 12"),
         ({"byzantine": 7, "defense": "comed"}, "comed needs"),
         ({"public_dataset": "digits"}, "the data set itself"),

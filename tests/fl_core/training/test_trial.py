@@ -61,9 +61,9 @@ def test_a_checkpoint_is_never_unpickled():
 
 def test_a_newer_checkpoint_is_named(monkeypatch):
     with monkeypatch.context() as future:
-        future.setattr(checkpoint, "CHECKPOINT_VERSION", 2)
+        future.setattr(checkpoint, "CHECKPOINT_VERSION", 99)
         content = new_trial().checkpoint()
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 99.*upgrade"):
         new_trial().restore(content)
 
 
@@ -117,7 +117,7 @@ def test_divergence_is_a_result(settings):
     assert result.status == "diverged" and result.diverged_round < 90
     assert [row["round"] for row in result.rounds] == [*range(10, 100, 10), 95]
     after = [row["test_accuracy"] for row in result.rounds if row["round"] >= result.diverged_round]
-    assert set(after) == {np.mean(digits().y_test == 0)} == {result.final_accuracy}
+    assert set(after) == {0} == {result.final_accuracy}
 
 
 def test_detection_counts():
