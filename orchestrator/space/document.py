@@ -1,7 +1,7 @@
 """Reading YAML (or JSON) as people save it. Whatever is ambiguous gets a message with its line."""
 
-import codecs
 import json
+import logging
 import re
 from contextlib import suppress
 from itertools import pairwise
@@ -14,6 +14,7 @@ from ruamel.yaml.parser import ParserError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import ScannerError
 
+from fl_core.ground.decoding import decode
 from fl_core.ground.errors import InputError
 from fl_core.ground.options import normal_key
 
@@ -37,7 +38,13 @@ def read_document(path: Path) -> Any:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a search space")
-    return parse_document(_decode(content, path), str(path))
+    try:
+        decoded = decode(content)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if decoded.guess:
+        logging.getLogger("fl_core").warning("%s: %s. If that is wrong, save the file as UTF-8", path, decoded.guess)
+    return parse_document(decoded.text, str(path))
 
 
 def parse_document(text: str, origin: str) -> Any:
@@ -78,14 +85,6 @@ def _explain(error: MarkedYAMLError, text: str) -> str:
 
 def _yaml() -> YAML:
     return YAML(typ="safe", pure=True)
-
-
-def _decode(content: bytes, path: Path) -> str:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        with suppress(UnicodeDecodeError):
-            return content.decode(encoding)
-    raise InputError(f"{path} is not text: save it as UTF-8")
 
 
 def _refuse(problem: str, mark: Any) -> MarkedYAMLError:
