@@ -9,11 +9,11 @@ from pathlib import Path
 import joblib
 import torch
 
-from benchmarks import rounds, rules, scale, sweeps
+from benchmarks import rounds, rules, scale, sweeps, tables
 from benchmarks.measure import Bench
 from fl_core.ground.errors import InputError
 from fl_core.ground.threads import pin_threads
-from fl_core.material.data.base import default_data_dir
+from fl_core.material.files import default_data_dir
 
 SUITES = {
     "rounds": rounds.against_byzfl,
@@ -26,6 +26,7 @@ SUITES = {
     "cells": scale.many_cells,
     "controller": scale.controller,
     "commands": scale.commands,
+    "tables": tables.against_pandas,
 }
 
 

@@ -15,7 +15,7 @@ from fl_core.ground.errors import InputError
 from fl_core.ground.registry import resolve
 from fl_core.ground.streams import stream
 from fl_core.ground.threads import pinned_threads
-from fl_core.material.data.base import Files, default_data_dir
+from fl_core.material.files import Files, default_data_dir
 from fl_core.material.updates import Updates
 from fl_core.settings import Settings
 from fl_core.training.result import TrialResult

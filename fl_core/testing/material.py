@@ -12,7 +12,8 @@ from fl_core.ground.registry import resolve
 from fl_core.ground.seeding import seeded_globally
 from fl_core.ground.streams import stream
 from fl_core.ground.threads import pinned_threads
-from fl_core.material.data.base import Dataset, DataSource, Files, default_data_dir
+from fl_core.material.data.base import Dataset, DataSource
+from fl_core.material.files import Files, default_data_dir
 from fl_core.material.models.base import Model
 from fl_core.settings import Settings
 from fl_core.testing.bench import CPU, Spec, same, twin_of

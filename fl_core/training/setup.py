@@ -28,12 +28,8 @@ def load_data(settings: Settings, files: Files) -> Dataset:
         raise InputError(f"dataset {source.name} must load a Dataset, not {type(data).__name__}")
     if settings.public_dataset is None:
         return data
-    if data.continuous:
-        raise InputError(
-            f"public_dataset is not allowed with task = {settings.task.name}: its labels are read as classes"
-        )
-    x, y = source.load_foreign(settings.public_dataset, files)
-    if x.shape[1:] != data.shape or y.max() >= data.classes:
+    x, y = (source.load_foreign_continuous if data.continuous else source.load_foreign)(settings.public_dataset, files)
+    if x.shape[1:] != data.shape or (not data.continuous and y.max() >= data.classes):
         raise InputError(
             f"public_dataset = {settings.public_dataset.label} has samples of shape {x.shape[1:]} in {y.max() + 1} "
             f"classes, but {source.label} has shape {data.shape} and {data.classes} classes"

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from functools import lru_cache
+from pathlib import Path
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.plugins import plugin_of
@@ -29,22 +30,34 @@ def refreshed(sources: dict[str, str]) -> dict[str, str]:
 
 
 class FileHashes:
-    """The content hashes of users' data files, each read once."""
+    """The content hashes of users' data files and folders, each read once."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._known: dict[str, str] = {}
+        self._by_source: dict[DataSource, dict[str, str]] = {}
+        self._by_file: dict[Path, str] = {}
 
     def of(self, settings: Settings) -> dict[str, str]:
-        sources: list[DataSource | None] = [settings.dataset, settings.public_dataset]
-        paths = [path for source in sources if source is not None for path in source.paths()]
-        for path in set(paths) - self._known.keys():
+        hashes: dict[str, str] = {}
+        for source in filter(None, (settings.dataset, settings.public_dataset)):
+            if source not in self._by_source:
+                contents = source.contents(self._files)
+                self._by_source[source] = {f"file:{name}": self._hash(found) for name, found in contents.items()}
+            hashes |= self._by_source[source]
+        return hashes
+
+    def _hash(self, found: Path | dict[str, Path]) -> str:
+        """The names in a folder count too: they can be the classes."""
+        if isinstance(found, dict):
+            listing = json.dumps({name: self._hash(path) for name, path in found.items()}, sort_keys=True)
+            return hashlib.sha256(listing.encode()).hexdigest()[:16]
+        if found not in self._by_file:
             try:
-                with self._files.find(path).open("rb") as file:
-                    self._known[path] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+                with found.open("rb") as file:
+                    self._by_file[found] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
             except OSError as error:
-                raise InputError(f"path = {path!r}: {error.strerror}") from None
-        return {f"file:{path}": self._known[path] for path in paths}
+                raise InputError(f"cannot read {found}: {error.strerror}") from None
+        return self._by_file[found]
 
 
 def run_id(settings: Settings, sources: dict[str, str]) -> str:

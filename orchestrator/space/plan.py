@@ -7,7 +7,7 @@ from pathlib import Path
 from fl_core.ground.errors import Infeasible, InputError, NoPublicData
 from fl_core.ground.plugins import Plugin, load_plugins
 from fl_core.ground.registry import label_of
-from fl_core.material.data.base import Files, default_data_dir
+from fl_core.material.files import Files, default_data_dir
 from fl_core.settings import Settings
 from orchestrator.space.grid import expand
 from orchestrator.space.identity import FileHashes, code_sources, refreshed, run_id

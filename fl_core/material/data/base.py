@@ -1,8 +1,7 @@
-"""The contract of a data set, and where its files are found."""
+"""The contract of a data set."""
 
-import os
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -10,30 +9,8 @@ import numpy as np
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
-
-
-def default_data_dir() -> Path:
-    return Path(os.environ.get("TAILORBENCH_DATA") or "data")
-
-
-@dataclass(frozen=True)
-class Files:
-    """Where data comes from. A relative path is looked for under `relative_to`, then under `data_dir`."""
-
-    data_dir: Path = field(default_factory=default_data_dir)
-    relative_to: Path | None = Path()
-    download: bool = False
-
-    def find(self, path: str) -> Path:
-        roots = [root for root in (self.relative_to, self.data_dir) if root is not None]
-        candidates = list(dict.fromkeys((root / Path(path).expanduser()).absolute() for root in roots))
-        for candidate in candidates:
-            if candidate.is_file():
-                return candidate
-        raise InputError(
-            f"path = {path!r}: no such file. Looked for {' and '.join(map(str, candidates))}. "
-            "Correct the path, or point --data-dir (or TAILORBENCH_DATA) at the folder that holds it"
-        )
+from fl_core.material.data.scaling import scaled_like
+from fl_core.material.files import Files, files_in
 
 
 @dataclass(frozen=True)
@@ -125,8 +102,13 @@ class DataSource(Component):
         return self.load(files)
 
     def paths(self) -> tuple[str, ...]:
-        """The user's files that `load` reads. Their content is part of every `run_id` that uses them."""
+        """The user's files or folders that `load` reads. Their content is part of every `run_id` that uses them."""
         return ()
+
+    def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
+        """For each of `paths`, the file, or a folder's files by their relative names."""
+        found = {path: files.find(path, folder=True) for path in self.paths()}
+        return {path: files_in(place) if place.is_dir() else place for path, place in found.items()}
 
     def load_foreign(self, other: "DataSource", files: Files) -> tuple[np.ndarray, np.ndarray]:
         """The training samples of `other`, for a model that is trained on this set."""
@@ -134,6 +116,13 @@ class DataSource(Component):
         if labels.dtype.kind not in "iuf" or labels.min() < 0:
             raise InputError(f"public_dataset = {other.label} must have the labels of {self.name}: 0, 1, 2, ...")
         return x, labels.astype(np.int64)
+
+    def load_foreign_continuous(self, other: "DataSource", files: Files) -> tuple[np.ndarray, np.ndarray]:
+        """The same for regression: the labels of `other` are scaled like this set's."""
+        raise InputError(
+            f"public_dataset = {other.label} is not allowed in a regression on {self.name}, which cannot scale "
+            "another set's labels like its own. Leave it out to draw the public set from the training rows"
+        )
 
     def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
         """The training samples with their own labels, which a source that renumbers its classes must restore."""
@@ -143,17 +132,5 @@ class DataSource(Component):
 
 def standardised(x_train: np.ndarray, y_train: np.ndarray, x_test: np.ndarray, y_test: np.ndarray) -> Dataset:
     """Zero mean and unit variance by the training set's figures, for each channel or feature (axis 1)."""
-    data = Dataset(x_train.astype(np.float32), y_train, x_test.astype(np.float32), y_test)
-    standardise_in_place(data.x_train, data.x_test)
-    return data
-
-
-def standardise_in_place(reference: np.ndarray, *others: np.ndarray) -> None:
-    """All by the figures of `reference`."""
-    axes = (0, *range(2, reference.ndim))
-    mean = reference.mean(axis=axes, keepdims=True, dtype=np.float64).astype(np.float32)
-    for x in (reference, *others):
-        x -= mean
-    spread = np.sqrt(np.square(reference).mean(axis=axes, keepdims=True, dtype=np.float64))
-    for x in (reference, *others):
-        x /= np.where(spread > 0, spread, 1.0).astype(np.float32)
+    x_train, x_test = scaled_like(x_train, x_test)
+    return Dataset(x_train, y_train, x_test, y_test)

@@ -1,109 +1,82 @@
 """The user's own arrays."""
 
-import filecmp
 import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
-from fl_core.material.data.base import Dataset, DataSource, Files, standardise_in_place, standardised
+from fl_core.material.data.arrays import Arrays, ArraySource
+from fl_core.material.data.base import Files
+from fl_core.material.data.reading import ReadingLog
 
-_ARRAYS = ("x_train", "y_train", "x_test", "y_test")
+_MEDMNIST = {"x_train": "train_images", "y_train": "train_labels", "x_test": "test_images", "y_test": "test_labels"}
 _MAX_BYTES = 16 * 2**30
 
 
 @register("npz")
-class Npz(DataSource):
-    """A NumPy file with `x_train`, `y_train`, `x_test` and `y_test`, of up to 16 GiB unpacked.
+class Npz(ArraySource):
+    """A NumPy file with `x_train`, `y_train`, `x_test` and `y_test`, or MedMNIST's names, of up to 16 GiB unpacked.
 
     Inputs are (N, features), (N, H, W), (N, H, W, C) or (N, C, H, W). Labels are numbers or strings.
     """
 
     path: str = Field(description="the .npz file")
-    standardise: bool = Field(default=True, description="scale each feature or channel by the training set")
+    tokens: bool = Field(default=False, description="the inputs are (N, length) token ids, and stay as they are")
+    vocabulary: int | None = Field(default=None, ge=1, description="how many ids there are; default the largest + 1")
+    padding: int | None = Field(default=None, ge=0, description="the id that fills up a short sequence")
 
-    def paths(self) -> tuple[str, ...]:
-        return (self.path,)
+    @model_validator(mode="after")
+    def _options_have_an_effect(self) -> Self:
+        if not self.tokens and (self.vocabulary, self.padding) != (None, None):
+            raise InputError("vocabulary and padding would have no effect without tokens: true")
+        if self.padding is not None and self.padding >= (self.vocabulary or self.padding + 1):
+            raise InputError(f"padding = {self.padding} is outside the vocabulary of {self.vocabulary}")
+        return self
 
-    def load(self, files: Files) -> Dataset:
-        with _blaming(files.find(self.path)) as path:
-            x_train, y_train, x_test, y_test = _read(path, _ARRAYS)
-            classes, build = _classes(y_train, y_test), standardised if self.standardise else Dataset
-            return build(x_train, np.searchsorted(classes, y_train), x_test, np.searchsorted(classes, y_test))
+    def locate(self, files: Files) -> Path:
+        return files.find(self.path)
 
-    def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
-        with _blaming(files.find(self.path)) as path:
-            x, labels = _read(path, _ARRAYS[:2])
-            return self._scaled(x, like=x, count=len(labels)), labels
+    def read(self, path: Path, files: Files, log: ReadingLog) -> Arrays:
+        x_train, y_train, x_test, y_test = self._read(path, ("train", "test"), log)
+        return Arrays(x_train, y_train, x_test, y_test, None, self.tokens, self.vocabulary, self.padding)
 
-    def load_foreign(self, other: DataSource, files: Files) -> tuple[np.ndarray, np.ndarray]:
-        """Labels are matched with this file's by value. Another npz file is also scaled like this one."""
-        path = files.find(self.path)
-        with _blaming(path):
-            x_train, y_train, y_test = _read(path, ("x_train", "y_train", "y_test"))
-        if isinstance(other, Npz):
-            with _blaming(files.find(other.path)) as other_path:
-                if filecmp.cmp(path, other_path, shallow=False):
-                    raise InputError("public_dataset is the main file again: leave it out")
-                if other.standardise != self.standardise and "standardise" in other.changed():
-                    raise InputError("standardise would have no effect, since it is scaled like the main file")
-                x, labels = _read(other_path, _ARRAYS[:2])
-                x = self._scaled(x, like=x_train, count=len(labels))
-        else:
-            x, labels = other.load_labelled(files)
-        numbers = {label: number for number, label in enumerate(_classes(y_train, y_test).tolist())}
-        if unknown := sorted(set(labels.tolist()) - numbers.keys()):
-            raise InputError(f"public_dataset = {other.label} has the label {unknown[0]!r}, which {path} lacks")
-        return x, np.array([numbers[label] for label in labels.tolist()])
+    def read_training(self, path: Path, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        x, labels = self._read(path, ("train",), ReadingLog())
+        return x, labels
 
-    def _scaled(self, x: np.ndarray, like: np.ndarray, count: int) -> np.ndarray:
-        if x.shape != (count, *like.shape[1:]) or not count:
-            raise InputError(f"x_train has shape {x.shape}, but must have {(count or 1, *like.shape[1:])}")
-        x = np.array(x, np.float32, order="C")
-        if not np.isfinite(x).all():
-            raise InputError("x_train holds NaN or infinite values")
-        if self.standardise:
-            standardise_in_place(np.array(like, np.float32, order="C"), x)
-        return x
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _read(path: Path, names: tuple[str, ...]) -> list[np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    if size > _MAX_BYTES:
-        raise InputError(f"it unpacks to {size / 2**30:.1f} GiB, and the limit is {_MAX_BYTES // 2**30} GiB")
-    with np.load(path, allow_pickle=False) as arrays:
-        stored = {name.lower(): name for name in arrays.files}
-        if missing := [name for name in names if name not in stored]:
-            raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(arrays.files) or 'nothing'}")
-        return [(_channels_first if name.startswith("x") else _labels)(arrays[stored[name]]) for name in names]
+    def _read(self, path: Path, halves: tuple[str, ...], log: ReadingLog) -> list[np.ndarray]:
+        """The inputs and the labels of each half."""
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > _MAX_BYTES:
+            raise InputError(f"it unpacks to {size / 2**30:.1f} GiB, and the limit is {_MAX_BYTES // 2**30} GiB")
+        with np.load(path, allow_pickle=False) as arrays:
+            stored = {name.lower(): name for name in arrays.files}
+            if "x_train" not in stored:
+                stored |= {ours: stored[theirs] for ours, theirs in _MEDMNIST.items() if theirs in stored}
+            unlabelled = self.tokens and not {"y_train", "y_test"} & stored.keys()  # for next-token prediction
+            names = [f"{part}_{half}" for half in halves for part in ("x" if unlabelled else "xy")]
+            if missing := [name for name in names if name not in stored]:
+                raise InputError(f"it lacks {', '.join(missing)}; it holds {', '.join(arrays.files) or 'nothing'}")
+            if unused := [name for name in arrays.files if name not in map(stored.get, names)]:
+                log.notes.append(f"not used: {', '.join(unused)}")
+            found = []
+            for half in halves:
+                x = arrays[stored[f"x_{half}"]]
+                if self.tokens and x.ndim != 2:
+                    raise InputError(f"x_{half} has shape {x.shape}, but token ids must be (N, length)")
+                found += [_channels_first(x), np.zeros(len(x)) if unlabelled else _labels(arrays[stored[f"y_{half}"]])]
+            return found
 
 
 def _labels(y: np.ndarray) -> np.ndarray:
     if y.ndim != 1 and y.shape[1:] != (1,):
         raise InputError(f"labels have shape {y.shape}: give one label per sample, not one-hot")
-    if y.dtype.kind == "f" and not (np.isfinite(y).all() and (y % 1 == 0).all()):
-        raise InputError("labels must be classes, but some are fractions or not finite")
     return y.ravel()
-
-
-def _classes(*halves: np.ndarray) -> np.ndarray:
-    """Labels such as 1..C, ±1 or words become 0..C−1, in this order."""
-    return np.unique(np.concatenate(halves))
 
 
 def _channels_first(x: np.ndarray) -> np.ndarray:

@@ -9,13 +9,13 @@ from fl_core.material.data.partitions.base import Partition, TrainingRows
 
 @register("column")
 class ByColumn(Partition):
-    """One client for each value of a table's `client_column`, in sorted order, whatever the seed."""
+    """One client for each value of `client_column`, or each user of a LEAF set, in sorted order, whatever the seed."""
 
     def split(self, training: TrainingRows, rng: np.random.Generator) -> list[np.ndarray]:
         if training.owners is None:
             raise InputError(
                 "partition = column needs a data set that says which client holds each row: "
-                "write dataset: {name: table, client_column: NAME, ...}"
+                "write dataset: {name: table, client_column: NAME, ...}, or use the data set leaf"
             )
         sizes = np.bincount(training.owners)
         if not sizes.all():
@@ -24,7 +24,7 @@ class ByColumn(Partition):
             )
         if len(sizes) != training.clients:
             raise InputError(
-                f"clients = {training.clients} is not allowed with partition = column: client_column has "
-                f"{len(sizes)} different values in the training rows, so set clients: {len(sizes)}"
+                f"clients = {training.clients} is not allowed with partition = column: the training rows "
+                f"belong to {len(sizes)} clients, so set clients: {len(sizes)}"
             )
         return np.split(np.argsort(training.owners, kind="stable"), np.cumsum(sizes)[:-1])

@@ -1,1 +1,1 @@
-"""The user's own table: bytes become columns of text cells, columns get a kind, and kinds become features."""
+"""The user's own table: a file becomes columns, columns get a kind, and kinds become features."""

@@ -1,33 +1,30 @@
 """Encoders: each is fitted on one column's training rows, and turns that column of any table into features."""
 
-import re
 from collections import Counter
 from typing import Protocol
 
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.table._cells import MISSING, CellReader
-from fl_core.material.data.table._raw import Column, ReadingLog
+from fl_core.material.data.table._columns import MISSING, Column, RawTable
+from fl_core.material.data.tokenizers import words
 
 _MOST_DEVIATIONS = 10  # One wild value would otherwise make an honest gradient look Byzantine.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a character stands in for a word
-_WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff]|\b'\b)+")
 
 
 class Encoder(Protocol):
     width: int
     summary: str
 
-    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
+    def encode(self, column: Column, raw: RawTable) -> np.ndarray:
         """A `(rows, width)` block."""
 
 
 class Numbers:
     """Standardised. A missing value becomes the mean, and is flagged in a second feature."""
 
-    def __init__(self, column: Column, cells: CellReader, train: np.ndarray) -> None:
-        numbers = cells.numbers(column)[train]
+    def __init__(self, column: Column, raw: RawTable, train: np.ndarray) -> None:
+        numbers = self._read(column, raw)[train]
         known = numbers[~np.isnan(numbers)]
         self._varies = bool(len(known) and np.ptp(known))
         self._mean = float(known.mean()) if self._varies else 0.0
@@ -35,25 +32,41 @@ class Numbers:
         self._missing_share = 1 - len(known) / len(numbers)
         self._flagged = 0 < self._missing_share < 1
         self.width = self._varies + self._flagged
-        extent = f" from {known.min():g} to {known.max():g}" if len(known) else ""
-        self.summary = f"numbers{extent}{_missing_note(len(numbers) - len(known))}"
+        extent = f" from {self._show(known.min())} to {self._show(known.max())}" if len(known) else ""
+        self.summary = f"{type(self).__name__.lower()}{extent}{_missing_note(len(numbers) - len(known))}"
 
-    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
-        numbers = cells.numbers(column)
+    def encode(self, column: Column, raw: RawTable) -> np.ndarray:
+        numbers = self._read(column, raw)
         scaled = np.nan_to_num((numbers - self._mean) / self._spread)
         if self._varies and (wild := (np.abs(scaled) > _MOST_DEVIATIONS).sum()):
-            log.notes.append(f"{column.name}: values clipped at {_MOST_DEVIATIONS} standard deviations: {wild:,}")
+            raw.log.notes.append(f"{column.name}: values clipped at {_MOST_DEVIATIONS} standard deviations: {wild:,}")
         if not self._flagged and (gaps := np.isnan(numbers).sum()):
-            log.notes.append(f"{column.name}: missing values taken as the training mean: {gaps:,}")
+            raw.log.notes.append(f"{column.name}: missing values taken as the training mean: {gaps:,}")
         features = [scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), np.isnan(numbers) - self._missing_share]
         return np.column_stack(features)[:, [self._varies, self._flagged]]
+
+    def _read(self, column: Column, raw: RawTable) -> np.ndarray:
+        return raw.numbers(column)
+
+    def _show(self, number: float) -> str:
+        return f"{number:g}"
+
+
+class Dates(Numbers):
+    """The time that has passed, as one number."""
+
+    def _read(self, column: Column, raw: RawTable) -> np.ndarray:
+        return raw.days(column)
+
+    def _show(self, number: float) -> str:
+        return str(np.datetime64(round(number * 24 * 60), "m")).removesuffix("T00:00")
 
 
 class Categories:
     """One-hot, less each category's share: centred features let plain SGD take larger steps."""
 
-    def __init__(self, column: Column, cells: CellReader, train: np.ndarray, most: int) -> None:
-        names, codes = cells.categories(column)
+    def __init__(self, column: Column, raw: RawTable, train: np.ndarray, most: int) -> None:
+        names, codes = raw.categories(column)
         counts = np.bincount(codes[train], minlength=len(names))
         seen = np.count_nonzero(counts)
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, seen)])
@@ -66,12 +79,12 @@ class Categories:
         if rare:
             self.summary += f", of which the {seen - most:,} rarest ({rare / len(train):.1%} of rows) are pooled"
 
-    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
-        names, codes = cells.categories(column)
+    def encode(self, column: Column, raw: RawTable) -> np.ndarray:
+        names, codes = raw.categories(column)
         other = len(self._places)
         places = np.array([self._places.get(name, other) for name in names])[codes]
         if self.width == other and (unseen := (places == other).sum()):
-            log.notes.append(f"{column.name}: rows with a category that no training row has: {unseen:,}")
+            raw.log.notes.append(f"{column.name}: rows with a category that no training row has: {unseen:,}")
         block = np.tile(-self._shares, (len(places), 1))
         block[np.arange(len(places)), places] += 1
         return block[:, : self.width]
@@ -80,35 +93,31 @@ class Categories:
 class Words:
     """TF-IDF of unit length, over the words that the most training rows contain."""
 
-    def __init__(self, column: Column, cells: CellReader, train: np.ndarray, most: int) -> None:
+    def __init__(self, column: Column, raw: RawTable, train: np.ndarray, most: int) -> None:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        texts = _texts(column, cells)
+        texts = _texts(column, raw)
         texts = [texts[row] for row in train]
-        rows_with = Counter(word for text in texts for word in set(_words(text)))
+        rows_with = Counter(word for text in texts for word in set(words(text)))
         # Chosen here, because scikit-learn's max_features breaks ties differently from one CPU to another.
         ranked = sorted(rows_with, key=lambda word: (-rows_with[word], word))
         if not ranked:
             raise InputError(f"text: column {column.name!r} has no words in its training rows")
         self._tfidf = TfidfVectorizer(
-            analyzer=_words, vocabulary=sorted(ranked[:most]), sublinear_tf=True, dtype=np.float32
+            analyzer=words, vocabulary=sorted(ranked[:most]), sublinear_tf=True, dtype=np.float32
         ).fit(texts)
         self.width = min(most, len(ranked))
         self.summary = f"text, {self.width:,} of its {len(ranked):,} words kept"
 
-    def encode(self, column: Column, cells: CellReader, log: ReadingLog) -> np.ndarray:
-        block: np.ndarray = self._tfidf.transform(_texts(column, cells)).toarray()
+    def encode(self, column: Column, raw: RawTable) -> np.ndarray:
+        block: np.ndarray = self._tfidf.transform(_texts(column, raw)).toarray()
         if blank := (~block.any(axis=1)).sum():
-            log.notes.append(f"{column.name}: rows with no word of the vocabulary: {blank:,}")
+            raw.log.notes.append(f"{column.name}: rows with no word of the vocabulary: {blank:,}")
         return block
 
 
-def _texts(column: Column, cells: CellReader) -> list[str]:
-    return ["" if cells.is_missing(column.values[code]) else column.values[code] for code in column.codes]
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold().replace("’", "'"))
+def _texts(column: Column, raw: RawTable) -> list[str]:
+    return np.where(raw.absent(column), "", np.array(column.values, dtype=object))[column.codes].tolist()
 
 
 def _missing_note(rows: int) -> str:

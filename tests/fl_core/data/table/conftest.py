@@ -1,12 +1,7 @@
 import pytest
 
-from fl_core import DataSource, Files
+from fl_core import DataSource
 from fl_core.ground.registry import resolve
-
-
-@pytest.fixture
-def files(tmp_path):
-    return Files(tmp_path, relative_to=None)
 
 
 @pytest.fixture

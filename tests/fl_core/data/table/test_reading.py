@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from fl_core import InputError
-from fl_core.material.data.table import _decoding, _raw
+from fl_core.material.data import reading
+from fl_core.material.data.table import _reading
 
 HEADER = ["age", "net income", "city", "outcome"]
 ROWS = [
@@ -165,13 +166,13 @@ def test_a_quoted_line_break_is_one_row(load, caplog, delimiter):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_size_limit_counts_unpacked_bytes(load, monkeypatch, pack):
-    monkeypatch.setattr(_decoding, "MAX_BYTES", 1000)
+    monkeypatch.setattr(reading, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="above the limit"):
         load(pack(saved(rows=ROWS * 20).encode()))
 
 
 @pytest.mark.parametrize("parquet", [False, True])
 def test_cell_limit(load, monkeypatch, parquet):
-    monkeypatch.setattr(_raw, "MAX_CELLS", 30)
+    monkeypatch.setattr(_reading, "MAX_CELLS", 30)
     with pytest.raises(InputError, match="the limit is 30"):
         load(pd.read_csv(io.StringIO(CLEAN)).to_parquet() if parquet else CLEAN)

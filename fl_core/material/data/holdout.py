@@ -1,4 +1,4 @@
-"""Which rows are the test set."""
+"""Which rows are the test set, where the data does not say."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from fl_core.ground.errors import InputError
 
 
 def by_class(labels: np.ndarray, fraction: float, rng: np.random.Generator) -> np.ndarray:
-    """The same share of every class, with at least one of its rows on each side."""
+    """The same share of every class, with at least one of its rows on each side. A lone row is for training."""
     held_out = np.zeros(len(labels), dtype=bool)
     order = rng.permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]

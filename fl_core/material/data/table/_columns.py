@@ -1,0 +1,234 @@
+"""A table's columns, and what a cell means: a number, a missing value or a category."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fl_core.ground.errors import InputError
+from fl_core.material.data.reading import ReadingLog, listing
+from fl_core.material.data.table._options import TableFile, name_key, tidy
+
+MISSING = ""
+LARGEST = 1e100  # squares must stay finite
+_MARKS = {"point": (".", ", '’"), "comma": (",", ". '’")}
+NUMBERS = {
+    decimal: re.compile(
+        rf"[-+−]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+        r"(?:[eE][-+]?[0-9]{1,3})?"
+    )
+    for decimal, (mark, thousands) in _MARKS.items()
+}
+_TO_PLAIN = {decimal: str.maketrans(mark + "−", ".-", thousands) for decimal, (mark, thousands) in _MARKS.items()}
+DECORATED = re.compile(
+    r"(?P<sign>[-+−]?)(?P<before>\D*?)(?P<number>[-+−]?(?:(?<!\w)[.,])?\d+(?:[.,'’]\d+| \d{3})*(?:[eE][-+]?\d+)?)"
+    r"(?P<after>\D*|\D*[a-z^][23])"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """Each distinct cell is held, and examined, once: row i holds `values[codes[i]]`."""
+
+    name: str
+    cells: Sequence[str]
+    codes: np.ndarray
+    rows: np.ndarray
+    """For each row, its number in the file."""
+    floats: np.ndarray | None = None
+    """Every row, where pandas found plain decimals only. The cells are then those of the first rows alone."""
+
+    @cached_property
+    def values(self) -> list[str]:
+        return list(map(tidy, self.cells))
+
+    @cached_property
+    def numeric(self) -> np.ndarray:
+        """For each value, whether it is a number with either decimal mark."""
+        return np.fromiter(map(is_number, self.values), bool)
+
+    def matching(self, pattern: re.Pattern[str]) -> np.ndarray:
+        return np.fromiter(map(bool, map(pattern.fullmatch, self.values)), bool)
+
+    def cite(self, culprits: Iterable[bool]) -> str:
+        """The first cell whose value is marked in `culprits`, as `row 7, column 'age' holds 'x'`."""
+        return self.cite_rows(np.fromiter(culprits, bool)[self.codes])
+
+    def cite_rows(self, culprits: np.ndarray) -> str:
+        first = culprits.argmax()
+        value = self.values[self.codes[first]] if first < len(self.codes) else ""
+        return f"row {self.rows[first]}, column {self.name!r} {f'holds {value[:60]!r}' if value else 'is empty'}"
+
+
+class RawTable:
+    """The columns of one file by their `name_key`, with its decimal mark and its signs for a missing value."""
+
+    def __init__(self, columns: Sequence[Column], options: TableFile, log: ReadingLog) -> None:
+        self.log, self._markers = log, options.missing
+        self.decimal: str = options.decimal or "point"
+        self._date_formats: tuple[str, ...] = getattr(options, "date_format", ())
+        self.columns: dict[str, Column] = {}
+        for position, column in enumerate(columns, 1):
+            if (earlier := self.columns.setdefault(name_key(column.name), column)) is not column:
+                raise InputError(
+                    f"column {position}, {column.name!r}, has the same name as an earlier one, "
+                    f"{earlier.name!r}: rename one of them"
+                )
+        self.roles = {name_key(self.find(option, name).name): option for option, name in options.named_columns()}
+
+    def find(self, option: str, name: str) -> Column:
+        if name_key(name) not in self.columns:
+            raise no_such_column(option, name, [column.name for column in self.columns.values()])
+        return self.columns[name_key(name)]
+
+    def strip_unit(self, key: str) -> None:
+        """`USD 37` becomes `37`, if every cell of the column has that same unit."""
+        column = self.columns[key]
+        if (skipped := self.absent(column)).all() or (skipped | column.numeric).all():
+            return
+        found = [None if skip else DECORATED.fullmatch(v) for v, skip in zip(column.values, skipped, strict=True)]
+        units = [each and (each["before"].strip().casefold(), each["after"].strip()) for each in found]
+        first = next(filter(None, units), ("", ""))
+        if any(others := [unit not in (None, first) for unit in units]):
+            raise InputError(
+                f"{column.cite(others)}, but {column.cite(unit == first for unit in units)}: "
+                "give all its numbers the same unit, or add what is not a number to missing"
+            )
+        if any(first):
+            self.log.notes.append(f"{column.name}: read without {' '.join(first).strip()!r}")
+            bare = [each["sign"] + each["number"] if each else v for each, v in zip(found, column.values, strict=True)]
+            self.columns[key] = replace(column, cells=bare)
+
+    def absent(self, column: Column) -> np.ndarray:
+        """For each of its values, whether it means missing."""
+        markers = {MISSING, *(self._key(marker.strip()) for marker in self._markers)}
+        key = self._key if any(map(is_number, markers)) else str.casefold
+        return np.fromiter((key(value) in markers for value in column.values), bool)
+
+    def numbers(self, column: Column) -> np.ndarray:
+        """One number for each row, NaN where it is missing."""
+        if column.floats is not None:
+            return column.floats
+        absent = self.absent(column)
+        if (wrong := ~absent & ~column.matching(NUMBERS[self.decimal])).any():
+            raise InputError(
+                f"{column.cite(wrong)}, which is not a number (with a decimal {self.decimal}). "
+                "Correct it, add it to missing, or list the column under categorical"
+            )
+        plain = (value.translate(_TO_PLAIN[self.decimal]) for value in column.values)
+        numbers = np.array([np.nan if gap else float(value) for value, gap in zip(plain, absent, strict=True)])
+        if (huge := np.abs(numbers) > LARGEST).any():
+            raise InputError(f"{column.cite(huge)}, which is too large: correct it, or add it to missing")
+        return numbers[column.codes]
+
+    def days(self, column: Column) -> np.ndarray:
+        """For each row, the days since 1970 in the first format that fits the whole column."""
+        absent, formats = self.absent(column), self._date_formats
+        # pandas would read `today` as well.
+        values = pd.Series(column.values, dtype=object).where(~absent & column.matching(re.compile(r".*\d.*")))
+        tries = [pd.to_datetime(values, format=form, errors="coerce", utc=True) for form in (*formats, "ISO8601")]
+        moments = max(tries, key=pd.Series.count)
+        if (wrong := ~absent & moments.isna().to_numpy()).any():
+            raise InputError(
+                f"{column.cite(wrong)}, which looks like a date or time, but is not {' or '.join(formats) or 'ISO'}"
+                ': correct it, set date_format (such as "%d/%m/%Y" or "%H:%M"), or list it under categorical or drop'
+            )
+        days = (moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(
+            1, "D"
+        )
+        return days[column.codes]
+
+    def categories(self, column: Column) -> tuple[list[str], np.ndarray]:
+        """The distinct categories in order (numbers by size, then words), and each row's place among them."""
+        keys = [MISSING if gap else self._key(v) for v, gap in zip(column.values, self.absent(column), strict=True)]
+        spellings = defaultdict(set)
+        for key, value in zip(keys, column.values, strict=True):
+            spellings[key].add(value)
+        if merged := [" = ".join(sorted(same)) for key, same in spellings.items() if key and len(same) > 1]:
+            self.log.warnings.append(f"column {column.name!r}: taken as one value: {listing(merged)}")
+        names = sorted(spellings, key=lambda key: ((plain := _plain(key, "point")) is None, float(plain or 0), key))
+        return names, pd.Index(names, dtype=object).get_indexer(keys)[column.codes]
+
+    def required(self, option: str, name: str) -> Column:
+        """A column in which no cell may be missing."""
+        column = self.find(option, name)
+        if (absent := self.absent(column)[column.codes] if column.floats is None else np.isnan(column.floats)).any():
+            raise InputError(
+                f"{column.cite_rows(absent)}, but a {option.removesuffix('_column')} cannot be missing (rows affected: "
+                f"{absent.sum():,}). Fill in or delete those rows or, if this is a "
+                "real value, set missing to a list without it"
+            )
+        return column
+
+    def _key(self, value: str) -> str:
+        """`Yes` is `yes` and `1.0` is `1`, but the codes `007` and `250.10` keep their zeros."""
+        plain = _plain(value, self.decimal)
+        if plain is None or re.match("0[0-9]", plain):
+            return value.casefold()
+        number = Decimal(plain)
+        return f"{number.to_integral_value():f}" if number == number.to_integral_value() else plain
+
+
+def joined(tables: dict[str, RawTable], options: TableFile, log: ReadingLog) -> RawTable:
+    """The rows of several files, in the columns that have a role."""
+    columns, first = [], next(iter(tables.values()))
+    for key in first.roles:
+        parts = {name: table.columns[key] for name, table in tables.items()}
+        cells = [
+            np.array(part.cells, dtype=object)[part.codes] if part.floats is None else part.floats.astype(str)
+            for part in parts.values()
+        ]
+        codes, distinct = pd.factorize(np.concatenate(cells, dtype=object))
+        rows = np.concatenate([np.char.add(part.rows.astype(str), f" of {name}") for name, part in parts.items()])
+        columns.append(Column(first.columns[key].name, distinct.tolist(), codes, rows))
+    whole = RawTable(columns, options, log)
+    whole.decimal = first.decimal
+    return whole
+
+
+def is_number(value: str) -> bool:
+    """With either decimal mark."""
+    return bool(NUMBERS["point"].fullmatch(value) or NUMBERS["comma"].fullmatch(value))
+
+
+def no_such_column(option: str, name: str, names: Sequence[str]) -> InputError:
+    by_key = {name_key(known): known for known in names}
+    nearest = get_close_matches(name_key(name), by_key, n=1)
+    hint = f" Did you mean {by_key[nearest[0]]!r}?" if nearest else ""
+    return InputError(f"{option}: there is no column {name!r}.{hint} The columns are {listing(names, 60)}")
+
+
+def detect_decimal(columns: Iterable[Column], prefers_point: bool) -> str:
+    """One mark for the whole file, since `12,5` in one column settles what `1,234` means in another."""
+    evidence: dict[str, str] = {}
+    doubt = None
+    for column in columns:
+        point, comma = map(column.matching, NUMBERS.values())
+        if 2 * (point | comma).sum() < column.matching(re.compile(".*[0-9].*")).sum():
+            continue
+        for decimal, only in (("point", point & ~comma), ("comma", comma & ~point)):
+            if only.any():
+                evidence.setdefault(decimal, column.cite(only))
+        if (unclear := point & comma & column.matching(re.compile(".*,.*" if prefers_point else ".*[,.].*"))).any():
+            doubt = doubt or column.cite(unclear)
+    if len(evidence) > 1:
+        raise InputError(
+            f"it mixes decimal marks: {evidence['point']}, but {evidence['comma']}. "
+            "Use one mark, or list a column that is not a quantity under categorical"
+        )
+    if doubt and not evidence:
+        raise InputError(
+            f"{doubt}, where the mark could be decimal or separate thousands: set decimal to point or to comma"
+        )
+    return next(iter(evidence), "point")
+
+
+def _plain(value: str, decimal: str) -> str | None:
+    """`1.234,5` as `1234.5`; None for what is not a number."""
+    return value.translate(_TO_PLAIN[decimal]) if NUMBERS[decimal].fullmatch(value) else None

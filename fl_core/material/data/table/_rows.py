@@ -1,0 +1,120 @@
+"""Each row's label, and its side of the split, its group and its client."""
+
+import filecmp
+from typing import Any
+
+import numpy as np
+
+from fl_core.ground.errors import InputError
+from fl_core.material.data import holdout
+from fl_core.material.data.base import Dataset, Files
+from fl_core.material.data.reading import AS_A_QUANTITY, listing
+from fl_core.material.data.scaling import target_figures
+from fl_core.material.data.table._columns import NUMBERS, RawTable, is_number
+from fl_core.material.data.table._options import TableFile
+
+
+class Rows:
+    """Without a label, as in text for next-token prediction, every row is of class 0."""
+
+    def __init__(self, options: TableFile, raw: RawTable, continuous: bool) -> None:
+        self._options, self._raw, self._continuous = options, raw, continuous
+        self._classes: list[str] = []
+        strata = np.zeros(len(next(iter(raw.columns.values())).rows), dtype=int)
+        if options.label_column and not continuous:
+            self._classes, strata = self._numbered(options.label_column)
+        rng = np.random.default_rng(options.split_seed)
+        self._groups = raw.categories(raw.required("group", options.group))[1] if options.group is not None else None
+        if self._groups is None:
+            held_out = holdout.by_class(strata, options.test_fraction, rng)
+        else:
+            lone = np.bincount(strata)[strata] == 1
+            held_out = holdout.by_group(self._groups, options.test_fraction, rng)
+            held_out &= ~np.isin(self._groups, self._groups[lone])
+            for side, rows in (("training", ~held_out), ("test", held_out | lone)):
+                if absent := [self._classes[number] for number in np.setdiff1d(strata, strata[rows])]:
+                    raise InputError(
+                        f"group = {options.group!r} leaves no {side} row of class {listing(absent)}: "
+                        "change test_fraction or split_seed, or use smaller groups"
+                    )
+        self.train, self.test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+        if not len(self.test):
+            raise InputError("it has too few rows to hold any out for the test set")
+        self._labels, self._mean, self._scale = strata, 0.0, 1.0
+        if continuous:
+            quantities = _quantities(options, raw)
+            self._mean, self._scale = target_figures(quantities[self.train])
+            self._labels = (quantities - self._mean) / self._scale
+            raw.log.notes.append(f"label: a quantity with mean {self._mean:g} and standard deviation {self._scale:g}")
+
+    def dataset(self, x_train: np.ndarray, x_test: np.ndarray, **facts: Any) -> Dataset:
+        groups = None if self._groups is None else np.unique(self._groups[self.train], return_inverse=True)[1]
+        halves = x_train, self._labels[self.train], x_test, self._labels[self.test]
+        return Dataset(*halves, self._owners(), groups, continuous=self._continuous, target_scale=self._scale, **facts)
+
+    def labels_of(self, options: TableFile, raw: RawTable) -> np.ndarray:
+        """Those of another table, with the class numbers or the scale of this one."""
+        if self._continuous:
+            return ((_quantities(options, raw) - self._mean) / self._scale).astype(np.float32)
+        if options.label_column is None:
+            return np.zeros(len(next(iter(raw.columns.values())).rows), dtype=int)
+        names, codes = raw.categories(column := raw.required("label", options.label_column))
+        numbers = {name: number for number, name in enumerate(self._classes)}
+        if ((labels := np.array([numbers.get(name, -1) for name in names])[codes]) < 0).any():
+            raise InputError(
+                f"{column.cite_rows(labels < 0)}, which is not a class of the main table. "
+                f"Those are {listing(self._classes)}"
+            )
+        return labels
+
+    def _numbered(self, name: str) -> tuple[list[str], np.ndarray]:
+        classes, labels = self._raw.categories(column := self._raw.required("label", name))
+        if len(classes) < 2:
+            raise InputError(f"label: column {column.name!r} holds only {classes[0]!r}, and two classes are needed")
+        if (lone := np.bincount(labels)[labels] == 1).any():
+            only = f"{column.cite_rows(lone)}, the only row of that class"
+            if not self._options.single_row_classes:
+                hint = f" {AS_A_QUANTITY}." * (2 * sum(any(map(str.isdigit, each)) for each in classes) > len(classes))
+                raise InputError(
+                    f"{only}.{hint} If it is no typo, header or total, set single_row_classes: true to train on it. "
+                    f"The classes are {listing(classes)}"
+                )
+            self._raw.log.warnings.append(f"{only}. Such classes ({lone.sum():,}) are trained on, and never tested")
+        plain = [each.replace(",", ".") for each in classes]
+        numeric = all(each.count(".") < 2 and set(each) <= set("0123456789.-") and is_number(each) for each in plain)
+        self._raw.log.classes(classes, labels, np.sort(np.array(plain, dtype=float)) if numeric else None)
+        return classes, labels
+
+    def _owners(self) -> np.ndarray | None:
+        if self._options.client_column is None:
+            return None
+        names, codes = self._raw.categories(self._raw.required("client_column", self._options.client_column))
+        present, owners = np.unique(codes[self.train], return_inverse=True)
+        self._raw.log.notes.append(f"{len(present):,} clients, in order: {listing([names[c] for c in present], 50)}")
+        if absent := [names[code] for code in np.setdiff1d(codes, present)]:
+            self._raw.log.warnings.append(f"not clients, since all their rows are in the test set: {listing(absent)}")
+        return owners
+
+
+def check_foreign(main: TableFile, other: TableFile, files: Files, set_by_main: tuple[str, ...]) -> None:
+    main_path, path = files.find(main.path, folder=True), files.find(other.path, folder=True)
+    if path.resolve().is_relative_to(main_path.resolve()) or filecmp.cmp(main_path, path, shallow=False):
+        raise InputError(
+            f"public_dataset: {path} is the main table again, so the server would hold the test rows. "
+            "Leave public_dataset out to draw the public set from the training rows"
+        )
+    for option, value in other.changed().items():
+        if option in (*set_by_main, "test_fraction", "split_seed") and value != getattr(main, option):
+            raise InputError(
+                f"public_dataset: {option} would have no effect, since all of its rows are used and are "
+                "encoded like the main table's"
+            )
+
+
+def _quantities(options: TableFile, raw: RawTable) -> np.ndarray:
+    if options.label_column is None:
+        raise InputError("task: regression needs the option label, the column with the quantity to predict")
+    column = raw.required("label", options.label_column)
+    if (words := ~column.matching(NUMBERS[raw.decimal])).any():
+        raise InputError(f"{column.cite(words)}, but task: regression needs a number (with a decimal {raw.decimal})")
+    return raw.numbers(column)
