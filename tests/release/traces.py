@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from PIL import Image
 
 from fl_core import run_trial
 from tests.release.surface import built_in_pieces, words_of
@@ -13,8 +14,11 @@ ATTACKED = {"defense": "comed", "attack": {"name": "reverse", "epsilon": 2}, "mu
 
 REQUIRED_OPTIONS = {
     "attack:reverse": {"epsilon": 2},
+    "dataset:images": {"path": "pictures"},
+    "dataset:leaf": {"path": "users.json"},
     "dataset:npz": {"path": "colour.npz"},
     "dataset:table": {"path": "sites.csv", "label": "y", "client_column": "site"},
+    "dataset:text": {"path": "sites.csv", "label": "y", "text": "x", "tokenizer": "characters", "length": 4},
     "defense:centered_clipping": {"radius": 0.5},
     "lr_schedule:inverse_time": {"scale": 2},
     "lr_schedule:step": {"every": 2},
@@ -86,6 +90,11 @@ def write_data(folder):
     x = np.random.default_rng(0).normal(size=240).round(5)
     lines = [f"{row % 12},{value},{'abc'[row % 3]},{int(value > 0)}" for row, value in enumerate(x)]
     (folder / "sites.csv").write_text("\n".join(["site,x,kind,y", *lines]))
+    users = {f"user {n}": {"x": x[n::12, None].tolist(), "y": (x[n::12] > 0).tolist()} for n in range(12)}
+    (folder / "users.json").write_text(json.dumps({"user_data": users}))
+    for row, value in enumerate(x):
+        (place := folder / "pictures" / f"{value > 0}").mkdir(parents=True, exist_ok=True)
+        Image.new("L", (2, 2), int(128 + 30 * value)).save(place / f"{row}.png")
     return folder
 
 

@@ -1,0 +1,158 @@
+"""A folder of pictures, with a subfolder for each class."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydantic import Field, PositiveInt
+
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import register
+from fl_core.material.data import holdout
+from fl_core.material.data.arrays import Arrays, ArraySource
+from fl_core.material.data.reading import ReadingLog, listing, refuse_idle
+from fl_core.material.files import Files, files_in
+
+MAX_BYTES = 8 * 2**30
+_SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_TRAIN = ("train", "training")
+_TEST = ("test", "testing", "val", "valid", "validation")  # The first that exists is the test set.
+_DEEP_GREY = ("I", "F")  # the first letters of the modes with more than 8 bits
+
+
+@register("images")
+class Images(ArraySource):
+    """A folder with a subfolder of pictures for each class, or with `train` and `test` folders of that kind.
+
+    Pixels are numbers from 0 to 255 before they are standardised, and may take up to 8 GiB as float32.
+    """
+
+    path: str = Field(description="the folder")
+    size: tuple[PositiveInt, ...] = Field(
+        default=(), max_length=2, description="a side, or height and width, to resize to; default all have one size"
+    )
+    colour: Literal["auto", "grey", "rgb"] = Field(default="auto", description="auto is grey if every picture is")
+    test_fraction: float = Field(default=0.2, gt=0, lt=1, description="the test set's share, without a test folder")
+    split_seed: int = Field(default=0, ge=0, description="picks that test set; a trial's seed does not")
+
+    def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
+        folder = self.locate(files)
+        halves = _halves(folder, ReadingLog())
+        return {self.path: {path.relative_to(folder).as_posix(): path for half in halves for path, _ in half}}
+
+    def locate(self, files: Files) -> Path:
+        if not (folder := super().locate(files)).is_dir():
+            raise InputError(f"path = {self.path!r}: {folder} is a file, and images reads a folder. Unpack it")
+        return folder
+
+    def read(self, path: Path, files: Files, log: ReadingLog) -> Arrays:
+        train, test = _halves(path, log)
+        if test:
+            refuse_idle(self, "the test set has a folder of its own", "test_fraction", "split_seed")
+        if unseen := sorted({name for _, name in test} - {name for _, name in train}):
+            raise InputError(f"the test folder has classes that the training folder lacks: {listing(unseen)}")
+        x, y = self._pixels([file for file, _ in train + test]), _labels([name for _, name in train + test])
+        held_out = np.arange(len(y)) >= len(train)
+        if not test:
+            codes = np.unique(y, return_inverse=True)[1]
+            held_out = holdout.by_class(codes, self.test_fraction, np.random.default_rng(self.split_seed))
+        if len(np.unique(y)) < 2 or not held_out.any():
+            raise InputError("it needs two classes or more, each in a subfolder, and enough pictures for a test set")
+        if untested := np.setdiff1d(y, y[held_out]).tolist():
+            log.warnings.append(f"classes that are trained on, and never tested: {listing(untested)}")
+        return Arrays(x[~held_out], y[~held_out], x[held_out], y[held_out])
+
+    def read_training(self, path: Path, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        train, _ = _halves(path, ReadingLog())
+        return self._pixels([file for file, _ in train]), _labels([name for _, name in train])
+
+    def _pixels(self, paths: list[Path]) -> np.ndarray:
+        modes = set()
+        for path in paths:  # Only their headers are read here.
+            with _opened(path) as picture:
+                modes.add(picture.mode)
+        grey = self.colour == "grey" or (self.colour == "auto" and all(Image.getmodebase(m) == "L" for m in modes))
+        deep = any(mode.startswith(_DEEP_GREY) for mode in modes)
+        if self.size:
+            height, width = self.size[0], self.size[-1]
+        else:
+            with _opened(paths[0]) as picture:
+                width, height = ImageOps.exif_transpose(picture).size
+        shape = (len(paths), 1 if grey else 3, height, width)
+        if (size := 4 * np.prod(shape, dtype=float)) > MAX_BYTES:
+            raise InputError(
+                f"{len(paths):,} pictures of {height} × {width} pixels take {size / 2**30:.1f} GiB, and the limit is "
+                f"{MAX_BYTES / 2**30:g} GiB: set size to something smaller"
+            )
+        x = np.empty(shape, dtype=np.float32 if deep else np.uint8)
+        for row, path in enumerate(paths):
+            with _opened(path) as picture:
+                plain = _plain(picture, grey)
+            if plain.size != (width, height) and not self.size:
+                raise InputError(
+                    f"{path} has {plain.height} × {plain.width} pixels, but {paths[0]} has {height} × {width}: "
+                    "set size to resize all of them"
+                )
+            pixels = np.asarray(plain.resize((width, height), Image.Resampling.BILINEAR))
+            x[row] = np.atleast_3d(pixels).transpose(2, 0, 1)
+        return x
+
+
+def _halves(folder: Path, log: ReadingLog) -> tuple[list[tuple[Path, str]], list[tuple[Path, str]]]:
+    """Each picture with its class: those for training, and those of a test folder."""
+    every = files_in(folder)
+    named = {
+        unicodedata.normalize("NFC", name): path for name, path in every.items() if path.suffix.lower() in _SUFFIXES
+    }
+    pictures = {path: name.split("/") for name, path in sorted(named.items())}
+    if not pictures:
+        raise InputError(f"there are no pictures in {folder}: their names end in {', '.join(sorted(_SUFFIXES))}")
+    if skipped := [name for name, path in every.items() if path not in pictures]:
+        log.warnings.append(f"skipped, since they are not named like pictures: {listing(skipped)}")
+    tops = {parts[0].lower(): parts[0] for parts in pictures.values()}
+    train, test = (next((tops[name] for name in names if name in tops), None) for names in (_TRAIN, _TEST))
+    # A class can be called `train` too, among `car` and `ship`. It then holds pictures, and no folders of them.
+    is_split = any(parts[0] == train and len(parts) > 2 for parts in pictures.values())
+    if not is_split and tops.keys() <= {*_TRAIN, *_TEST}:
+        raise InputError(f"{folder} has no subfolder for each class, only {listing(sorted(tops.values()))}")
+    if is_split and (others := sorted(set(tops.values()) - {train, test})):
+        log.warnings.append(f"not used, beside {train} and {test or 'no test folder'}: {listing(others)}")
+
+    def within(top: str | None) -> list[tuple[Path, str]]:
+        inside = {path: parts[bool(top) :] for path, parts in pictures.items() if top in (None, parts[0])}
+        if loose := [path for path, parts in inside.items() if len(parts) < 2]:
+            raise InputError(f"{loose[0]} is in no subfolder, so it has no class: move or delete it")
+        return [(path, parts[0]) for path, parts in inside.items()]
+
+    return (within(train), within(test) if test else []) if is_split else (within(None), [])
+
+
+def _labels(names: list[str]) -> np.ndarray:
+    """Folders that are named by numbers are in the order of those, and match other data sets' labels."""
+    distinct = set(names)
+    numbered = all(re.fullmatch(r"-?[0-9]{1,9}", name) for name in distinct)
+    return np.array(names, dtype=int if numbered and len(set(map(int, distinct))) == len(distinct) else str)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path, formats=("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")) as picture:
+            yield picture
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a sound picture ({error}): replace or delete it") from None
+
+
+def _plain(picture: Image.Image, grey: bool) -> Image.Image:
+    """As a viewer shows it: upright, and on white where it is transparent."""
+    picture = ImageOps.exif_transpose(picture)
+    if picture.mode.startswith(_DEEP_GREY):  # Pillow's own conversion would cut everything off at 255.
+        return Image.fromarray(np.asarray(picture, dtype=np.float32) / (1 if picture.mode == "F" else 257))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert("L" if grey else "RGB")

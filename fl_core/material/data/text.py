@@ -1,0 +1,171 @@
+"""Text as token ids, for language models and next-token prediction."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import register
+from fl_core.material.data.base import Dataset, DataSource
+from fl_core.material.data.reading import ReadingLog, listing, refuse_idle, text_of, unpacked
+from fl_core.material.data.table._options import TableFile
+from fl_core.material.data.tokenizers import BUILT_IN, Tokenizer, fit_tokenizer, padded_ids, tokenizer_contents
+from fl_core.material.files import Files, blaming, files_in
+
+if TYPE_CHECKING:  # These need pandas, which only a table does.
+    from fl_core.material.data.table._columns import RawTable
+    from fl_core.material.data.table._rows import Rows
+
+_FOR_ANY_FILE = {"path", "tokenizer", "length", "vocabulary", "test_fraction", "encoding"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet"}
+_NAME_THE_TEXT = "the option text is required for a table: name the column that holds the text"
+
+
+@dataclass(frozen=True)
+class _Texts:
+    texts: list[str]
+    """One for each row of a table. Of each plain file, its training part and then its test part."""
+    log: ReadingLog
+    table: "RawTable | None" = None
+    files: np.ndarray | None = None
+    """In a folder, the number of the file that each text is from."""
+
+
+@register("text")
+class Text(TableFile):
+    """A table's text column, or a plain text file, as sequences of token ids.
+
+    A row becomes one sequence. A plain file is cut into sequences, and its end is the test set. In a folder
+    of such files, each file is a client for `partition: column`.
+    """
+
+    path: str = Field(description="the file, or a folder of files of one kind")
+    text: str | None = Field(default=None, description="the column with the text; default the file is plain text")
+    label: str | None = Field(default=None, description="the column with the class or quantity")  # type: ignore[assignment]
+    tokenizer: str = Field(default="words", description="characters, words, or a Hugging Face name or folder")
+    length: int = Field(default=64, ge=2, le=2**20, description="the tokens in a sequence, which is cut or padded")
+    vocabulary: int = Field(default=10_000, ge=3, description="the most ids for characters or words")
+
+    @model_validator(mode="after")
+    def _options_have_an_effect(self) -> Self:
+        if self.text is None and self.changed().keys() - _FOR_ANY_FILE:
+            raise InputError(_NAME_THE_TEXT)
+        if self.tokenizer not in BUILT_IN:
+            refuse_idle(self, f"the tokenizer {self.tokenizer} has its own", "vocabulary")
+        return self
+
+    def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
+        return super().contents(files) | tokenizer_contents(self.tokenizer, files)
+
+    def load(self, files: Files) -> Dataset:
+        return self._load(files, continuous=False)
+
+    def load_continuous(self, files: Files) -> Dataset:
+        if self.label_column is None:
+            raise InputError("text: task: regression needs the option label, the column with the quantity to predict")
+        return self._load(files, continuous=True)
+
+    def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        raise InputError(f"public_dataset = {self.label} is not allowed: text only serves a dataset that is text")
+
+    def load_foreign(self, other: DataSource, files: Files, continuous: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """All of `other`, with this set's tokenizer, length and class numbers."""
+        from fl_core.material.data.table._rows import check_foreign
+
+        if not isinstance(other, Text) or (other.label_column is None) != (self.label_column is None):
+            labelled = "without" if self.label_column is None else "with"
+            raise InputError(f"public_dataset = {other.label} is not allowed: it must be text, {labelled} a label")
+        check_foreign(self, other, files, ("tokenizer", "length", "vocabulary"))
+        main_path, path = files.find(self.path, folder=True), files.find(other.path, folder=True)
+        with blaming(main_path):
+            tokenizer, rows = self._fit(self._read(main_path, continuous), files, continuous)
+        with blaming(path):
+            read = other._read(path, continuous)
+            if read.table:
+                x = padded_ids(tokenizer, read.texts, self.length, read.log)
+            else:
+                wholes = map(str.__add__, read.texts[::2], read.texts[1::2])
+                x = np.concatenate([self._windows(tokenizer, whole) for whole in wholes])
+            y = rows.labels_of(other, read.table) if rows and read.table else np.zeros(len(x), dtype=int)
+        read.log.publish(path, f"{len(x):,} sequences for the public set, encoded like {main_path.name}")
+        return x, y
+
+    def load_foreign_continuous(self, other: DataSource, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        return self.load_foreign(other, files, continuous=True)
+
+    def _load(self, files: Files, continuous: bool) -> Dataset:
+        with blaming(path := files.find(self.path, folder=True)):
+            read = self._read(path, continuous)
+            tokenizer, rows = self._fit(read, files, continuous)
+            size, padding, log = tokenizer.size, tokenizer.padding, read.log
+            if rows:
+                x = padded_ids(tokenizer, read.texts, self.length, log)
+                data = rows.dataset(x[rows.train], x[rows.test], tokens=True, vocabulary=size, padding=padding)
+                sources = None if read.files is None else read.files[rows.train]
+            else:
+                parts = [self._windows(tokenizer, part) for part in read.texts]
+                x_train, x_test = np.concatenate(parts[::2]), np.concatenate(parts[1::2])
+                sources = None if read.files is None else np.repeat(read.files[::2], list(map(len, parts[::2])))
+                halves = x_train, np.zeros(len(x_train)), x_test, np.zeros(len(x_test))
+                data = Dataset(*halves, tokens=True, vocabulary=size, padding=padding)
+        if data.owners is None and sources is not None:
+            data = replace(data, owners=np.unique(sources, return_inverse=True)[1])
+        if tokenizer.unknown not in (None, padding):
+            share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != padding).sum()
+            (log.warnings if share > 0.5 else log.notes).append(f"unknown tokens in the test set: {share:.1%}")
+        sizes = f"{len(data.y_train):,} training and {len(data.y_test):,} test sequences"
+        log.publish(path, f"{sizes} of {self.length:,} tokens, from a vocabulary of {size:,}")
+        return data
+
+    def _read(self, path: Path, continuous: bool) -> _Texts:
+        if path.is_file():
+            return self._read_file(path, continuous)
+        parts, log = {}, ReadingLog()
+        for name, file in files_in(path).items():
+            with blaming(name):
+                parts[name] = self._read_file(file, continuous)
+            log.warnings += [f"{name}: {warning}" for warning in parts[name].log.warnings]
+        if not parts:
+            raise InputError("the folder is empty")
+        log.notes.append(f"{len(parts):,} files, in order: {listing(list(parts), 20)}")
+        texts = [text for part in parts.values() for text in part.texts]
+        sources = np.repeat(np.arange(len(parts)), [len(part.texts) for part in parts.values()])
+        if self.text is None:
+            return _Texts(texts, log, None, sources)
+        from fl_core.material.data.table._columns import joined
+
+        table = joined({name: part.table for name, part in parts.items() if part.table}, self, log)
+        return _Texts(texts, log, table, sources)
+
+    def _read_file(self, path: Path, continuous: bool) -> _Texts:
+        if self.text is None:
+            if _TABLE_SUFFIXES & {*Path(path.name.lower()).suffixes}:
+                raise InputError(_NAME_THE_TEXT)
+            whole = text_of(unpacked(path), self.encoding, log := ReadingLog())
+            cut = round((1 - self.test_fraction) * len(whole))
+            cut = next((place for place in range(cut, min(cut + 30, len(whole))) if whole[place].isspace()), cut)
+            return _Texts([whole[:cut], whole[cut:]], log)
+        from fl_core.material.data.table._reading import read_table
+
+        table = read_table(self, path, continuous, lambda key: False)
+        column = table.find("text", self.text)
+        return _Texts([column.values[code] for code in column.codes], table.log, table)
+
+    def _fit(self, read: _Texts, files: Files, continuous: bool) -> tuple[Tokenizer, "Rows | None"]:
+        if read.table is None:
+            return fit_tokenizer(self.tokenizer, read.texts[::2], self.vocabulary, files), None
+        from fl_core.material.data.table._rows import Rows
+
+        rows = Rows(self, read.table, continuous)
+        return fit_tokenizer(self.tokenizer, (read.texts[row] for row in rows.train), self.vocabulary, files), rows
+
+    def _windows(self, tokenizer: Tokenizer, text: str) -> np.ndarray:
+        (ids,) = tokenizer.encode([text])
+        if len(ids) < 2:
+            raise InputError("it has too little text for a training set and a test set")
+        # A last window of one token would have nothing to predict.
+        kept = np.array(ids[: len(ids) - (len(ids) % self.length == 1)], dtype=np.int64)
+        return np.pad(kept, (0, -len(kept) % self.length), constant_values=tokenizer.padding).reshape(-1, self.length)
