@@ -64,13 +64,19 @@ class LocalClients:
     def _train_together(self, jobs: Sequence[Job], rows: Tensor) -> None:
         if not jobs:
             return
-        steps, rng_of = self._settings.local_steps, self._rngs(jobs)
+        steps, round = self._settings.local_steps, self._work.round
+        planned = np.array([self._orders[job.client].steps((round - 1) * steps, steps) for job in jobs])
+        self._train_honestly(jobs, list(planned.swapaxes(0, 1)), rows)
 
-        def batches(step: int) -> Samples:
-            position = (self._work.round - 1) * steps + step
-            return self._batches([self._orders[job.client].indices(position) for job in jobs], rng_of)
-
-        self._training.write_updates(steps, batches, rng_of, rows)
+    def _train_honestly(self, jobs: Sequence[Job], planned: list[np.ndarray], rows: Tensor) -> None:
+        """`planned` has for each step a row of sample indices for each job."""
+        training, dense = self._training, self._network.dense
+        if dense and self._settings.client_optimizer.follows_gradient and not self._settings.augment:
+            x, y = self._train.x.numpy(), self._train.y.numpy()
+            dense.write_updates(training.parameters.numpy(), training.lr, x, y, planned, rows.numpy())
+            return
+        rng_of = self._rngs(jobs)
+        training.write_updates(len(planned), lambda step: self._batches(list(planned[step]), rng_of), rng_of, rows)
 
     def _train_alone(self, job: Job, rows: Tensor) -> None:
         settings, round, rng_of = self._settings, self._work.round, self._rngs([job])
@@ -78,12 +84,9 @@ class LocalClients:
             order = stream(settings.seed, "epochs", job.client, round)
             planned = epoch_batches(self._shards[job.client], settings.batch_size, settings.local_epochs, order)
         else:
-            positions = range((round - 1) * settings.local_steps, round * settings.local_steps)
-            planned = list(map(self._orders[job.client].indices, positions))
+            planned = list(self._orders[job.client].steps((round - 1) * settings.local_steps, settings.local_steps))
         if not self._is_altered(job):
-            self._training.write_updates(
-                len(planned), lambda step: self._batches([planned[step]], rng_of), rng_of, rows
-            )
+            self._train_honestly([job], [batch[None] for batch in planned], rows)
             return
         attack, client = settings.attack, self._attacking(job)
 

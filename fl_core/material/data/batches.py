@@ -13,7 +13,11 @@ class BatchOrder:
         self._epoch, self._order = -1, shard
 
     def indices(self, step: int) -> np.ndarray:
-        position, end = step * self._batch_size, (step + 1) * self._batch_size
+        return self.steps(step, 1)[0]
+
+    def steps(self, first: int, count: int) -> np.ndarray:
+        """A row of indices for each of `count` steps."""
+        position, end = first * self._batch_size, (first + count) * self._batch_size
         pieces = []
         while position < end:
             epoch, offset = divmod(position, len(self._shard))
@@ -22,7 +26,7 @@ class BatchOrder:
                 self._order = stream(self._seed, "batches", self._client, epoch).permutation(self._shard)
             pieces.append(self._order[offset : offset + end - position])
             position += len(pieces[-1])
-        return np.concatenate(pieces)
+        return np.concatenate(pieces).reshape(count, -1)
 
 
 def epoch_batches(shard: np.ndarray, batch_size: int, epochs: int, rng: np.random.Generator) -> list[np.ndarray]:

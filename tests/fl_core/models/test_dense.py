@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+from torch.nn.utils import parameters_to_vector
+
+from fl_core.material.models import dense
+from fl_core.material.models.base import weight_shapes
+from fl_core.material.models.mlp import Mlp
+from tests.trials import randn
+
+X, Y, LR = randn(300, 3, 7), torch.arange(300) % 4, 0.05
+HIDDEN = [(), (70,), (33, 1, 5)]
+SIZES = [[1], [50], [10] * 5, [1] * 9, [10] * 15 + [3], [100, 100, 1]]
+
+
+def updates(module, batches):
+    parameters = parameters_to_vector(module.parameters()).detach().numpy()
+    rows = np.full((len(batches[0]), len(parameters)), np.nan, np.float32)
+    dense.Dense(weight_shapes(module)).write_updates(parameters, LR, X.numpy(), Y.numpy(), batches, rows)
+    return rows
+
+
+def case(hidden, sizes, clients):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    return Mlp(hidden=hidden).build((3, 7), 4), [rng.integers(300, size=(clients, size)) for size in sizes]
+
+
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+@pytest.mark.parametrize("hidden", HIDDEN, ids=str)
+def test_local_steps_equal_a_plain_torch_loop(hidden, sizes):
+    module, batches = case(hidden, sizes, 2)
+    found, expected = updates(module, batches)[1], 0
+    optimizer = torch.optim.SGD(module.parameters(), LR)
+    for batch in batches:
+        optimizer.zero_grad()
+        cross_entropy(module(X[batch[1]]), Y[batch[1]]).backward()
+        expected += parameters_to_vector(parameter.grad for parameter in module.parameters())
+        optimizer.step()
+    torch.testing.assert_close(torch.from_numpy(found), expected)
+
+
+@pytest.mark.parametrize("at_once", [3000, 10**6])
+@pytest.mark.parametrize("sizes", SIZES, ids=str)
+@pytest.mark.parametrize("hidden", HIDDEN, ids=str)
+def test_no_bit_depends_on_which_clients_step_together(monkeypatch, hidden, sizes, at_once):
+    monkeypatch.setattr(dense, "_VALUES_AT_ONCE", at_once)
+    module, batches = case(hidden, sizes, 7)
+    alone = [updates(module, [batch[[client]] for batch in batches])[0] for client in range(7)]
+    assert np.array_equal(updates(module, batches), alone)
