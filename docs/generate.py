@@ -16,6 +16,8 @@ _HEADINGS = {
     "defense": "Defences",
     "pre": "Steps before a rule",
     "attack": "Attacks",
+    "trigger": "Triggers of a backdoor",
+    "delivery": "Deliveries of a backdoor",
     "schedule": "Who attacks when",
     "dataset": "Data sets",
     "partition": "Partitions",

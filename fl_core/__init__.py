@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fl_core.api.aggregator import Aggregator, aggregate
     from fl_core.api.calls import craft, run_trial
     from fl_core.contracts.attack import Attack, CraftedAttack, Forgery, View
+    from fl_core.contracts.backdoor import Delivery, Trigger
     from fl_core.contracts.defense import Aggregate, Choice, Context, Defense, Pre, Rule
     from fl_core.contracts.measurement import Measurement
     from fl_core.contracts.metric import Evaluation, Metric
@@ -42,6 +43,7 @@ __all__ = [
     "DataSource",
     "Dataset",
     "Defense",
+    "Delivery",
     "Evaluation",
     "Files",
     "Forgery",
@@ -71,6 +73,7 @@ __all__ = [
     "Task",
     "TrainingRows",
     "TrialResult",
+    "Trigger",
     "Updates",
     "View",
     "aggregate",
@@ -91,6 +94,7 @@ _HOMES = (
     "material.tasks.base",
     "contracts.defense",
     "contracts.attack",
+    "contracts.backdoor",
     "contracts.poisoning",
     "contracts.probe",
     "contracts.measurement",

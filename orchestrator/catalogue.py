@@ -12,7 +12,7 @@ from fl_core.ground.registry import Component, catalogue, label_of
 from orchestrator.space.space import load_space, shipped_spaces
 
 KINDS = (
-    *("defense", "pre", "attack", "schedule", "dataset", "partition", "model", "task", "metric"),
+    *("defense", "pre", "attack", "trigger", "delivery", "schedule", "dataset", "partition", "model", "task", "metric"),
     *("client_optimizer", "server_optimizer", "lr_schedule"),
 )
 

@@ -1,6 +1,7 @@
 """The contract of an attack."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -16,6 +17,7 @@ from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
 from fl_core.material.data.samples import Samples
+from fl_core.material.models.base import Problem
 from fl_core.material.updates import Updates
 
 
@@ -55,6 +57,8 @@ class View:
     """The samples that each of the n rows will claim, unless its `Forgery` claims others."""
     ranks: np.ndarray | None = None
     """For each of its f rows, that client's place among all that it holds; None for 0 to f − 1."""
+    attackers: int | None = None
+    """How many clients it holds, drawn or not; None for f."""
 
     @cached_property
     def imagined(self) -> Updates:
@@ -114,6 +118,12 @@ class Attack(Component):
     def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
         """Raise `Infeasible` if this cannot be aimed at the given server."""
 
+    def check_attackers(self, attackers: int) -> None:
+        """Raise `Infeasible` if an adversary that holds at most so many clients cannot mount this."""
+
+    def check_data(self, problem: Problem) -> None:
+        """Raise `InputError` if this does not fit the data. It is asked of every attack inside another, too."""
+
     def relabel(self, labels: Tensor, classes: int) -> Tensor:
         """The labels on which a Byzantine client computes its own update."""
         return labels
@@ -134,9 +144,13 @@ class Attack(Component):
         """How many steps a Byzantine client takes, where it would take `honest` ones otherwise."""
         return honest
 
+    def triggered(self, samples: Samples, state: State) -> Mapping[str, Samples]:
+        """For each backdoor, by name: the held-out samples that it aims at, marked, with the labels it wants."""
+        return {}
+
     def metrics(self) -> tuple[str, ...]:
         """The names of the metrics that show this attack's harm, which its trials record."""
-        return ()
+        return () if type(self).triggered is Attack.triggered else ("attack_success_rate", "backdoor_lifespan")
 
     @property
     def prepares(self) -> bool:

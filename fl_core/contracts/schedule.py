@@ -41,6 +41,9 @@ class Schedule(Component):
         """A mask of the f clients that are the adversary's before training begins. The others donate public data."""
         return population.last()
 
+    def check(self, rounds: int) -> None:
+        """Raise `Infeasible` if it would never attack in a trial of this length."""
+
     def counts(self, n: int, f: int) -> range:
         """How many Byzantine clients a round with any can have."""
         return range(f, f + 1)

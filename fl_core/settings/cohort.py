@@ -35,6 +35,7 @@ def check_contest(defense: Defense, attack: Attack | None, contest: Contest, ass
         ) from None
     if not attack or not most:
         return
+    attack.check_attackers(most)
     if n == 1:
         raise Infeasible("clients_per_round = 1 is not allowed under an attack, which needs room for an honest update")
     # Under sampling the usual round must be served. `servable_f` deals with the rare crowded one.

@@ -26,7 +26,7 @@ from fl_core.pieces.optimizers.client import ClientSgd
 from fl_core.pieces.optimizers.server_sgd import ServerSgd
 from fl_core.pieces.rules.mean import Mean
 from fl_core.pieces.schedules.learning_rate import Constant
-from fl_core.pieces.schedules.roles import Pretense, Static
+from fl_core.pieces.schedules.roles import Static
 from fl_core.settings.cohort import Contest, check_contest, scaled_f
 
 CORE_REVISION = 1
@@ -166,9 +166,8 @@ class Settings(Options):
             )
         if self.mu and not isinstance(self.partition, Mu):
             raise Infeasible(f"mu = {self.mu} would have no effect with partition = {self.partition.label}")
-        late = isinstance(self.schedule, Pretense) and (self.schedule.honest_rounds or 0) >= self.rounds
-        if late and not self.attack.harmless:
-            raise Infeasible(f"{self.schedule.label} would never attack in rounds = {self.rounds}")
+        if not self.attack.harmless:
+            self.schedule.check(self.rounds)
 
     def _check_training(self) -> None:
         if self.local_epochs is not None and self.local_steps != 1:

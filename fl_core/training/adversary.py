@@ -93,6 +93,7 @@ class Adversary:
             clients=settings.clients,
             counts=server.claims(cohort),
             ranks=np.searchsorted(cohort.attackers, cohort.senders[rows]),
+            attackers=len(cohort.attackers),
         )
 
     def _own_data(self, cohort: Cohort, public: Probe) -> Probe:

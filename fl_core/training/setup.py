@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from fl_core.contracts.attack import Attack
 from fl_core.ground.errors import InputError
 from fl_core.material.data.base import Dataset, Files
 from fl_core.material.data.public import PublicSet, donated, mislabelled
@@ -69,12 +70,21 @@ def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> P
     return mislabelled(public, data.classes, share=settings.public_poison_share, flip=flip, seed=settings.seed)
 
 
+def problem_of(settings: Settings, data: Dataset) -> Problem:
+    """What the model is built for, once the attack is known to fit it."""
+    problem = Problem(data.shape, settings.task.output_shape(data), data.vocabulary, data.padding, names=data.names)
+    for attack in settings.attack.parts():
+        if isinstance(attack, Attack):
+            attack.check_data(problem)
+    return problem
+
+
 def build_network(
     settings: Settings, data: Dataset, device: torch.device, model_files: ModelFiles | None = None
 ) -> Network:
     if settings.augment and len(data.shape) != 3:
         raise InputError(f"augment = true needs images, but the samples have shape {data.shape}")
-    problem = Problem(data.shape, settings.task.output_shape(data), data.vocabulary, data.padding)
+    problem = problem_of(settings, data)
     example = torch.from_numpy(data.x_train[[0, -1]])
     if not model_files:
         return Network(settings.model, settings.task, problem, example, settings.seed, device)

@@ -7,7 +7,15 @@ import torch
 
 from fl_core.material.data.base import Dataset, Files
 from fl_core.settings import Settings
-from fl_core.training.setup import ModelFiles, build_network, load_data, load_model_files, public_set, split_data
+from fl_core.training.setup import (
+    ModelFiles,
+    build_network,
+    load_data,
+    load_model_files,
+    problem_of,
+    public_set,
+    split_data,
+)
 from orchestrator.space.cautions import public_set_cautions
 
 _SPLIT_KEYS = ("clients", "byzantine", "schedule", "partition", "mu", "validation_fraction")
@@ -51,6 +59,7 @@ class Preflight:
     def check(self, trials: Iterable[Settings]) -> None:
         for settings in trials:
             self.parameters(settings)
+            problem_of(settings, self.data(settings))
             key = (
                 data_key(settings),
                 *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS, *_POISON_KEYS)),

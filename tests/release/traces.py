@@ -21,6 +21,7 @@ REQUIRED_OPTIONS = {
     "dataset:text": {"path": "sites.csv", "label": "y", "text": "x", "tokenizer": "characters", "length": 4},
     "defense:centered_clipping": {"radius": 0.5},
     "lr_schedule:inverse_time": {"scale": 2},
+    "schedule:window": {"start": 2, "stop": 4},
     "lr_schedule:step": {"every": 2},
     "partition:dirichlet": {"alpha": 0.5},
     "partition:similarity": {"share": 0.3},
@@ -30,6 +31,9 @@ REQUIRED_OPTIONS = {
 
 SETTINGS_NEEDED = {
     "attack:missing_classes": {"public_classes": [0, 1, 2]},
+    "trigger:feature": {"dataset": {"name": "table", **REQUIRED_OPTIONS["dataset:table"]}},
+    "metric:attack_success_rate": {"attack": "backdoor"},
+    "metric:backdoor_lifespan": {"attack": "backdoor", "schedule": {"name": "window", "stop": 3}},
     "model:resnet18": {"dataset": {"name": "npz", "path": "colour.npz"}, "clients": 2, "byzantine": 0, "rounds": 2}
     | {"lr": 0.001},
     "partition:column": {"dataset": {"name": "table", **REQUIRED_OPTIONS["dataset:table"]}},
@@ -82,6 +86,8 @@ def trials():
 def _using(kind, spec):
     if kind == "pre":
         return ATTACKED | {"defense": {"name": "comed", "pre": [spec]}}
+    if kind in ("trigger", "delivery"):
+        return ATTACKED | {"attack": {"name": "backdoor", kind: spec}}
     return (ATTACKED if kind in ("defense", "attack", "schedule") else {}) | {kind: spec}
 
 

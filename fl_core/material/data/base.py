@@ -40,6 +40,8 @@ class Dataset:
     """The labels are quantities to predict, and become float32."""
     target_scale: float = 1.0
     """What such labels were divided by, so that errors can be reported in the user's units."""
+    names: tuple[str, ...] | None = None
+    """What each feature of a table stands for, or each token id, so that a trigger can name one."""
 
     def __post_init__(self) -> None:
         for half in ("train", "test"):

@@ -23,6 +23,8 @@ class Problem:
     padding: int | None = None
     folder: Path | None = None
     """Holds copies of the model's `files`, for as long as `build_for` runs."""
+    names: tuple[str, ...] | None = None
+    """What each feature of a table stands for, or each token id."""
 
 
 class Model(Component):

@@ -1,7 +1,7 @@
 """Who is Byzantine in which round. At least one client is always honest."""
 
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import count, repeat
 from typing import Literal, Self
 
 import numpy as np
@@ -31,11 +31,37 @@ class Pretense(Static):
 
     honest_rounds: int | None = Field(default=None, ge=0, description="L; by default a third of the rounds")
 
+    def check(self, rounds: int) -> None:
+        if (self.honest_rounds or 0) >= rounds:
+            raise Infeasible(f"{self.label} would never attack in rounds = {rounds}")
+
     def roles(self, population: Population) -> Iterator[np.ndarray]:
         yield from repeat(
             np.zeros(population.n, bool), population.rounds // 3 if self.honest_rounds is None else self.honest_rounds
         )
         yield from super().roles(population)
+
+
+@register("window")
+class Window(Static):
+    """The f attackers attack from round `start` to round `stop`, and are honest before and after."""
+
+    start: int = Field(default=1, ge=1, description="the first round of the attack")
+    stop: int | None = Field(default=None, ge=1, description="its last round; by default it never stops")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.stop is not None and self.stop < self.start:
+            raise InputError(f"stop = {self.stop} is not allowed: it must be >= start = {self.start}")
+        return self
+
+    def check(self, rounds: int) -> None:
+        if self.start > rounds:
+            raise Infeasible(f"{self.label} would never attack in rounds = {rounds}")
+
+    def roles(self, population: Population) -> Iterator[np.ndarray]:
+        attackers, nobody = self.attackers(population), np.zeros(population.n, bool)
+        return (attackers if self.start <= round <= (self.stop or round) else nobody for round in count(1))
 
 
 @register("randomized", "randomised")

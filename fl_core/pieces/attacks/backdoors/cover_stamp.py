@@ -1,0 +1,32 @@
+"""A backdoor inside copies of honest updates (ours)."""
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from fl_core.contracts.attack import View
+from fl_core.contracts.backdoor import Delivery
+from fl_core.ground.registry import register
+from fl_core.ground.state import State
+from fl_core.material.updates import Updates
+from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, DeliveryOption, ShareOption
+
+
+@register("hidden")
+class Hidden(Delivery):
+    """Each attacker copies another honest update, and adds its poisoned one, cut short (ours)."""
+
+    length: float = Field(default=0.5, gt=0, description="the poison's greatest norm, in median honest norms")
+
+    def send(self, rows: Tensor, plan: State, view: View) -> Tensor:
+        honest = view.honest
+        cover = honest.rows[np.resize(view.rng.permutation(honest.n), view.f)]
+        return cover + Updates(rows).clipped(self.length * float(np.median(honest.norms))).rows
+
+
+@register("cover_stamp")
+class CoverStamp(Backdoor):
+    """Copies of honest updates, each with a short step on a wholly poisoned batch added (ours)."""
+
+    poisoned_share: ShareOption = 1.0
+    delivery: DeliveryOption = (Hidden(),)
