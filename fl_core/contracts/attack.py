@@ -186,6 +186,11 @@ class Attack(Component):
             raise TypeError(f"attack {self.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}")
         return forgery
 
+    def require_fit(self, problem: Problem) -> None:
+        for attack in self.parts():
+            if isinstance(attack, Attack):
+                attack.check_data(problem)
+
     def needs_trial(self) -> InputError:
         return InputError(f"attack {self.name} needs a model, data or a defence, so it only runs inside a trial")
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from fl_core.contracts.attack import Attack, Forgery, View
 from fl_core.contracts.poisoning import AttackingClient, RoundStart
 from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import resolve
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
@@ -35,6 +36,7 @@ def check_attack(attack: Spec | Attack) -> None:
     Over many rounds, in some of which it has no client, it must go on from a checkpoint as if there had been none.
     """
     adversary = resolve(Attack, attack)
+    model = _model_for(adversary)
 
     def check(n: int, f: int) -> None:
         Comed().check(n, f)
@@ -42,22 +44,33 @@ def check_attack(attack: Spec | Attack) -> None:
         adversary.check_target(Comed(), n, f)
 
     def holds(n: int, f: int, rng: np.random.Generator) -> None:
-        rows = random_rows(n, rng)
+        rows = random_rows(n, rng, len(model.parameters))
         before = rows.clone()
-        first, second = (_play(adversary, rows, f, _start(1, n, f, {}, None, probe())) for _ in range(2))
+        first, second = (_play(adversary, rows, f, _start(1, n, f, {}, None, model)) for _ in range(2))
         assert same(first.rows, second.rows), "the same input and random stream gave another result"
         assert same(rows, before), "it changed its input"
 
     for_many_sizes(check, holds, least_f=1)
-    _check_rounds(adversary, *served_sizes(check, least_f=1)[-1])
+    _check_rounds(adversary, model, *served_sizes(check, least_f=1)[-1])
 
 
-def _check_rounds(attack: Attack, n: int, most: int) -> None:
-    rng, model = np.random.default_rng(0), probe()
+def _model_for(attack: Attack) -> Probe:
+    """On a small table, or on images where the attack refuses that."""
+    try:
+        attack.require_fit(probe().network.problem)
+    except InputError:
+        images = probe((1, 32, 32), 10)
+        attack.require_fit(images.network.problem)
+        return images
+    return probe()
+
+
+def _check_rounds(attack: Attack, model: Probe, n: int, most: int) -> None:
+    rng, d = np.random.default_rng(0), len(model.parameters)
     state: State = {}
     previous = None
     for round in range(1, ROUNDS + 1):
-        when, rows, f = f"in round {round},", random_rows(n, rng), 0 if round % 5 == 0 else most
+        when, rows, f = f"in round {round},", random_rows(n, rng, d), 0 if round % 5 == 0 else most
         saved, before = restored(state, when), restored(state, when)
         forgery = _play(attack, rows, f, _start(round, n, f, state, previous, model))
         assert same_state(state, before), (
@@ -70,8 +83,16 @@ def _check_rounds(attack: Attack, n: int, most: int) -> None:
         assert same(again.rows, forgery.rows) and same_state(again.state, stored), (
             f"{when} its result differs after a restore: it remembers something outside the state that it returns"
         )
+        _check_triggered(attack, model.samples, stored)
         previous = rows.mean(dim=0)
         model = replace(model, parameters=model.after(previous))
+
+
+def _check_triggered(attack: Attack, samples: Samples, state: State) -> None:
+    handed = Samples(samples.x.clone(), samples.y.clone())
+    for marked in attack.triggered(handed, state).values():
+        assert marked.x.shape == (len(marked), *samples.x.shape[1:]), "triggered must return Samples like its own"
+    assert same(handed.x, samples.x) and same(handed.y, samples.y), "triggered changed the held-out samples"
 
 
 def _start(round: int, n: int, f: int, state: State, previous: Tensor | None, model: Probe) -> RoundStart:

@@ -59,9 +59,9 @@ def served_sizes(check: Callable[[int, int], None], least_f: int) -> list[tuple[
     return sizes
 
 
-def random_rows(n: int, rng: np.random.Generator) -> Tensor:
+def random_rows(n: int, rng: np.random.Generator, d: int = D) -> Tensor:
     """Multiples of 2⁻¹², so that a shift or a rescaling rounds nothing."""
-    return torch.from_numpy(np.round(rng.standard_normal((n, D)) * 4096) / 4096).float()
+    return torch.from_numpy(np.round(rng.standard_normal((n, d)) * 4096) / 4096).float()
 
 
 def same(first: Any, second: Any) -> bool:
@@ -106,8 +106,8 @@ def require_figures(figures: Measurements, when: str) -> None:
 
 
 @cache
-def probe() -> Probe:
+def probe(shape: tuple[int, ...] = _SHAPE, classes: int = _CLASSES) -> Probe:
     rng = np.random.default_rng(0)
-    samples = Samples.sharing(rng.standard_normal((30, *_SHAPE), dtype=np.float32), np.arange(30) % _CLASSES)
-    network = Network(LogisticRegression(), Classification(), Problem(_SHAPE, (_CLASSES,)), samples.x[:2], 0, CPU)
+    samples = Samples.sharing(rng.standard_normal((30, *shape), dtype=np.float32), np.arange(30) % classes)
+    network = Network(LogisticRegression(), Classification(), Problem(shape, (classes,)), samples.x[:2], 0, CPU)
     return Probe(network, network.initial, 0.1, samples, [np.arange(30)], batch_size=8)

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from fl_core.contracts.attack import Attack
 from fl_core.ground.errors import InputError
 from fl_core.material.data.base import Dataset, Files
 from fl_core.material.data.public import PublicSet, donated, mislabelled
@@ -73,9 +72,7 @@ def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> P
 def problem_of(settings: Settings, data: Dataset) -> Problem:
     """What the model is built for, once the attack is known to fit it."""
     problem = Problem(data.shape, settings.task.output_shape(data), data.vocabulary, data.padding, names=data.names)
-    for attack in settings.attack.parts():
-        if isinstance(attack, Attack):
-            attack.check_data(problem)
+    settings.attack.require_fit(problem)
     return problem
 
 
