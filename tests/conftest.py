@@ -16,6 +16,7 @@ pin_threads(1)
 # Tests reach only what they start themselves.
 os.environ.pop("RAY_ADDRESS", None)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
 
 def pytest_runtest_setup(item):
