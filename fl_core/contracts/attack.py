@@ -179,7 +179,8 @@ class Attack(Component):
 
     def apply(self, view: View) -> Forgery:
         crafted = self.craft(view)
-        forgery = crafted if isinstance(crafted, Forgery) else Forgery(crafted)
+        # Bare rows keep what `prepare` remembered.
+        forgery = crafted if isinstance(crafted, Forgery) else Forgery(crafted, view.state if self.prepares else {})
         shapes = ((view.honest.d,), (view.f, view.honest.d))
         if not isinstance(forgery.rows, Tensor) or forgery.rows.shape not in shapes:
             found = tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
