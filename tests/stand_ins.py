@@ -1,6 +1,7 @@
 """Small made-up files in the formats of the real data sets."""
 
 import gzip
+import json
 import struct
 
 import numpy as np
@@ -42,6 +43,16 @@ def write_stays(path):
     path.write_bytes(gzip.compress("\n".join(lines).encode()))
 
 
+def write_distilbert(folder):
+    """A tiny one's configuration and vocabulary, without weights."""
+    folder.mkdir(parents=True)
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "good", "fine", "tasty", "quick", "bad", "slow", "."]
+    sizes = {"vocab_size": len(words), "dim": 8, "hidden_dim": 8, "n_heads": 2, "n_layers": 1}
+    (folder / "config.json").write_text(json.dumps({"model_type": "distilbert", **sizes}))
+    (folder / "model.safetensors").touch()
+    (folder / "vocab.txt").write_text("\n".join(words))
+
+
 def write_stand_ins(folder):
     """A data folder for the shipped spaces, with `colour.npz` in place of CIFAR-10."""
     for name in ("MNIST", "FashionMNIST"):
@@ -49,5 +60,7 @@ def write_stand_ins(folder):
     write_colour_npz(folder / "colour.npz")
     for source in ("yelp", "amazon_cells"):
         write_sentences(folder / "sentiment" / f"{source}_labelled.txt")
+    write_colour_npz(folder / "cifar10_subset.npz")
+    write_distilbert(folder / "distilbert" / "distilbert-base-uncased")
     write_stays(folder / "diabetes" / "diabetic_data.csv.gz")
     return folder

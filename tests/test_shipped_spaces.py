@@ -34,6 +34,10 @@ def cut_down(settings):
         changes["dataset"] = {"name": "npz", "path": "colour.npz"}
     if settings.model.name == "mlp":
         changes["model"] = {"name": "mlp", "hidden": 8}
+    if settings.model.name == "huggingface":  # the stand-in has no weights
+        changes["model"] = settings.model.model_copy(update={"pretrained": False})
+    if settings.model.name == "torchvision":
+        changes["model"] = {"name": "torchvision", "architecture": "shufflenet_v2_x0_5"}
     return Settings.parse(settings.changed() | changes)
 
 
@@ -46,5 +50,6 @@ def test_it_runs(name, stand_ins, results):
     for cell in feasible(planner.cells(space)):
         settings = cut_down(cell.settings)
         if cell.run_id not in results:
-            results[cell.run_id] = finish(Trial(settings, preflight.data(settings), torch.device("cpu")))
+            data, model_files = preflight.data(settings), preflight.model_files(settings)
+            results[cell.run_id] = finish(Trial(settings, data, torch.device("cpu"), model_files=model_files))
         assert results[cell.run_id].status == "completed" or settings.defense.name in FRAGILE, cell.planned.labels

@@ -20,7 +20,7 @@ DataDir = Annotated[
     Path | None,
     typer.Option(metavar="DIR", envvar="TAILORBENCH_DATA", help="Data in torchvision's layout.", show_default="data"),
 ]
-Download = Annotated[bool, typer.Option("--download", help="Fetch missing data sets.")]
+Download = Annotated[bool, typer.Option("--download", help="Fetch missing data sets and pretrained models.")]
 Set = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Pin a setting, such as rounds=200 or resources.max_concurrent=1."),

@@ -9,6 +9,7 @@ from fl_core.ground.errors import InputError
 from fl_core.ground.plugins import plugin_of
 from fl_core.ground.registry import Component, catalogue, spec_of
 from fl_core.material.data.base import DataSource, Files
+from fl_core.material.models.base import Model
 from fl_core.settings import CORE_REVISION, Settings
 from fl_core.settings.corrections import corrections
 
@@ -30,11 +31,12 @@ def refreshed(sources: dict[str, str]) -> dict[str, str]:
 
 
 class FileHashes:
-    """The content hashes of users' data files and folders, each read once."""
+    """The content hashes of users' data files and of models' weights, each read once."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
         self._by_source: dict[DataSource, dict[str, str]] = {}
+        self._by_model: dict[Model, dict[str, str]] = {}
         self._by_file: dict[Path, str] = {}
 
     def of(self, settings: Settings) -> dict[str, str]:
@@ -44,7 +46,10 @@ class FileHashes:
                 contents = source.contents(self._files)
                 self._by_source[source] = {f"file:{name}": self._hash(found) for name, found in contents.items()}
             hashes |= self._by_source[source]
-        return hashes
+        if (model := settings.model) not in self._by_model:
+            found = model.files(self._files)
+            self._by_model[model] = {f"weights:{model.label}": self._hash(found)} if found else {}
+        return hashes | self._by_model[model]
 
     def _hash(self, found: Path | dict[str, Path]) -> str:
         """The names in a folder count too: they can be the classes."""

@@ -12,6 +12,15 @@ from tests.stand_ins import write_stand_ins
 BASE = {"model": {"name": "mlp", "hidden": [8]}, "rounds": 6, "eval_every": 2, "batch_size": 10, "lr": 0.1}
 ATTACKED = {"defense": "comed", "attack": {"name": "reverse", "epsilon": 2}, "mu": 0.5}
 
+BERT = "distilbert/distilbert-base-uncased"  # a tiny stand-in of that name lies in the data folder
+TEXT = {"name": "text", "path": "sites.csv", "label": "y", "text": "x", "tokenizer": "characters", "length": 4}
+REGRESSION = {"task": "regression", "dataset": {"name": "table", "path": "sites.csv", "label": "x"}}
+LANGUAGE = {
+    "task": "next_token",
+    "dataset": TEXT,
+    "model": {"name": "huggingface", "source": "gpt", "pretrained": False},
+}
+
 REQUIRED_OPTIONS = {
     "attack:reverse": {"epsilon": 2},
     "dataset:images": {"path": "pictures"},
@@ -23,6 +32,8 @@ REQUIRED_OPTIONS = {
     "lr_schedule:inverse_time": {"scale": 2},
     "schedule:window": {"start": 2, "stop": 4},
     "lr_schedule:step": {"every": 2},
+    "model:huggingface": {"source": BERT, "pretrained": False},
+    "model:torchvision": {"architecture": "squeezenet1_1", "resize": 32},
     "partition:dirichlet": {"alpha": 0.5},
     "partition:similarity": {"share": 0.3},
     "pre:clip": {"radius": 0.5},
@@ -34,6 +45,11 @@ SETTINGS_NEEDED = {
     "trigger:feature": {"dataset": {"name": "table", **REQUIRED_OPTIONS["dataset:table"]}},
     "metric:attack_success_rate": {"attack": "backdoor"},
     "metric:backdoor_lifespan": {"attack": "backdoor", "schedule": {"name": "window", "stop": 3}},
+    **{f"metric:{name}": REGRESSION for name in ("mae", "r2", "rmse")},
+    "task:regression": REGRESSION,
+    "task:next_token": LANGUAGE,
+    "model:huggingface": {"dataset": TEXT, "clients": 3},
+    "model:torchvision": {"clients": 2, "byzantine": 0, "rounds": 2},
     "model:resnet18": {"dataset": {"name": "npz", "path": "colour.npz"}, "clients": 2, "byzantine": 0, "rounds": 2}
     | {"lr": 0.001},
     "partition:column": {"dataset": {"name": "table", **REQUIRED_OPTIONS["dataset:table"]}},
@@ -57,6 +73,11 @@ SETTINGS = [
     {"weight_decay": 0.1},
     {"weight_decay": 0.1, "defense": "fltrust"},
     {"augment": True},
+    {"local_epochs": 1},
+    {"local_steps": 3, "client_optimizer": {"name": "sgd", "momentum": 0.5, "proximal": 1, "clip": 0.5}},
+    {"server_lr": 2},
+    {"clients_per_round": 4, "assumed_byzantine": "auto"},
+    {"weighting": "samples", "max_samples": 130, "partition": {"name": "dirichlet", "alpha": 1}, "mu": 0},
     {"defense": "fltrust", "public_fraction": 0.2},
     {"defense": "fltrust", "public_size": 7},
     {"defense": "fltrust", "public_donors": "byzantine"},
@@ -93,6 +114,8 @@ def _using(kind, spec):
 
 def write_data(folder):
     write_stand_ins(folder)
+    (folder / "gpt").mkdir()
+    (folder / "gpt" / "config.json").write_text('{"model_type": "gpt2", "n_embd": 8, "n_head": 2, "n_layer": 1}')
     x = np.random.default_rng(0).normal(size=240).round(5)
     lines = [f"{row % 12},{value},{'abc'[row % 3]},{int(value > 0)}" for row, value in enumerate(x)]
     (folder / "sites.csv").write_text("\n".join(["site,x,kind,y", *lines]))

@@ -1,6 +1,7 @@
 """He, Zhang, Ren and Sun, "Deep Residual Learning for Image Recognition", CVPR 2016."""
 
 from functools import partial
+from typing import Literal
 
 from pydantic import Field, field_validator
 from torch import nn
@@ -12,8 +13,9 @@ from fl_core.material.models.base import Model
 
 @register("resnet18")
 class ResNet18(Model):
-    """ResNet-18 for small images (a 3 × 3 stem, no first pooling), with GroupNorm in place of BatchNorm."""
+    """ResNet-18 for small images (a 3 × 3 stem, no first pooling), by default with GroupNorm."""
 
+    norm: Literal["group", "batch"] = Field(default="group", description="GroupNorm, or the paper's BatchNorm")
     groups: int = Field(default=2, ge=1, description="of each GroupNorm; it must divide 64")
 
     @field_validator("groups")
@@ -27,6 +29,7 @@ class ResNet18(Model):
         from torchvision.models import resnet18  # slow to import, and seldom needed
 
         self.require_images(shape, 8)
-        module = resnet18(num_classes=classes, norm_layer=partial(nn.GroupNorm, self.groups))
+        norm = partial(nn.GroupNorm, self.groups) if self.norm == "group" else nn.BatchNorm2d
+        module = resnet18(num_classes=classes, norm_layer=norm)
         module.conv1, module.maxpool = nn.Conv2d(shape[0], 64, 3, padding=1, bias=False), nn.Identity()
         return module
