@@ -8,7 +8,7 @@ from fl_core.ground.registry import register
 from fl_core.material.models.base import Model
 
 
-class _FirstConv(nn.Conv2d):
+class FirstConv(nn.Conv2d):
     """On the CPU, convolution and pooling are much faster where channels come last in memory. Later layers follow."""
 
     plain = True
@@ -38,7 +38,7 @@ class Cnn(Model):
         for channels in self.channels:
             # Pooling first gives the same function as ReLU first, on a quarter of the values.
             layers += [
-                (nn.Conv2d if layers else _FirstConv)(depth, channels, self.kernel, padding=self.padding),
+                (nn.Conv2d if layers else FirstConv)(depth, channels, self.kernel, padding=self.padding),
                 nn.MaxPool2d(2),
                 nn.ReLU(),
             ]

@@ -20,6 +20,7 @@ EXEMPT = {
     "guided_tailor": ABSOLUTE,
     "cone_filter": ABSOLUTE | {"robust": False},  # it judges angles alone
     "gaa": ABSOLUTE | {"robust": False},  # a softmax weight is never zero
+    "rlr": {"shift": False},
     "bucketing": {"order": False},
     "clip": ABSOLUTE,
     "arc": {"shift": False},

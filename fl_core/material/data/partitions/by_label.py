@@ -3,6 +3,7 @@
 import numpy as np
 from pydantic import Field
 
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.data.partitions.base import Partition, TrainingRows
 
@@ -25,15 +26,18 @@ class Similarity(Partition):
     """A share of each client's data is iid, and the rest is dealt out sorted by label (Karimireddy et al., 2020)."""
 
     share: float = Field(ge=0, le=1, description="the iid share")
+    among: int | None = Field(
+        default=None, ge=1, description="deal to the first so many clients, and give later ones copies; default all"
+    )
 
     def split(self, training: TrainingRows, rng: np.random.Generator) -> list[np.ndarray]:
         rows = rng.permutation(len(training.labels))
         common, own = np.split(rows, [round(self.share * len(rows))])
-        parts = (
-            np.array_split(common, training.clients),
-            np.array_split(_by_label(own, training), training.clients),
-        )
-        return [np.concatenate(pair) for pair in zip(*parts, strict=True)]
+        hands = self.among or training.clients
+        if hands > training.clients:
+            raise InputError(f"among = {hands} is not allowed: it must be <= clients = {training.clients}")
+        parts = np.array_split(common, hands), np.array_split(_by_label(own, training), hands)
+        return [np.concatenate([part[client % hands] for part in parts]) for client in range(training.clients)]
 
 
 def _by_label(rows: np.ndarray, training: TrainingRows) -> np.ndarray:

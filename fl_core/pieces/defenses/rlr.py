@@ -1,0 +1,43 @@
+"""Ozdayi, Kantarcioglu and Gel, "Defending against Backdoors in Federated Learning with Robust Learning Rate",
+AAAI 2021."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+import torch
+from pydantic import Field
+
+from fl_core.contracts.defense import Aggregate, Context, Rule
+from fl_core.contracts.measurement import Measurement
+from fl_core.ground.registry import ByName, register
+from fl_core.material.updates import Updates
+from fl_core.pieces.defenses.screened import Screened, trainable
+from fl_core.pieces.rules.mean import Mean
+
+
+@register("rlr", "robust_learning_rate")
+class RobustLearningRate(Screened):
+    """The mean, negated in each coordinate where the updates' signs sum to less than θ in size (Ozdayi et al., 2021).
+
+    It is made for backdoors, and for updates of many local steps. It does not bound an update's size.
+    """
+
+    weighting: ClassVar[str | None] = "Each update has one vote, and the samples are left to the rule inside."
+
+    threshold: int | None = Field(default=None, ge=1, description="θ; default 2f, and at least 4")
+    rule: Annotated[Rule, ByName] = Field(default=Mean(), description="gives the vector that is negated")
+
+    def check_rows(self, n: int, f: int) -> None:
+        self.require(n >= self._theta(f), f"n >= its threshold of {self._theta(f)}", n, f)
+        self.rule.check(n, f)
+
+    def judge(self, updates: Updates, context: Context) -> Aggregate:
+        result = self.rule.apply(updates, context)
+        disputed = trainable(updates).sign().sum(dim=0).abs_() < self._theta(context.f)
+        vector = result.vector.clone()
+        vector[: len(disputed)] *= torch.where(disputed, -1, 1)
+        negated = Measurement(int(disputed.sum()) / len(disputed), fraction=True)
+        return replace(result, vector=vector, weights=None, metrics={**result.metrics, "rlr.negated_share": negated})
+
+    def _theta(self, f: int) -> int:
+        return self.threshold or max(4, 2 * f)
