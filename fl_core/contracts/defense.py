@@ -50,6 +50,12 @@ class Context:
             raise InputError("this defence needs a model and public data, so it only runs inside a trial")
         return self.public
 
+    def parameters(self, needed_by: str) -> Tensor:
+        """The current model's, for a defence that needs no public data beside them."""
+        if self.public is None:
+            raise InputError(f"{needed_by} needs the model's parameters, so it only runs inside a trial")
+        return self.public.parameters
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -82,6 +88,8 @@ class Defense(Component):
     """Handed the honest updates alone. Only the oracle sets this."""
     uses_previous: ClassVar[bool] = False
     """It reads `context.previous`, so it has a memory even if it returns no state."""
+    remembers_clients: ClassVar[bool] = False
+    """Its state is kept by sender, so it is refused behind a step that mixes clients' updates."""
     weighting: ClassVar[str | None] = None
     """What `weighting: samples` means to it, in a sentence. With None that setting is refused."""
 
@@ -145,6 +153,9 @@ class Rule(Defense):
     def check(self, n: int, f: int) -> None:
         for step in self.pre:
             n = step.rows_left(n, f)
+            for piece in () if step.keeps_senders else self.parts():
+                if isinstance(piece, Defense) and piece.remembers_clients:
+                    raise Infeasible(f"{piece.name} remembers each client, but {step.name} mixes their updates")
         self.check_rows(n, f)
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:

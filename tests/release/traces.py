@@ -29,6 +29,7 @@ REQUIRED_OPTIONS = {
     "dataset:table": {"path": "sites.csv", "label": "y", "client_column": "site"},
     "dataset:text": {"path": "sites.csv", "label": "y", "text": "x", "tokenizer": "characters", "length": 4},
     "defense:centered_clipping": {"radius": 0.5},
+    "defense:fldetector": {"start": 1, "window": 2},
     "lr_schedule:inverse_time": {"scale": 2},
     "schedule:window": {"start": 2, "stop": 4},
     "lr_schedule:step": {"every": 2},

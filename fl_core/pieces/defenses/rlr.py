@@ -11,7 +11,8 @@ from fl_core.contracts.defense import Aggregate, Context, Rule
 from fl_core.contracts.measurement import Measurement
 from fl_core.ground.registry import ByName, register
 from fl_core.material.updates import Updates
-from fl_core.pieces.defenses.screened import Screened, trainable
+from fl_core.pieces.defenses.arithmetic import trainable
+from fl_core.pieces.defenses.screened import Screened
 from fl_core.pieces.rules.mean import Mean
 
 

@@ -6,6 +6,7 @@ from fl_core.ground.registry import catalogue
 from fl_core.testing import check_rule
 
 ABSOLUTE = {"shift": False, "scale": False}
+UNSHIFTED = {"shift": False}
 # What does not apply. A rule or step that is not listed gets the whole contract.
 EXEMPT = {
     "mean": {"robust": False},
@@ -20,12 +21,13 @@ EXEMPT = {
     "guided_tailor": ABSOLUTE,
     "cone_filter": ABSOLUTE | {"robust": False},  # it judges angles alone
     "gaa": ABSOLUTE | {"robust": False},  # a softmax weight is never zero
-    "rlr": {"shift": False},
+    **dict.fromkeys(("rlr", "signguard", "lasa", "alignins", "foolsgold"), UNSHIFTED),
+    **dict.fromkeys(("boba", "bant", "autobant", "simbant", "fedgreed", "flame", "weak_dp"), ABSOLUTE),
     "bucketing": {"order": False},
     "clip": ABSOLUTE,
     "arc": {"shift": False},
 }
-OPTIONS = {"centered_clipping": {"radius": 3}}
+OPTIONS = {"centered_clipping": {"radius": 3}, "fldetector": {"start": 20, "window": 3}}
 PHASES = ("krum", "comed", "trimmed_mean", "geomed")
 
 

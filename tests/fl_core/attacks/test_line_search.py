@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+import torch
+
+from tests.trials import digits, new_trial, rounds_of
+
+
+@pytest.mark.parametrize("family", ["reverse", "alie"])
+def test_it_sends_what_byzfl_sends(family):
+    byzfl = pytest.importorskip("byzfl")
+    attack, defense = {"name": "line_search", "family": family}, {"name": "trimmed_mean", "pre": ["clip", "nnm"]}
+    (played,) = rounds_of(1, attack=attack, defense=defense, mu=0.9)
+    theirs = byzfl.Optimal_ALittleIsEnough if family == "alie" else byzfl.Optimal_InnerProductManipulation
+    expected = theirs(byzfl.TrMean(2), [byzfl.Clipping(2.0), byzfl.NNM(2)], f=2)(played.received.rows[:10].clone())
+    torch.testing.assert_close(played.received.rows[-1], expected)
+
+
+def test_similarity_can_deal_all_the_data_to_the_honest_clients():
+    trial = new_trial(partition={"name": "similarity", "share": 0, "among": 10})
+    shards = trial._clients._shards
+    assert sorted(np.concatenate([shards[client] for client in range(10)])) == list(range(len(digits().y_train)))
+    assert np.array_equal(shards[11], shards[1])
