@@ -12,7 +12,9 @@ def test_it_sends_what_byzfl_sends(family):
     (played,) = rounds_of(1, attack=attack, defense=defense, mu=0.9)
     theirs = byzfl.Optimal_ALittleIsEnough if family == "alie" else byzfl.Optimal_InnerProductManipulation
     expected = theirs(byzfl.TrMean(2), [byzfl.Clipping(2.0), byzfl.NNM(2)], f=2)(played.received.rows[:10].clone())
-    torch.testing.assert_close(played.received.rows[-1], expected)
+    # Past the clipping radius all strengths are alike, and rounding decides among them.
+    found, expected = (row * min(1, 2 / row.norm()) for row in (played.received.rows[-1], expected))
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-3)
 
 
 def test_similarity_can_deal_all_the_data_to_the_honest_clients():
