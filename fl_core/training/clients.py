@@ -18,6 +18,7 @@ from fl_core.material.data.batches import BatchOrder, epoch_batches
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
+from fl_core.training.dense_clients import DenseTraining
 from fl_core.training.work import Job, Work
 
 _MOST_DEVICE_BYTES = 10**9
@@ -148,8 +149,22 @@ class LocalClients:
         return dict(self._momentum)
 
     def restore_state(self, state: State) -> None:
-        own = [key for key in state if int(key.partition("/")[0]) in self._orders]
+        own = [key for key in state if state_owner(key) in self._orders]
         self._momentum = {key: state[key].to(self._network.device) for key in own}
+
+
+def state_owner(key: str) -> int:
+    """The client that an entry of `export_state` belongs to."""
+    return int(key.partition("/")[0])
+
+
+def dense_training(settings: Settings, network: Network) -> DenseTraining | None:
+    """None where the clients do anything that `DenseClients` cannot."""
+    needs_torch = settings.augment or settings.client_momentum or settings.attack.alters_training
+    one_gradient = settings.local_steps == 1 and not settings.local_epochs
+    if not network.dense or needs_torch or not (one_gradient and settings.client_optimizer.follows_gradient):
+        return None
+    return DenseTraining(network.dense, settings.seed, settings.batch_size)
 
 
 def _moved_if_small(

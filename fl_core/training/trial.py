@@ -16,6 +16,7 @@ from fl_core.ground.streams import stream
 from fl_core.material.data.base import Dataset
 from fl_core.material.data.divergence import public_divergence
 from fl_core.material.data.samples import Samples
+from fl_core.material.models.network import Network
 from fl_core.settings import Settings
 from fl_core.training import checkpoint
 from fl_core.training.adversary import Adversary
@@ -31,14 +32,14 @@ from fl_core.training.work import Clients
 
 
 class Trial:
-    """`connect` turns the clients' shards into `Clients`; by default they live in this process."""
+    """`connect` turns the clients' shards and the network into `Clients`; by default they live in this process."""
 
     def __init__(
         self,
         settings: Settings,
         data: Dataset,
         device: torch.device,
-        connect: Callable[[dict[int, np.ndarray]], Clients] | None = None,
+        connect: Callable[[dict[int, np.ndarray], Network], Clients] | None = None,
         model_files: ModelFiles | None = None,
     ) -> None:
         started = time.perf_counter()
@@ -51,7 +52,7 @@ class Trial:
         test, validation = Samples.sharing(data.x_test, data.y_test), self._train.take(split.validation)
         self._evaluator = Evaluator(settings, data, network, test.to(device), validation.to(device))
         shards = dict(enumerate(split.shards))
-        self._clients = connect(shards) if connect else LocalClients(settings, data, shards, network)
+        self._clients = connect(shards, network) if connect else LocalClients(settings, data, shards, network)
         self._server = Server(settings, network, public, np.array(list(map(len, split.shards))))
         self._adversary = Adversary(settings, self._train, split.shards, device)
         self._cohorts = cohorts(settings)

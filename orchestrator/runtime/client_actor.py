@@ -1,32 +1,45 @@
-"""The Ray actor that holds one client, or several."""
+"""The Ray actor that holds one client, or several. It imports torch only for a trial whose clients need it."""
 
-import json
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import ray
-import torch
+from threadpoolctl import threadpool_limits
 
-from fl_core.ground.plugins import use_plugins
-from fl_core.ground.threads import pin_threads
-from fl_core.material.data.base import Dataset
-from fl_core.settings import Settings
-from fl_core.training.clients import LocalClients
-from fl_core.training.setup import build_network
-from fl_core.training.work import Job, Work
-from orchestrator.runtime.mailbox import Assignment
+from fl_core.training.dense_clients import DenseClients, DenseTraining
+from orchestrator.runtime.pipes import PipeAddress
 from orchestrator.runtime.shared_rows import SharedRows
 
+if TYPE_CHECKING:
+    from orchestrator.runtime.mailbox import Assignment
 
-def prepare_worker(assignment: Assignment) -> tuple[Settings, Dataset, torch.device]:
-    pin_threads(1)
-    use_plugins(assignment.plugins)
-    # A Ray GPU need not be a CUDA device, and an actor without a share can still see the devices.
-    device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
-    return Settings.parse(assignment.settings), ray.get(assignment.data), device
+Arrays = dict[str, np.ndarray]
+Shards = dict[int, np.ndarray]
+
+
+class Order(NamedTuple):
+    """One actor's part of a round's `Work`."""
+
+    round: int
+    clients: list[int]
+    ranks: list[int | None]
+    attackers: int
+    instructions: Arrays
+
+
+class HeldClients(Protocol):
+    def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None: ...
+
+    def export_state(self) -> Arrays: ...
+
+    def restore_state(self, state: Arrays) -> None: ...
 
 
 class ClientActor:
-    """Parameters and updates travel through shared memory, or else as bytes, which Ray moves faster than arrays."""
+    """Beside its driver it is called through pipes and writes to shared memory. Elsewhere, Ray carries everything."""
+
+    _clients: HeldClients
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -34,38 +47,63 @@ class ClientActor:
     def __repr__(self) -> str:
         return self._name
 
-    def begin(self, assignment: Assignment, shards: dict[int, np.ndarray]) -> str:
+    def begin(self, assignment: "Assignment", shards: Shards) -> str:
         """Forget the last trial and join a new one. Returns the device's name."""
-        settings, data, self._device = prepare_worker(assignment)
-        network = build_network(settings, data, self._device, ray.get(assignment.model_files))
-        self._clients = LocalClients(settings, data, shards, network)
-        self._parameters = network.initial.to("cpu", copy=True)
-        self._shared: np.ndarray | None = None
-        return network.device_name
+        from orchestrator.runtime.worker import TorchClients
 
-    def share(self, offer: SharedRows, node: str) -> bool:
-        """Take up the driver's memory, if it can be reached: a row for each client, then the parameters."""
-        self._shared = offer.open() if node == ray.get_runtime_context().get_node_id() else None
-        return self._shared is not None
+        self._clients = clients = TorchClients(assignment, shards)
+        return clients.device_name
 
-    def compute(self, parameters: bytes, order: bytes, instructions: dict[str, np.ndarray]) -> bytes:
-        """The updates of the clients in `order`, which is JSON: the round, (client, rank) pairs, and the attackers."""
-        round, roles, attackers = json.loads(order)
-        self._parameters.numpy()[:] = (
-            np.frombuffer(parameters, np.float32) if self._shared is None else self._shared[-1]
-        )
-        jobs = [Job(client, row, rank) for row, (client, rank) in enumerate(roles)]
-        stack = torch.empty((len(jobs), len(self._parameters)), device=self._device)
-        tensors = {key: torch.tensor(value, device=self._device) for key, value in instructions.items()}
-        self._clients.request(self._parameters.to(self._device), Work(round, jobs, attackers, tensors))
-        self._clients.collect(stack)
-        if self._shared is None:
-            return stack.cpu().numpy().tobytes()
-        self._shared[[job.client for job in jobs]] = stack.cpu().numpy()
-        return b""
+    def begin_dense(self, training: DenseTraining, train: tuple[np.ndarray, np.ndarray], shards: Shards) -> str:
+        threadpool_limits(1, user_api="blas")
+        self._clients = _NumpyClients(DenseClients(training, *train, shards))
+        return "cpu"
 
-    def export_state(self) -> dict[str, np.ndarray]:
-        return {key: value.cpu().numpy() for key, value in self._clients.export_state().items()}
+    def connect(self, rows: SharedRows, pipes: PipeAddress, node: str) -> bool:
+        """Take up the driver's memory and pipes, if they can be reached."""
+        shared = rows.open() if node == ray.get_runtime_context().get_node_id() else None
+        if shared is not None:
+            self._shared, self._pipes = shared, pipes.open()
+        return shared is not None
 
-    def restore_state(self, state: dict[str, np.ndarray]) -> None:
-        self._clients.restore_state({key: torch.tensor(value) for key, value in state.items()})
+    def serve(self) -> None:
+        """One call that lasts for the trial. An exception ends it, and the driver then learns the cause from Ray."""
+        with closing(self._pipes) as pipes:
+            while True:
+                try:
+                    method, arguments = pipes.receive()
+                except EOFError:
+                    return
+                pipes.send(getattr(self, method)(*arguments))
+
+    def compute_shared(self, order: tuple[Any, ...], first: int) -> None:
+        """Row 0 holds the parameters. The updates go to the rows from `first` on."""
+        asked = Order(*order)
+        self._clients.write_updates(self._shared[0], asked, self._shared[first : first + len(asked.clients)])
+
+    def compute(self, order: tuple[Any, ...], content: bytes) -> bytes:
+        """Ray moves bytes faster than arrays."""
+        asked, parameters = Order(*order), np.frombuffer(content, np.float32)
+        rows = np.empty((len(asked.clients), len(parameters)), np.float32)
+        self._clients.write_updates(parameters, asked, rows)
+        return rows.tobytes()
+
+    def export_state(self) -> Arrays:
+        return self._clients.export_state()
+
+    def restore_state(self, state: Arrays) -> None:
+        self._clients.restore_state(state)
+
+
+class _NumpyClients:
+    def __init__(self, clients: DenseClients) -> None:
+        self._clients = clients
+
+    def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None:
+        self._clients.write_updates(parameters, order.round, order.clients, rows)
+
+    def export_state(self) -> Arrays:
+        return {}
+
+    def restore_state(self, state: Arrays) -> None:
+        """They hold none."""

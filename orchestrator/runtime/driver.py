@@ -13,10 +13,10 @@ from ray import tune
 from fl_core.training.result import TrialResult
 from fl_core.training.tally import Row
 from fl_core.training.trial import Trial
-from orchestrator.runtime.client_actor import prepare_worker
 from orchestrator.runtime.failures import account_of, is_loss
 from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.remote_clients import RemoteClients
+from orchestrator.runtime.worker import prepare_worker
 from orchestrator.space.identity import code_sources
 
 PROGRESS = "report"
@@ -110,7 +110,7 @@ class Driver(tune.Trainable):
             raise RuntimeError(
                 f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere"
             )
-        connect = partial(self._clients.begin, assignment) if self._clients else None
+        connect = partial(self._clients.begin, assignment, settings) if self._clients else None
         trial = Trial(settings, data, device, connect, ray.get(assignment.model_files))
         if assignment.checkpoint is not None:
             trial.restore(ray.get(assignment.checkpoint))

@@ -1,11 +1,32 @@
 """Where a driver picks up its trial. Data, plug-ins and checkpoints all reach workers this way, through Ray."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 
 from fl_core.ground.plugins import Plugin
+from fl_core.material.data.base import Dataset
+
+
+@dataclass(frozen=True)
+class SharedData:
+    """A data set in Ray's store. The training arrays lie apart, so that a client can take them alone."""
+
+    train: ray.ObjectRef
+    rest: ray.ObjectRef
+
+    @classmethod
+    def put(cls, data: Dataset) -> "SharedData":
+        rest = copy(data)
+        vars(rest).update(x_train=None, y_train=None)
+        return cls(ray.put((data.x_train, data.y_train)), ray.put(rest))
+
+    def get(self) -> Dataset:
+        (x, y), data = ray.get([self.train, self.rest])
+        vars(data).update(x_train=x, y_train=y)
+        return data
 
 
 @dataclass(frozen=True)
@@ -14,7 +35,7 @@ class Assignment:
     settings: dict[str, Any]
     code_sources: dict[str, str]
     plugins: list[Plugin]
-    data: ray.ObjectRef
+    data: SharedData
     model_files: ray.ObjectRef
     checkpoint: ray.ObjectRef | None
     actors: tuple[tuple[range, float, float], ...]

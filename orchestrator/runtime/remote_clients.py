@@ -1,7 +1,7 @@
 """The `Clients` protocol over Ray actors."""
 
-import json
-from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,18 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from torch import Tensor
 
 from fl_core.ground.state import State
+from fl_core.material.models.network import Network
+from fl_core.settings import Settings
+from fl_core.training.clients import dense_training, state_owner
 from fl_core.training.work import Job, Work
-from orchestrator.runtime.client_actor import ClientActor
+from orchestrator.runtime.actor_link import ActorLink
+from orchestrator.runtime.client_actor import ClientActor, Shards
 from orchestrator.runtime.mailbox import Assignment
+from orchestrator.runtime.pipes import Pipes
 from orchestrator.runtime.shared_rows import offering_rows
 
+START_SECONDS = 600  # many actors importing torch at once are slow without being lost
 _INLINE_BYTES = 90_000  # Ray sends an argument of up to 100 kB with the call, which is cheaper than its store
-_START_SECONDS = 600  # many actors importing torch at once are slow without being lost
 
 
 class RemoteClients:
@@ -29,6 +34,7 @@ class RemoteClients:
         group: Any = ray.util.get_current_placement_group()
         remote = ray.remote(ClientActor)
         self._actors: list[Any] = []
+        self._links: list[ActorLink] = []
         self._homes: dict[int, int] = {}
         for index, (clients, cpus, gpus) in enumerate(assignment.actors):
             name = f"client {clients[0]}" if len(clients) == 1 else f"clients {clients[0]}-{clients[-1]}"
@@ -39,76 +45,87 @@ class RemoteClients:
             self._actors.append(options.remote(f"{name} of {owner}"))
             self._homes |= dict.fromkeys(clients, index)
 
-    def begin(self, assignment: Assignment, shards: dict[int, np.ndarray]) -> "RemoteClients":
-        self._timeout = assignment.client_timeout
-        self._shared: np.ndarray | None = None
-        self._nearby: list[bool] | None = None
-        calls = [
-            actor.begin.remote(assignment, {client: shards[client] for client in clients})
-            for actor, (clients, _, _) in zip(self._actors, self.shape, strict=True)
-        ]
-        self.devices = ray.get(calls, timeout=self._timeout + _START_SECONDS)
+    def begin(self, assignment: Assignment, settings: Settings, shards: Shards, network: Network) -> "RemoteClients":
+        self._close_links()
+        dense = dense_training(settings, network)
+        calls = []
+        for actor, (clients, _, gpus) in zip(self._actors, self.shape, strict=True):
+            own = {client: shards[client] for client in clients}
+            if dense and not gpus:
+                calls.append(actor.begin_dense.remote(dense, assignment.data.train, own))
+            else:
+                calls.append(actor.begin.remote(assignment, own))
+        self.devices = ray.get(calls, timeout=assignment.client_timeout + START_SECONDS)
+        self._link((1 + settings.cohort_size, len(network.initial)), assignment.client_timeout)
         return self
 
     def request(self, parameters: Tensor, work: Work) -> None:
+        """Only the actors of the round's clients hear of it."""
         values = parameters.cpu().numpy()
-        if self._nearby is None:
-            self._nearby = self._share_memory(len(values))
         if self._shared is not None:
-            self._shared[-1] = values
-        content = b"" if all(self._nearby) else values.tobytes()
+            self._shared[0] = values
+        content = b"" if self._all_nearby else values.tobytes()
         sent = content if len(content) < _INLINE_BYTES else ray.put(content)
-        self._jobs: dict[int, list[Job]] = defaultdict(list)
-        for job in work.jobs:
-            self._jobs[self._homes[job.client]].append(job)
         instructions = {key: value.detach().cpu().numpy() for key, value in work.instructions.items()}
-        self._calls = [
-            self._actors[home].compute.remote(
-                b"" if self._nearby[home] else sent,
-                json.dumps([work.round, [(job.client, job.rank) for job in own], work.attackers]).encode(),
-                instructions if any(job.rank is not None for job in own) else {},
-            )
-            for home, own in self._jobs.items()
-        ]
+        self._asked: list[tuple[ActorLink, Sequence[Job], int]] = []
+        first = 1
+        for home, grouped in groupby(work.jobs, lambda job: self._homes[job.client]):
+            link, jobs = self._links[home], list(grouped)
+            clients, ranks = [job.client for job in jobs], [job.rank for job in jobs]
+            attacks = any(rank is not None for rank in ranks)
+            order = work.round, clients, ranks, work.attackers, instructions if attacks else {}
+            link.ask("compute_shared", order, first) if link.nearby else link.ask("compute", order, sent)
+            self._asked.append((link, jobs, first))
+            first += len(jobs)
 
     def collect(self, stack: Tensor) -> None:
         target = stack if stack.device.type == "cpu" else torch.empty_like(stack, device="cpu")
         rows = target.numpy()
-        for own, updates in zip(self._jobs.values(), self._wait(self._calls), strict=True):
-            if updates or self._shared is None:
-                rows[[job.row for job in own]] = np.frombuffer(updates, np.float32).reshape(len(own), -1)
+        for link, jobs, first in self._asked:
+            content = link.answer()
+            if link.nearby and self._shared is not None:
+                updates = self._shared[first : first + len(jobs)]
             else:
-                for job in own:
-                    rows[job.row] = self._shared[job.client]
-        self._calls = []
+                updates = np.frombuffer(content, np.float32).reshape(len(jobs), -1)
+            for job, update in zip(jobs, updates, strict=True):
+                rows[job.row] = update
         if target is not stack:
             stack.copy_(target)
 
     def export_state(self) -> State:
-        states = self._wait([actor.export_state.remote() for actor in self._actors])
-        return {key: torch.tensor(value) for state in states for key, value in state.items()}
+        for link in self._links:
+            link.ask("export_state")
+        return {key: torch.tensor(value) for link in self._links for key, value in link.answer().items()}
 
     def restore_state(self, state: State) -> None:
-        shared = ray.put({key: value.cpu().numpy() for key, value in state.items()})
-        self._wait([actor.restore_state.remote(shared) for actor in self._actors])
+        parts: list[dict[str, np.ndarray]] = [{} for _ in self._links]
+        for key, value in state.items():
+            parts[self._homes[state_owner(key)]][key] = value.cpu().numpy()
+        for link, part in zip(self._links, parts, strict=True):
+            link.ask("restore_state", part)
+            link.answer()
 
     def close(self) -> None:
         for actor in self._actors:
             ray.kill(actor)
+        self._close_links()
 
-    def _share_memory(self, length: int) -> list[bool]:
-        """Which actors can reach it."""
-        with offering_rows((len(self._homes) + 1, length)) as offer:
+    def _link(self, shape: tuple[int, int], timeout: float) -> None:
+        """The shared rows are the parameters, then one for each client of a round."""
+        with offering_rows(shape) as offer:
             self._shared = offer.open() if offer else None
-            if self._shared is None:
-                return [False] * len(self._actors)
-            node = ray.get_runtime_context().get_node_id()
-            return self._wait([actor.share.remote(offer, node) for actor in self._actors])
+            if offer is None or self._shared is None:
+                self._links = [ActorLink(actor, timeout, None) for actor in self._actors]
+            else:
+                node = ray.get_runtime_context().get_node_id()
+                offered = [(actor, Pipes.create(timeout)) for actor in self._actors]
+                calls = [actor.connect.remote(offer, pipes.address, node) for actor, pipes in offered]
+                for (actor, pipes), reached in zip(offered, ray.get(calls, timeout=timeout), strict=True):
+                    self._links.append(ActorLink(actor, timeout, pipes if reached else None))
+                    if not reached:
+                        pipes.close()
+        self._all_nearby = all(link.nearby for link in self._links)
 
-    def _wait(self, calls: list[ray.ObjectRef]) -> list[Any]:
-        try:
-            return ray.get(calls, timeout=self._timeout)
-        except ray.exceptions.GetTimeoutError:
-            raise ray.exceptions.GetTimeoutError(
-                f"a client did not answer within resources.client_timeout = {self._timeout:g} seconds"
-            ) from None
+    def _close_links(self) -> None:
+        while self._links:
+            self._links.pop().close()

@@ -14,7 +14,7 @@ from fl_core.ground.registry import spec_of
 from fl_core.training.result import TrialResult
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.driver import TrialProgress
-from orchestrator.runtime.mailbox import Assignment
+from orchestrator.runtime.mailbox import Assignment, SharedData
 from orchestrator.runtime.progress import Display, final_figure
 from orchestrator.runtime.records import Records
 from orchestrator.runtime.tensorboard_log import TensorBoardLog
@@ -65,7 +65,8 @@ class Session:
         self._feed, self._mailbox, self._scratch = feed, mailbox, scratch
         self._waiting: deque[_Attempt] = deque()
         self._live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
-        self._shared_data: dict[Hashable, ray.ObjectRef] = {}
+        self._shared_data: dict[Hashable, SharedData] = {}
+        self._model_files: dict[Hashable, ray.ObjectRef] = {}
 
     @property
     def idle(self) -> bool:
@@ -150,9 +151,9 @@ class Session:
     def _assignment(self, cell: Cell, checkpoint: bytes | None) -> Assignment:
         setup, settings = self.setup, cell.settings
         if data_key(settings) not in self._shared_data:
-            self._shared_data[data_key(settings)] = ray.put(setup.preflight.data(settings))
-        if settings.model not in self._shared_data:
-            self._shared_data[settings.model] = ray.put(setup.preflight.model_files(settings))
+            self._shared_data[data_key(settings)] = SharedData.put(setup.preflight.data(settings))
+        if settings.model not in self._model_files:
+            self._model_files[settings.model] = ray.put(setup.preflight.model_files(settings))
         layout = setup.allocation.layout(settings.clients)
         actors = zip(layout.groups, layout.actors, strict=True)
         return Assignment(
@@ -161,7 +162,7 @@ class Session:
             code_sources=code_sources(settings),
             plugins=setup.plugins,
             data=self._shared_data[data_key(settings)],
-            model_files=self._shared_data[settings.model],
+            model_files=self._model_files[settings.model],
             checkpoint=None if checkpoint is None else ray.put(checkpoint),
             actors=tuple((clients, bundle.cpus, bundle.gpus) for clients, bundle in actors),
             name_actors=not setup.reuse_actors,

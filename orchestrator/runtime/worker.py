@@ -1,0 +1,50 @@
+"""The side of an actor that needs torch: a trial's settings and plug-ins, and clients that train with them."""
+
+import numpy as np
+import ray
+import torch
+
+from fl_core.ground.plugins import use_plugins
+from fl_core.ground.threads import pin_threads
+from fl_core.material.data.base import Dataset
+from fl_core.settings import Settings
+from fl_core.training.clients import LocalClients
+from fl_core.training.setup import build_network
+from fl_core.training.work import Job, Work
+from orchestrator.runtime.client_actor import Arrays, Order, Shards
+from orchestrator.runtime.mailbox import Assignment
+
+
+def prepare_worker(assignment: Assignment) -> tuple[Settings, Dataset, torch.device]:
+    pin_threads(1)
+    use_plugins(assignment.plugins)
+    # A Ray GPU need not be a CUDA device, and an actor without a share can still see the devices.
+    device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
+    return Settings.parse(assignment.settings), assignment.data.get(), device
+
+
+class TorchClients:
+    def __init__(self, assignment: Assignment, shards: Shards) -> None:
+        settings, data, self._device = prepare_worker(assignment)
+        network = build_network(settings, data, self._device, ray.get(assignment.model_files))
+        self._clients = LocalClients(settings, data, shards, network)
+        self._parameters = network.initial.to("cpu", copy=True)
+        self.device_name = network.device_name
+
+    def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None:
+        device = self._device
+        self._parameters.numpy()[:] = parameters
+        jobs = [Job(client, row, order.ranks[row]) for row, client in enumerate(order.clients)]
+        instructions = {key: torch.tensor(value, device=device) for key, value in order.instructions.items()}
+        self._clients.request(self._parameters.to(device), Work(order.round, jobs, order.attackers, instructions))
+        target = torch.from_numpy(rows)
+        stack = target if device.type == "cpu" else torch.empty_like(target, device=device)
+        self._clients.collect(stack)
+        if stack is not target:
+            target.copy_(stack)
+
+    def export_state(self) -> Arrays:
+        return {key: value.cpu().numpy() for key, value in self._clients.export_state().items()}
+
+    def restore_state(self, state: Arrays) -> None:
+        self._clients.restore_state({key: torch.tensor(value) for key, value in state.items()})
