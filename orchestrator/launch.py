@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.cluster import cluster_address, ray_cluster
 from orchestrator.runtime.interrupts import on_interrupt, raise_interrupt
-from orchestrator.runtime.placement import this_machine
+from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.progress import Display
 from orchestrator.space.plan import Cell, Planner, manifest_of
 from orchestrator.space.preflight import Preflight

@@ -16,6 +16,7 @@ from fl_core.material.data.augmentation import augmented
 from fl_core.material.data.base import Dataset
 from fl_core.material.data.batches import BatchOrder, epoch_batches
 from fl_core.material.data.samples import Samples
+from fl_core.material.models.dense import Dense
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
 from fl_core.training.dense_clients import DenseTraining
@@ -158,13 +159,13 @@ def state_owner(key: str) -> int:
     return int(key.partition("/")[0])
 
 
-def dense_training(settings: Settings, network: Network) -> DenseTraining | None:
+def dense_training(settings: Settings, model: Dense | None) -> DenseTraining | None:
     """None where the clients do anything that `DenseClients` cannot."""
     needs_torch = settings.augment or settings.client_momentum or settings.attack.alters_training
     one_gradient = settings.local_steps == 1 and not settings.local_epochs
-    if not network.dense or needs_torch or not (one_gradient and settings.client_optimizer.follows_gradient):
+    if not model or needs_torch or not (one_gradient and settings.client_optimizer.follows_gradient):
         return None
-    return DenseTraining(network.dense, settings.seed, settings.batch_size)
+    return DenseTraining(model, settings.seed, settings.batch_size)
 
 
 def _moved_if_small(

@@ -1,10 +1,14 @@
-"""A sweep's use of one cluster: each trial's layout, and how many trials run at once."""
+"""A sweep's use of one cluster: each trial's placement, and how many trials run at once."""
 
+import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 
+from fl_core.ground.errors import InputError
 from fl_core.settings import Settings
-from orchestrator.runtime.placement import Layout, Node, capacity, gpu_packing, lay_out, require_fit
+from orchestrator.runtime.memory import SWEEP_BYTES, Estimator, Needs
+from orchestrator.runtime.placement import Node, Placement, capacity, gpu_packing, place, shortage
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.resources import Resources
 
@@ -16,45 +20,84 @@ class Allocation:
     """With `wait`, the cluster is expected to grow, so its present size limits nothing."""
 
     def __init__(self, resources: Resources, nodes: Sequence[Node], preflight: Preflight, *, wait: bool) -> None:
-        self._resources, self._nodes, self._preflight, self._wait = resources, nodes, preflight, wait
-        self.layout = cache(lambda clients: lay_out(clients, resources, nodes))
-        self._capacity = cache(lambda clients: capacity(self.layout(clients), nodes))
+        self._resources, self._nodes, self._wait = resources, nodes, wait
+        self._estimator = Estimator(preflight)
+        self._needs: dict[int, Needs] = {}
+        self.placement = cache(lambda clients: place(clients, resources, nodes))
+        self._capacity = cache(lambda clients: capacity(self.placement(clients), nodes))
 
     def require_fit(self, trials: Iterable[Settings]) -> None:
-        for clients in {settings.clients for settings in trials}:
-            layout = self.layout(clients)
-            if not self._wait:
-                require_fit(layout, self._nodes)
+        for clients in self._sizes(trials):
+            placement = self.placement(clients)
+            if not self._wait and (reason := self._shortage(placement, self._needs[clients])):
+                raise InputError(f"a trial of {clients} clients can never be placed: {reason} {self._remedy(clients)}")
 
     def concurrency(self, settings: Settings) -> int:
-        limit = self._resources.max_concurrent
-        fitting = self._capacity(settings.clients)
-        if self._wait:
-            return max(fitting, _GROWING_CLUSTER) if limit == "auto" else limit
-        if limit == "auto":
-            limit = int(_USABLE_MEMORY * sum(node.memory for node in self._nodes) / self._memory(settings))
-        return max(min(limit, fitting), 1)
+        (clients,) = self._sizes([settings])
+        return self._at_once(clients)
 
     def describe(self, trials: Iterable[Settings]) -> list[str]:
         """A line or two for each size of trial."""
-        largest: dict[int, Settings] = {}
-        for settings in trials:
-            known = largest.setdefault(settings.clients, settings)
-            if self._preflight.parameters(settings) > self._preflight.parameters(known):
-                largest[settings.clients] = settings
         lines = []
-        for clients, settings in sorted(largest.items()):
-            layout: Layout = self.layout(clients)
-            data = self._preflight.data(settings)
+        for clients in self._sizes(trials):
+            placement, needs = self.placement(clients), self._needs[clients]
             lines.append(
-                f"{clients} clients: {layout}; {self.concurrency(settings)} at once; about "
-                f"{self._memory(settings) / 1e9:.1f} GB a trial, and "
-                f"{(data.x_train.nbytes + data.x_test.nbytes) / 1e9:.1f} GB of data a node"
+                f"{clients} clients: {placement}; {self._at_once(clients)} at once; about "
+                f"{needs.on(placement) / 1e9:.1f} GB a trial, {SWEEP_BYTES / 1e9:.1f} GB for the sweep itself, and "
+                f"{needs.data / 1e9:.1f} GB of data a node"
             )
-            for index, shares in enumerate(gpu_packing(layout), start=1):
+            for index, shares in enumerate(gpu_packing(placement), start=1):
                 counted = " + ".join(f"{shares.count(share)} × {share:g}" for share in dict.fromkeys(shares))
                 lines.append(f"  GPU {index}: {counted}")
         return lines
 
-    def _memory(self, settings: Settings) -> float:
-        return self.layout(settings.clients).memory(settings.clients, self._preflight.parameters(settings))
+    def _sizes(self, trials: Iterable[Settings]) -> list[int]:
+        """Their numbers of clients. Trials of one size share actors, so each size keeps the greatest needs seen."""
+        sizes = set()
+        for settings in trials:
+            sizes.add(clients := settings.clients)
+            self._needs[clients] = self._needs.get(clients, Needs()) | self._estimator.needs(settings)
+        return sorted(sizes)
+
+    def _at_once(self, clients: int) -> int:
+        limit, fitting = self._resources.max_concurrent, self._capacity(clients)
+        if self._wait:
+            return max(fitting, _GROWING_CLUSTER) if limit == "auto" else limit
+        if limit == "auto":
+            needs = self._needs[clients]
+            usable = sum(_USABLE_MEMORY * node.memory - needs.data for node in self._nodes) - SWEEP_BYTES
+            limit = int(usable / needs.on(self.placement(clients)))
+        return max(min(limit, fitting), 1)
+
+    def _shortage(self, placement: Placement, needs: Needs, usable: float = 1) -> str | None:
+        if reason := shortage(placement, self._nodes):
+            return reason
+        # Ray packs a trial onto one node where it can, whatever that node's memory.
+        alone = [node.memory for node in self._nodes if capacity(placement, [node])]
+        memory, needed = max(alone, default=sum(node.memory for node in self._nodes)), needs.on(placement) + needs.data
+        if needed <= usable * memory:
+            return None
+        return (
+            f"it needs about {needed / 1e9:,.1f} GB of memory, as {placement}, and "
+            f"{'the node that would hold it' if alone else 'the cluster'} has {memory / 1e9:,.1f} GB."
+        )
+
+    def _remedy(self, clients: int) -> str:
+        """More actors than CPUs gain nothing, so the packing that is named has at most one for each."""
+        most = int(min(sum(node.cpus for node in self._nodes), clients))
+        sizes = dict.fromkeys(math.ceil(clients / actors) for actors in range(most, 0, -1))
+        size, in_driver = next((size for size in sizes if self._fits(clients, size)), None), self._fits(clients, 0)
+        if size:
+            driver = ", and so does 0, which keeps the clients in the driver" * in_driver
+            return f"--set resources.clients_per_actor={size} fits{driver}"
+        if in_driver:
+            return "--set resources.clients_per_actor=0 fits: it keeps the clients in the driver"
+        if not shortage(self.placement(clients), self._nodes):
+            return "No packing fits: lower clients_per_round or batch_size, or take a smaller model"
+        return "Lower resources.gpus_per_client or resources.cpus_per_actor, or pass --wait on a cluster that will grow"
+
+    def _fits(self, clients: int, clients_per_actor: int) -> bool:
+        resources = self._resources.model_copy(update={"clients_per_actor": clients_per_actor})
+        with suppress(InputError):  # one actor would hold more than a whole GPU
+            return not self._shortage(place(clients, resources, self._nodes), self._needs[clients])
+        return False

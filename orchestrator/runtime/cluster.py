@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from fl_core.ground.errors import InputError
-from orchestrator.runtime.placement import Node, this_machine
+from orchestrator.runtime.machine import this_machine
+from orchestrator.runtime.placement import Node
 
 OFFLINE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this is what keeps Linux on 127.0.0.1

@@ -2,22 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-
-import joblib
-import psutil
-import torch
 
 from fl_core.ground.errors import InputError
 from orchestrator.space.resources import Resources
 
 _UNITS = 10_000  # Ray counts resources in ten-thousandths
-_PROCESS_BYTES = 0.45e9  # a worker that has imported torch
-_CUDA_PROCESS_BYTES = 1.5e9
-_STACKS = 4  # the most copies of the (n, d) stack that a round holds
-_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 @dataclass(frozen=True)
@@ -45,7 +35,7 @@ class Bundle:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Placement:
     driver: Bundle
     actors: tuple[Bundle, ...]
     groups: tuple[range, ...]
@@ -55,11 +45,6 @@ class Layout:
     def bundles(self) -> tuple[Bundle, ...]:
         return (self.driver, *self.actors)
 
-    def memory(self, clients: int, parameters: int) -> float:
-        """A rough figure in bytes, without the data, which a node holds once."""
-        processes = sum(_CUDA_PROCESS_BYTES if bundle.gpu else _PROCESS_BYTES for bundle in self.bundles)
-        return processes + _STACKS * 4 * clients * parameters
-
     def __str__(self) -> str:
         driver = f"a driver ({_share(self.driver)})"
         if not self.actors:
@@ -67,17 +52,7 @@ class Layout:
         return f"{driver} and {len(self.actors)} client actor(s) ({_share(self.actors[0])} each)"
 
 
-def this_machine() -> Node:
-    """joblib's count respects `taskset` and cgroup quotas."""
-    gpus = torch.cuda.device_count()
-    memory = psutil.virtual_memory().total
-    for limit in _MEMORY_LIMITS:  # a container's
-        with suppress(OSError, ValueError):
-            memory = min(memory, int(limit.read_text()))
-    return Node(joblib.cpu_count(), gpus, memory, cuda=gpus > 0)
-
-
-def lay_out(clients: int, resources: Resources, nodes: Sequence[Node]) -> Layout:
+def place(clients: int, resources: Resources, nodes: Sequence[Node]) -> Placement:
     size = resources.clients_per_actor
     groups = tuple(range(start, min(start + size, clients)) for start in range(0, clients, size)) if size else ()
     if resources.gpus_per_client != "auto":
@@ -92,7 +67,7 @@ def lay_out(clients: int, resources: Resources, nodes: Sequence[Node]) -> Layout
 
     cpus = int(max((node.cpus for node in nodes), default=0) * _UNITS) or 2 * _UNITS
     if not groups:
-        layout = Layout(Bundle(_UNITS, driver_gpu + share * clients), (), ())
+        placement = Placement(Bundle(_UNITS, driver_gpu + share * clients), (), ())
     else:
         driver_cpu = min(_UNITS, cpus // 2)
         if resources.cpus_per_actor == "auto":
@@ -100,8 +75,8 @@ def lay_out(clients: int, resources: Resources, nodes: Sequence[Node]) -> Layout
         else:
             actor_cpu = _units(resources.cpus_per_actor, "cpus_per_actor")
         actors = tuple(Bundle(actor_cpu, share * len(group)) for group in groups)
-        layout = Layout(Bundle(driver_cpu, driver_gpu), actors, groups)
-    for bundle in layout.bundles:
+        placement = Placement(Bundle(driver_cpu, driver_gpu), actors, groups)
+    for bundle in placement.bundles:
         if bundle.gpu > _UNITS:
             raise InputError(
                 f"gpus_per_client = {share / _UNITS:g} with clients_per_actor = {size} gives one actor "
@@ -109,35 +84,35 @@ def lay_out(clients: int, resources: Resources, nodes: Sequence[Node]) -> Layout
             )
         if bundle.cpu > _UNITS and bundle.cpu % _UNITS:
             raise InputError(f"cpus_per_actor = {bundle.cpu / _UNITS:g} is not allowed: above 1 it must be whole")
-    return layout
+    return placement
 
 
-def capacity(layout: Layout, nodes: Sequence[Node]) -> int:
+def capacity(placement: Placement, nodes: Sequence[Node]) -> int:
     """How many such trials fit at once.
 
     Ray does not promise an order for unequal shares, so they must fit both largest first and smallest first.
     """
-    ordered = sorted(layout.bundles, key=lambda bundle: (bundle.gpu, bundle.cpu))
+    ordered = sorted(placement.bundles, key=lambda bundle: (bundle.gpu, bundle.cpu))
     return min(_copies_that_fit(bundles, nodes) for bundles in (ordered, ordered[::-1]))
 
 
-def require_fit(layout: Layout, nodes: Sequence[Node]) -> None:
-    if capacity(layout, nodes):
-        return
-    cpus, gpus = (sum(getattr(bundle, key) for bundle in layout.bundles) / _UNITS for key in ("cpu", "gpu"))
+def shortage(placement: Placement, nodes: Sequence[Node]) -> str | None:
+    """Why not even one such trial fits, if it does not."""
+    if capacity(placement, nodes):
+        return None
+    cpus, gpus = (sum(getattr(bundle, key) for bundle in placement.bundles) / _UNITS for key in ("cpu", "gpu"))
     has_cpus, has_gpus = sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
     fragmented = " Each share must fit on one device of one node." if cpus <= has_cpus and gpus <= has_gpus else ""
-    raise InputError(
-        f"a trial can never be placed: it needs {cpus:g} CPU(s) and {gpus:g} GPU(s), as {layout}, and the cluster "
-        f"has {has_cpus:g} CPU(s) and {has_gpus:g} GPU(s).{fragmented} Lower resources.gpus_per_client or "
-        "resources.cpus_per_actor, or pass --wait on a cluster that will grow"
+    return (
+        f"it needs {cpus:g} CPU(s) and {gpus:g} GPU(s), as {placement}, and the cluster "
+        f"has {has_cpus:g} CPU(s) and {has_gpus:g} GPU(s).{fragmented}"
     )
 
 
-def gpu_packing(layout: Layout) -> list[list[float]]:
+def gpu_packing(placement: Placement) -> list[list[float]]:
     """The shares on each device that one trial uses."""
     devices: list[list[int]] = []
-    for share in sorted((bundle.gpu for bundle in layout.bundles if bundle.gpu), reverse=True):
+    for share in sorted((bundle.gpu for bundle in placement.bundles if bundle.gpu), reverse=True):
         device = next((device for device in devices if sum(device) + share <= _UNITS), None)
         devices.append([share]) if device is None else device.append(share)
     return [[share / _UNITS for share in device] for device in devices]

@@ -47,7 +47,7 @@ class RemoteClients:
 
     def begin(self, assignment: Assignment, settings: Settings, shards: Shards, network: Network) -> "RemoteClients":
         self._close_links()
-        dense = dense_training(settings, network)
+        dense = dense_training(settings, network.dense)
         calls = []
         for actor, (clients, _, gpus) in zip(self._actors, self.shape, strict=True):
             own = {client: shards[client] for client in clients}

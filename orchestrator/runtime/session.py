@@ -154,8 +154,8 @@ class Session:
             self._shared_data[data_key(settings)] = SharedData.put(setup.preflight.data(settings))
         if settings.model not in self._model_files:
             self._model_files[settings.model] = ray.put(setup.preflight.model_files(settings))
-        layout = setup.allocation.layout(settings.clients)
-        actors = zip(layout.groups, layout.actors, strict=True)
+        placement = setup.allocation.placement(settings.clients)
+        actors = zip(placement.groups, placement.actors, strict=True)
         return Assignment(
             title=setup.title(cell),
             settings=spec_of(settings),

@@ -84,7 +84,7 @@ class _Bridge(tune.Callback, tune.Stopper):
             if self.budget > 0 and (cell := self.session.start_next(trial_id)):
                 self.budget -= 1
                 self._running.add(trial_id)
-                bundles = self.session.setup.allocation.layout(cell.settings.clients).bundles
+                bundles = self.session.setup.allocation.placement(cell.settings.clients).bundles
                 shares = [(bundle.cpus, bundle.gpus) for bundle in bundles]
                 return {"mailbox": self._mailbox, "assignment": trial_id, "shares": tuple(shares)}
             self.finished = self.session.idle and self.budget > 0

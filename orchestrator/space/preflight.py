@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 import torch
 
 from fl_core.material.data.base import Dataset, Files
+from fl_core.material.models.network import Network
 from fl_core.settings import Settings
 from fl_core.training.setup import (
     ModelFiles,
@@ -48,12 +49,14 @@ class Preflight:
             self._model_files[settings.model] = load_model_files(settings, self._files)
         return self._model_files[settings.model]
 
+    def network(self, settings: Settings) -> Network:
+        return build_network(settings, self.data(settings), torch.device("cpu"), self.model_files(settings))
+
     def parameters(self, settings: Settings) -> int:
         """d, the length of an update."""
         key = (data_key(settings), settings.model, settings.task, settings.augment)
         if key not in self._sizes:
-            network = build_network(settings, self.data(settings), torch.device("cpu"), self.model_files(settings))
-            self._sizes[key] = len(network.initial)
+            self._sizes[key] = len(self.network(settings).initial)
         return self._sizes[key]
 
     def check(self, trials: Iterable[Settings]) -> None:

@@ -53,18 +53,21 @@ def statuses(out):
     return {run["variant"]: run["status"] for run in stored(out, "runs")}
 
 
+def assert_same(out, run, expected):
+    figures = {key: value for key, value in expected.summary().items() if "seconds" not in key}
+    assert {key: run[key] for key in figures} == figures, run["error"]
+    for table in ("rounds", "choices", "clients", "metrics"):
+        wanted = getattr(expected, table)
+        rows = [row for row in stored(out, table) if row["run_id"] == run["run_id"]]
+        assert [{key: row[key] for key in wanted[0]} for row in rows] == wanted
+
+
 def assert_unbroken(out, cells):
     """Each cell is there exactly once, with the bits of `run_trial`, and nothing unfinished is left."""
     runs = stored(out, "runs")
     assert sorted(run["variant"] for run in runs) == sorted(cells)
     for run in runs:
-        expected = unbroken(run["variant"])
-        figures = {key: value for key, value in expected.summary().items() if "seconds" not in key}
-        assert {key: run[key] for key in figures} == figures, run["error"]
-        for table in ("rounds", "choices", "clients", "metrics"):
-            wanted = getattr(expected, table)
-            rows = [row for row in stored(out, table) if row["run_id"] == run["run_id"]]
-            assert [{key: row[key] for key in wanted[0]} for row in rows] == wanted
+        assert_same(out, run, unbroken(run["variant"]))
     assert not Folder(out).names("checkpoints", "")
     assert not Folder(out).names(".staging", "")
 

@@ -1,5 +1,6 @@
-"""Layouts, and whether they fit. No cluster is needed for any of this."""
+"""Placements, and whether they fit. No cluster is needed for any of this."""
 
+import re
 import socket
 
 import pytest
@@ -9,10 +10,12 @@ from typer.testing import CliRunner
 from fl_core.ground.errors import InputError
 from orchestrator import launch
 from orchestrator.cli import app
-from orchestrator.runtime import placement
 from orchestrator.runtime.cluster import ray_cluster
-from orchestrator.runtime.placement import Bundle, Node, capacity, lay_out, require_fit
+from orchestrator.runtime.machine import memory_limits
+from orchestrator.runtime.placement import Bundle, Node, capacity, place, shortage
 from orchestrator.space.resources import Resources
+from tests.orchestrator.runtime.rig import STATEFUL
+from tests.trials import SMALL
 
 
 def node(cpus=8, gpus=0, memory=64e9):
@@ -20,7 +23,7 @@ def node(cpus=8, gpus=0, memory=64e9):
 
 
 def fitting(clients, nodes, **resources):
-    return capacity(lay_out(clients, Resources(**resources), nodes), nodes)
+    return capacity(place(clients, Resources(**resources), nodes), nodes)
 
 
 @pytest.fixture
@@ -33,9 +36,9 @@ def no_ray(monkeypatch):
 
 @pytest.fixture
 def command(rig, no_ray, monkeypatch):
-    def command(name, machine, **resources):
+    def command(name, machine, base=STATEFUL, **resources):
         monkeypatch.setattr(launch, "this_machine", lambda: machine)
-        return CliRunner().invoke(app, [name, str(rig.file("a", **resources)), "--out", str(rig.out)])
+        return CliRunner().invoke(app, [name, str(rig.file("a", base, **resources)), "--out", str(rig.out)])
 
     return command
 
@@ -68,8 +71,8 @@ def test_a_share_must_fit_on_one_device(clients, nodes, copies):
 
 def test_a_refusal_gives_what_is_needed_and_what_there_is():
     nodes = [node(cpus=2), node(cpus=2)]
-    with pytest.raises(InputError, match=r"needs 13 CPU\(s\).* has 4 CPU\(s\)"):
-        require_fit(lay_out(12, Resources(cpus_per_actor=1), nodes), nodes)
+    reason = shortage(place(12, Resources(cpus_per_actor=1), nodes), nodes)
+    assert re.search(r"needs 13 CPU\(s\).* has 4 CPU\(s\)", reason)
 
 
 @pytest.mark.parametrize(
@@ -95,17 +98,54 @@ def test_a_gpu_on_a_machine_with_none_is_refused_before_ray_starts(command, rig)
 
 def test_plan_prints_the_packing_and_lets_memory_limit_the_trials(command):
     resources = {"clients_per_actor": 1, "gpus_per_client": 0.4, "driver_gpus": 0.2, "max_concurrent": "auto"}
-    output = command("plan", node(cpus=64, gpus=16, memory=16e9), **resources).output
-    assert "2 at once; about 6.0 GB a trial" in output
+    output = command("plan", node(cpus=64, gpus=16, memory=17e9), **resources).output
+    assert "2 at once; about 5.9 GB a trial" in output
     assert "GPU 1: 2 × 0.4 + 1 × 0.2\n  GPU 2: 1 × 0.4" in output
 
 
-@pytest.mark.parametrize(("limit", "limited"), [("1000000\n", True), ("max\n", False), (f"{2**62}\n", False)])
-def test_a_containers_memory_limit_counts(limit, limited, tmp_path, monkeypatch):
-    (tmp_path / "memory.max").write_text(limit)
-    monkeypatch.setattr(placement, "_MEMORY_LIMITS", (tmp_path / "absent", tmp_path / "memory.max"))
-    memory = placement.this_machine().memory
-    assert memory == 1e6 if limited else 1e6 < memory < 2**62
+@pytest.mark.parametrize("name", ["plan", "run"])
+@pytest.mark.parametrize(
+    ("settings", "resources", "lack", "packing"),
+    [
+        ({"clients": 100, "client_momentum": 0.9}, {}, "GB of memory", 25),
+        ({"clients": 1000, "clients_per_round": 50}, {}, "GB of memory", 250),
+        ({"clients": 100}, {"cpus_per_actor": 1}, "101 CPU(s)", 34),
+    ],
+)
+def test_too_many_actors_are_refused_with_a_packing_that_fits(command, rig, name, settings, resources, lack, packing):
+    machine, base = node(cpus=4, memory=16e9), SMALL | settings
+    refusal = command(name, machine, base, clients_per_actor=1, **resources)
+    assert refusal.exit_code == 2 and not rig.out.exists()
+    assert lack in refusal.output
+    assert f"--set resources.clients_per_actor={packing} fits, and so does 0" in refusal.output
+    assert command("plan", machine, base, clients_per_actor=packing, **resources).exit_code == 0
+
+
+def test_actors_without_torch_fit_where_those_with_it_do_not(command):
+    assert command("plan", node(cpus=4, memory=16e9), SMALL | {"clients": 100}, clients_per_actor=1).exit_code == 0
+
+
+def test_memory_follows_the_cohort_and_no_packing_is_named_where_none_fits(command):
+    base = SMALL | {"clients": 1000, "model": {"name": "mlp", "hidden": [50_000]}}
+    assert command("plan", node(memory=16e9), base | {"clients_per_round": 50}).exit_code == 0
+    assert "No packing fits: lower clients_per_round" in command("plan", node(memory=16e9), base).output
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "limits"),
+    [
+        ("0::/", {"memory.max": "7\n"}, [7]),
+        ("0::/slurm/job/step", {"slurm/job/step/memory.max": "max\n", "slurm/job/memory.max": "5\n"}, [5]),
+        ("0::/job", {"other/memory.max": "5\n"}, []),
+        ("3:cpu:/a\n2:memory:/slurm/job", {"memory/slurm/memory.limit_in_bytes": "9\n"}, [9]),
+        ("2:memory:/docker/seen-only-by-the-host", {"memory/memory.limit_in_bytes": "9\n"}, [9]),
+    ],
+)
+def test_the_memory_limit_of_a_container_or_a_job_counts(membership, files, limits, tmp_path):
+    for name, content in (files | {"cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert memory_limits(tmp_path / "cgroup", tmp_path) == limits
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "127.0.0.1", "ray://127.0.0.1:{port}", "127.0.0.1:99999"])

@@ -1,0 +1,44 @@
+"""Actors and `run_trial` agree to the bit, whatever the clients do."""
+
+import pytest
+
+from fl_core import run_trial
+from fl_core.ground.plugins import load_plugins
+from orchestrator import run_sweep
+from tests.orchestrator.runtime.rig import FIXTURES, assert_same, stored
+from tests.trials import SMALL
+
+PLUGIN = FIXTURES / "agreement_plugin.py"
+BASE = SMALL | {"clients": 7, "byzantine": 2, "defense": "mean", "attack": "alie", "eval_every": 2}
+SAMPLED = {"clients_per_round": 5, "attack": "sign_flip"}
+UNEQUAL = {"partition": {"name": "dirichlet", "alpha": 1}, "weighting": "samples"}
+CASES = {
+    "plain": {},
+    "sampling": SAMPLED,
+    "weighting": UNEQUAL | SAMPLED,
+    "local steps": {"local_steps": 3, "client_optimizer": {"name": "sgd", "momentum": 0.5}},
+    "epochs": SAMPLED | UNEQUAL | {"local_epochs": 2, "client_momentum": 0.5, "batch_size": 64},
+    "batch norm": SAMPLED | {"model": "normalised", "local_steps": 2},
+    "poisoning": SAMPLED | {"attack": "instructed", "local_steps": 2, "client_momentum": 0.5},
+    "plain again": {"seed": 1},
+}
+
+
+@pytest.fixture(scope="module")
+def out(cluster, tmp_path_factory):
+    """One sweep, so that the same two actors go from each case to the next."""
+    space = {
+        "plugins": [str(PLUGIN)],
+        "base": BASE,
+        "grid": {"variant": [{"label": label, **case} for label, case in CASES.items()]},
+        "resources": {"clients_per_actor": 4, "checkpoint_seconds": 0, "max_concurrent": 1},
+    }
+    return run_sweep(space, tmp_path_factory.mktemp("agreement")).out
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_actors_give_the_bits_of_run_trial(out, case):
+    load_plugins([PLUGIN])
+    (run,) = (run for run in stored(out, "runs") if run["variant"] == case)
+    assert run["status"] == "completed", run["error"]
+    assert_same(out, run, run_trial(BASE | CASES[case]))
