@@ -35,6 +35,7 @@ def craft(
         return stack.rows.new_empty((0, stack.d))
     n = stack.n + f
     target = None if defense is None else resolve(Defense, defense)
+    adversary.check_attackers(f)
     adversary.check(n, f)
     if target is not None:
         target.check(n, f)

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
@@ -13,7 +14,7 @@ from fl_core.contracts.defense import Choice, Context, Defense
 from fl_core.contracts.measurement import Measurements
 from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
 from fl_core.contracts.probe import Probe
-from fl_core.ground.errors import InputError
+from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
 from fl_core.material.data.samples import Samples
@@ -186,6 +187,14 @@ class Attack(Component):
             found = tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
             raise TypeError(f"attack {self.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}")
         return forgery
+
+    def servable(self, n: int, f: int) -> int:
+        """For how many of f attackers in a cohort of n it is crafted, which leaves at least one other row."""
+        for lower in range(min(f, n - 1), 1, -1):
+            with suppress(Infeasible):
+                self.check(n, lower)
+                return lower
+        return 1
 
     def require_fit(self, problem: Problem) -> None:
         for attack in self.parts():

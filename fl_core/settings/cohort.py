@@ -38,7 +38,7 @@ def check_contest(defense: Defense, attack: Attack | None, contest: Contest, ass
     attack.check_attackers(most)
     if n == 1:
         raise Infeasible("clients_per_round = 1 is not allowed under an attack, which needs room for an honest update")
-    # Under sampling the usual round must be served. `servable_f` deals with the rare crowded one.
+    # Under sampling the usual round must be served. `Attack.servable` deals with the rare crowded one.
     usual = min(max(round(n * most / contest.population), 1), n - 1)
     for f in range(1, usual + 1) if sampled else range(max(contest.attackers.start, 1), most + 1):
         attack.check(n, f)
@@ -57,15 +57,9 @@ def scaled_f(defense: Defense, population: int, cohort: int, attackers: int) -> 
     return next((lower for lower in range(min(f, cohort - 1), 0, -1) if _serves(defense, cohort, lower)), 0)
 
 
-@lru_cache(maxsize=1024)
-def servable_f(attack: Attack, n: int, f: int) -> int:
-    """For how many of f attackers in a cohort of n the attack is crafted, which leaves at least one other row."""
-    return next((lower for lower in range(min(f, n - 1), 1, -1) if _serves(attack, n, lower)), 1)
-
-
-def _serves(piece: Defense | Attack, n: int, f: int) -> bool:
+def _serves(defense: Defense, n: int, f: int) -> bool:
     try:
-        piece.check(n, f)
+        defense.check(n, f)
     except Infeasible:
         return False
     return True

@@ -15,7 +15,6 @@ from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.settings import Settings
-from fl_core.settings.cohort import servable_f
 from fl_core.training.cohorts import Cohort, first_attackers
 from fl_core.training.server import Server
 
@@ -56,7 +55,7 @@ class Adversary:
         In a cohort with more attackers than the attack can serve, the further ones copy the first ones.
         """
         rows = np.flatnonzero(cohort.byzantine)
-        crafted_for = rows[: servable_f(self._settings.attack, len(stack), len(rows))]
+        crafted_for = rows[: self._settings.attack.servable(len(stack), len(rows))]
         forgery = self._settings.attack.apply(self._view(cohort, crafted_for, honest, stack, server))
         self.memory = forgery.state
         forged = forgery.rows.expand(len(crafted_for), -1)

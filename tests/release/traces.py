@@ -44,6 +44,7 @@ REQUIRED_OPTIONS = {
 SETTINGS_NEEDED = {
     "attack:missing_classes": {"public_classes": [0, 1, 2]},
     "trigger:feature": {"dataset": {"name": "table", **REQUIRED_OPTIONS["dataset:table"]}},
+    "trigger:word": {"dataset": {"name": "table", "path": "sites.csv", "label": "y", "text": "kind"}},
     "metric:attack_success_rate": {"attack": "backdoor"},
     "metric:backdoor_lifespan": {"attack": "backdoor", "schedule": {"name": "window", "stop": 3}},
     **{f"metric:{name}": REGRESSION for name in ("mae", "r2", "rmse")},

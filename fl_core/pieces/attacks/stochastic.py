@@ -1,6 +1,6 @@
 """Attacks that are drawn from a list in each round."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Self
 
@@ -8,11 +8,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from fl_core.contracts.attack import Attack, Forgery, View
-from fl_core.contracts.defense import Choice, Defense
+from fl_core.contracts.defense import Choice
 from fl_core.contracts.poisoning import Preparation, RoundStart
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import ByName, register
-from fl_core.ground.state import part, with_part
+from fl_core.ground.state import State, part, with_part
+from fl_core.material.data.samples import Samples
+from fl_core.pieces.attacks.composite import Composite, view_for
 from fl_core.pieces.attacks.reverse import PAPER_ATTACKS
 from fl_core.pieces.game.pool import labels
 
@@ -21,19 +23,13 @@ def draw_and_craft(attacks: Sequence[Attack], probabilities: np.ndarray, view: V
     """Only the drawn attack's memory advances, and it learns nothing that only another one may know."""
     drawn = int(view.rng.choice(len(attacks), p=probabilities))
     attack, name = attacks[drawn], attacks[drawn].label
-    own_view = replace(
-        view,
-        state=part(name, view.state),
-        public=view.public if attack.knows_public_data else None,
-        public_classes=view.public_classes if attack.knows_public_classes else None,
-    )
-    forgery = attack.apply(own_view)
+    forgery = attack.apply(view_for(attack, part(name, view.state), view))
     choice = Choice(labels(tuple(attacks)), probabilities, drawn)
     return replace(forgery, state=with_part(name, forgery.state, view.state), choice=choice)
 
 
 @register("stochastic")
-class Stochastic(Attack):
+class Stochastic(Composite):
     """An attack drawn uniformly from a list in each round (Xie et al., RobustTailor's StochasticAttack)."""
 
     attacks: tuple[Annotated[Attack, ByName], ...] = Field(
@@ -47,25 +43,13 @@ class Stochastic(Attack):
                 raise InputError(f"attacks cannot hold {attack.name}: it acts before the round's attack is drawn")
         return self
 
-    @property
-    def uses_own_updates(self) -> bool:
-        return any(attack.uses_own_updates for attack in self.attacks)
-
-    @property
-    def knows_public_data(self) -> bool:
-        return any(attack.knows_public_data for attack in self.attacks)
-
-    @property
-    def knows_public_classes(self) -> bool:
-        return any(attack.knows_public_classes for attack in self.attacks)
-
     def check(self, n: int, f: int) -> None:
         for attack in self.attacks:
             attack.check(n, f)
 
-    def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
+    def check_attackers(self, attackers: int) -> None:
         for attack in self.attacks:
-            attack.check_target(defense, n, assumed_f)
+            attack.check_attackers(attackers)
 
     def prepare(self, start: RoundStart) -> Preparation:
         state = start.state
@@ -75,12 +59,9 @@ class Stochastic(Attack):
                 state = with_part(attack.label, own.state, state)
         return Preparation(state)
 
-    @property
-    def prepares(self) -> bool:
-        return any(attack.prepares for attack in self.attacks)
-
-    def metrics(self) -> tuple[str, ...]:
-        return tuple(name for attack in self.attacks for name in attack.metrics())
+    def triggered(self, samples: Samples, state: State) -> Mapping[str, Samples]:
+        each = (attack.triggered(samples, part(attack.label, state)) for attack in self.attacks)
+        return {name: marked for found in each for name, marked in found.items()}
 
     def craft(self, view: View) -> Forgery:
         return draw_and_craft(self.attacks, np.full(len(self.attacks), 1 / len(self.attacks)), view)

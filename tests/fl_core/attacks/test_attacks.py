@@ -12,11 +12,17 @@ from fl_core.testing import check_attack
 from tests.trials import metric, new_trial, play, randn, result_of, reverse, rounds_of
 
 HONEST = randn(10, 200) + 0.1
+OPTIONS = {  # those that are required, and those that save time
+    "reverse": {"epsilon": 2},
+    "a3fl": {"trigger": {"name": "learned", "passes": 1, "batches": 1, "unlearning": 1}},
+    "sparse": {"mask": "random"},
+    "agr_tailored": {"against": "mean"},
+}
 
 
 @pytest.mark.parametrize("name", sorted(catalogue()["attack"].keys() - {"none"}))
 def test_every_attack_keeps_the_contract(name):
-    check_attack(reverse(2) if name == "reverse" else name)
+    check_attack({"name": name, **OPTIONS.get(name, {})})
 
 
 def test_reverse():
