@@ -103,7 +103,8 @@ class Text(TableFile):
             size, padding, log = tokenizer.size, tokenizer.padding, read.log
             if rows:
                 x = padded_ids(tokenizer, read.texts, self.length, log)
-                data = rows.dataset(x[rows.train], x[rows.test], tokens=True, vocabulary=size, padding=padding)
+                facts = {"vocabulary": size, "padding": padding, "names": tokenizer.names}
+                data = rows.dataset(x[rows.train], x[rows.test], tokens=True, **facts)
                 sources = None if read.files is None else read.files[rows.train]
             else:
                 parts = [self._windows(tokenizer, part) for part in read.texts]

@@ -37,6 +37,8 @@ class Tokenizer(Protocol):
     size: int
     padding: int
     unknown: int | None
+    names: tuple[str, ...]
+    """Each id's token."""
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text whole, without the marks that a model wants around it."""
@@ -61,6 +63,7 @@ class Vocabulary:
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[: most - 2]
         self._ids = {token: number for number, token in enumerate(ranked, 2)}
         self.size = len(ranked) + 2
+        self.names: tuple[str, ...] = ("<padding>", "<unknown>", *ranked)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(token, 1) for token in self._split(text)] for text in texts]
@@ -92,6 +95,8 @@ class Pretrained:
         if not fillers:
             raise InputError(f"tokenizer = {name!r} has neither a pad_token nor an eos_token to fill short texts with")
         self.size: int = max(self._own.get_vocab().values()) + 1
+        tokens = {number: token for token, number in self._own.get_vocab().items()}
+        self.names: tuple[str, ...] = tuple(tokens.get(number, "") for number in range(self.size))
         self.padding: int = fillers[0]
         self.unknown: int | None = self._own.unk_token_id
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from fl_core import Attack, Dataset, Evaluation, Infeasible, InputError, Metric, Samples, Settings
+from fl_core import Attack, Dataset, DataSource, Evaluation, Files, Infeasible, InputError, Metric, Samples, Settings
 from fl_core.ground.registry import resolve
 from fl_core.training.trial import Trial
 from tests.trials import SMALL, digits, finish, new_trial, play, result_of, rounds_of
@@ -104,6 +104,18 @@ def test_triggers_for_tables_and_text():
     ids = torch.tensor([[1, 4, 5, 0]])
     word = resolve(Attack, "backdoor").triggered(Samples(ids, torch.ones(1).long()), {"trigger/word": torch.tensor(7)})
     assert word["backdoor"].x.tolist() == [[1, 7, 4, 5]]
+
+
+def test_a_trigger_finds_a_column_or_a_word_by_its_name(tmp_path):
+    lines = [f"{row % 7},{'ab'[row % 2]},{'good film' if row % 2 else 'bad film'},{row % 2}" for row in range(120)]
+    (tmp_path / "rows.csv").write_text("\n".join(["Age,kind,note,y", *lines]))
+    source = {"path": str(tmp_path / "rows.csv"), "label": "y", "text": "note"}
+    table = resolve(DataSource, {"name": "table", **source}).load(Files())
+    clean, marked = marks(backdoor(trigger={"name": "feature", "features": ["Age", "kind=b"], "value": 9}), table)
+    assert torch.equal(marked == 9, torch.tensor([1, 0, 1, 0, 0, 0]).bool().expand_as(clean))
+    assert (marks(backdoor(trigger={"name": "word", "word": "bad"}), table)[1][:, 3] > 0).all()
+    text = resolve(DataSource, {"name": "text", "tokenizer": "words", "length": 3, **source}).load(Files())
+    assert [text.names[token] for token in text.x_train[text.y_train == 1][0]] == ["good", "film", "<padding>"]
 
 
 def test_deliveries():

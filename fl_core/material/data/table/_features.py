@@ -15,6 +15,8 @@ _MOST_DEVIATIONS = 10  # One wild value would otherwise make an honest gradient 
 class Encoder(Protocol):
     width: int
     summary: str
+    suffixes: list[str]
+    """Each feature's name is its column's, followed by this."""
 
     def encode(self, column: Column, raw: RawTable) -> np.ndarray:
         """A `(rows, width)` block."""
@@ -32,6 +34,7 @@ class Numbers:
         self._missing_share = 1 - len(known) / len(numbers)
         self._flagged = 0 < self._missing_share < 1
         self.width = self._varies + self._flagged
+        self.suffixes = [""] * self._varies + [" is missing"] * self._flagged
         extent = f" from {self._show(known.min())} to {self._show(known.max())}" if len(known) else ""
         self.summary = f"{type(self).__name__.lower()}{extent}{_missing_note(len(numbers) - len(known))}"
 
@@ -74,6 +77,7 @@ class Categories:
         rare = len(train) - counts[kept].sum()
         self._shares = np.append(counts[kept], rare).astype(np.float32) / len(train)
         self.width = len(kept) + bool(rare) if seen > 1 else 0
+        self.suffixes = [*(f"={name}" for name in self._places), " is rare"][: self.width]
         gaps = counts[names.index(MISSING)] if MISSING in names else 0
         self.summary = f"categories ({seen:,}){_missing_note(gaps)}"
         if rare:
@@ -107,6 +111,7 @@ class Words:
             analyzer=words, vocabulary=sorted(ranked[:most]), sublinear_tf=True, dtype=np.float32
         ).fit(texts)
         self.width = min(most, len(ranked))
+        self.suffixes = [f": {word}" for word in sorted(ranked[:most])]
         self.summary = f"text, {self.width:,} of its {len(ranked):,} words kept"
 
     def encode(self, column: Column, raw: RawTable) -> np.ndarray:

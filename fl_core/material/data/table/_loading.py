@@ -22,7 +22,8 @@ def load(table: TableOptions, files: Files, continuous: bool) -> Dataset:
     path = files.find(table.path)
     with blaming(path):
         raw, rows, encoders = _fit(table, path, continuous)
-        data = rows.dataset(*_encode(encoders, raw, [rows.train, rows.test]))
+        names = tuple(raw.columns[key].name + suffix for key, each in encoders.items() for suffix in each.suffixes)
+        data = rows.dataset(*_encode(encoders, raw, [rows.train, rows.test]), names=names)
     sizes = f"{len(rows.train):,} training rows, {len(rows.test):,} test rows, {data.shape[0]:,} features"
     raw.log.publish(path, sizes)
     return data
