@@ -15,6 +15,7 @@ from pydantic_core import core_schema
 
 from fl_core.ground.errors import InputError, unknown
 from fl_core.ground.options import Options, alternatives, normal_key
+from fl_core.ground.reserved import RESERVED
 
 _PACKAGES = ("material", "pieces")
 
@@ -51,11 +52,16 @@ class Component(Options):
 
 
 ComponentT = TypeVar("ComponentT", bound=Component)
-_registered: dict[str, dict[str, type[Component]]] = defaultdict(dict)
+_BySpelling = dict[str, type[Component]]
+_built_in: dict[str, _BySpelling] = defaultdict(dict)
+_users: dict[str, _BySpelling] = defaultdict(dict)
 
 
 def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[ComponentT]]:
-    """Class decorator that makes a piece available under `name` in settings and search spaces."""
+    """Class decorator that makes a piece available under `name` in settings and search spaces.
+
+    It takes the place of a built-in piece of that name, unless the name is one of the first release's.
+    """
     if not isinstance(name, str):
         raise InputError('register needs a name: write @register("my_name")')
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
@@ -64,15 +70,16 @@ def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[Comp
     def add(piece: type[ComponentT]) -> type[ComponentT]:
         if not (isinstance(piece, type) and issubclass(piece, Component) and hasattr(piece, "kind")):
             raise InputError(f"cannot register {name!r}: subclass Rule, Defense, Attack, Model or another piece")
-        if not piece.__module__.startswith("fl_core."):
+        if not is_built_in(piece):
             _import_built_ins()
             _check_usable(name, piece)
-        for spelling in map(_squeezed, (name, *aliases)):
-            taken = _registered[piece.kind].get(spelling, piece)
-            # The same class again is a notebook cell that was run twice, or a plug-in that was also imported.
-            if taken is not piece and _origin(taken) != _origin(piece):
-                raise InputError(f"cannot register {name!r}: a {piece.kind} of that name already exists")
-            _registered[piece.kind][spelling] = piece
+        spellings = list(map(_squeezed, (name, *aliases)))
+        if is_built_in(piece):
+            _add(_built_in[piece.kind], spellings, piece, name)
+        elif set(spellings) & set(RESERVED.get(piece.kind, "").split()):
+            raise _taken(name, piece)
+        else:
+            _add(_users[piece.kind], spellings, piece, name)
         piece.name = name
         return piece
 
@@ -81,24 +88,28 @@ def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[Comp
 
 def unregister(module: str) -> None:
     """Forget the pieces that `module` registered."""
-    for pieces in _registered.values():
+    for pieces in _users.values():
         for spelling in [spelling for spelling, piece in pieces.items() if piece.__module__ == module]:
             del pieces[spelling]
+
+
+def is_built_in(piece: type[Component]) -> bool:
+    return piece.__module__.startswith("fl_core.")
 
 
 def catalogue() -> dict[str, dict[str, type[Component]]]:
     """Every registered piece, by kind and name."""
     _import_built_ins()
     return {
-        kind: {piece.name: piece for piece in sorted(pieces.values(), key=lambda piece: piece.name)}
-        for kind, pieces in sorted(_registered.items())
+        kind: {piece.name: piece for piece in sorted(_visible(kind).values(), key=lambda piece: piece.name)}
+        for kind in sorted(_built_in.keys() | _users.keys())
     }
 
 
 def named(kind: str, name: object) -> type[Component] | None:
     """The piece that `name` stands for, in any of its spellings."""
     _import_built_ins()
-    return _registered[kind].get(_squeezed(name))
+    return _visible(kind).get(_squeezed(name))
 
 
 def resolve(base: type[ComponentT], spec: Any) -> ComponentT:
@@ -153,6 +164,25 @@ def spec_of(value: Any, *, defaults: bool = False) -> Any:
     if isinstance(value, tuple):
         return [spec_of(member, defaults=defaults) for member in value]
     return value
+
+
+def _add(pieces: _BySpelling, spellings: list[str], piece: type[Component], name: str) -> None:
+    # The same class again is a notebook cell that was run twice, or a plug-in that was also imported.
+    if any(each in pieces and _origin(pieces[each]) != _origin(piece) for each in spellings):
+        raise _taken(name, piece)
+    pieces |= dict.fromkeys(spellings, piece)
+
+
+def _taken(name: str, piece: type[Component]) -> InputError:
+    return InputError(f"cannot register {name!r}: a {piece.kind} of that name already exists")
+
+
+def _visible(kind: str) -> _BySpelling:
+    """A built-in piece whose name a user's has taken loses its aliases too, since it would be stored by that name."""
+    built_in, users = _built_in.get(kind, {}), _users.get(kind)
+    if not users:
+        return built_in
+    return {each: piece for each, piece in built_in.items() if _squeezed(piece.name) not in users} | users
 
 
 def _build(base: type[Component], spec: Any) -> Component:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.plugins import plugin_of
-from fl_core.ground.registry import Component, catalogue, spec_of
+from fl_core.ground.registry import Component, catalogue, is_built_in, named, spec_of
 from fl_core.material.data.base import DataSource, Files
 from fl_core.material.models.base import Model
 from fl_core.settings import CORE_REVISION, Settings
@@ -26,7 +26,7 @@ def code_sources(settings: Settings) -> dict[str, str]:
 
 def refreshed(sources: dict[str, str]) -> dict[str, str]:
     """With the present revision of every piece that is registered, since one edit can outdate several."""
-    pieces = {f"{kind}:{name}": piece for kind, named in catalogue().items() for name, piece in named.items()}
+    pieces = {f"{kind}:{name}": piece for kind, each in catalogue().items() for name, piece in each.items()}
     return {key: (key in pieces and _revision(pieces[key])) or value for key, value in sources.items()}
 
 
@@ -83,7 +83,9 @@ def _piece_sources(piece: Component) -> dict[str, str]:
                     f"{ancestor.name} was registered in {ancestor.__module__}, which workers cannot see: "
                     "put it in a file of its own and list that under plugins"
                 )
-            sources[f"{ancestor.kind}:{ancestor.name}"] = revision
+            # A plug-in may have the name of a built-in piece, which others still build on.
+            hidden = is_built_in(ancestor) and named(ancestor.kind, ancestor.name) is not ancestor
+            sources[f"{ancestor.kind}:{'built-in ' * hidden}{ancestor.name}"] = revision
     return sources
 
 
@@ -91,4 +93,4 @@ def _revision(piece: type[Component]) -> str | None:
     """None for a piece that is neither built in nor from a plug-in."""
     if plugin := plugin_of(piece):
         return plugin.digest
-    return str(piece.revision) if piece.__module__.startswith("fl_core.") else None
+    return str(piece.revision) if is_built_in(piece) else None

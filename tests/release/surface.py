@@ -14,7 +14,7 @@ import fl_core.testing
 import orchestrator
 from fl_core.contracts.probe import Probe
 from fl_core.ground.options import Options, allowed_range, alternatives
-from fl_core.ground.registry import _registered, catalogue, spec_of
+from fl_core.ground.registry import _built_in, catalogue, spec_of
 from fl_core.settings import Settings
 from fl_core.training.result import TrialResult
 from orchestrator.cli import app
@@ -53,7 +53,7 @@ def options():
             entries |= {f"{owner}.{key} takes {word}": True for word in words_of(field)}
             if bounds := allowed_range(field):
                 entries |= {f"{owner}.{key} is {bound}": True for bound in bounds.split(" and ")}
-    for kind, spellings in _registered.items():
+    for kind, spellings in _built_in.items():
         entries |= {f"{kind}:{typed}": piece.name for typed, piece in spellings.items() if piece in pieces.values()}
     return entries
 

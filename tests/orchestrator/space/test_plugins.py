@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
-from fl_core import InputError
+from fl_core import InputError, craft
 from fl_core.ground.local_imports import local_sources
 from fl_core.ground.plugins import Plugin, use_plugins
 from fl_core.ground.registry import unregister
@@ -163,3 +164,18 @@ def test_editing_a_module_that_a_plugin_imports_changes_its_ids(ids, monkeypatch
 
 def test_installed_packages_are_no_part_of_a_plugins_id():
     assert local_sources("import os.path, torch.nn, absent\nfrom fl_core.pieces.attacks import reverse") == {}
+
+
+def test_a_plugin_keeps_a_name_that_has_since_become_built_in(ids):
+    """Even where it builds on the built-in piece, whose other name then goes too."""
+    built_in = ids("base: {attack: sparse}")
+    Path("mine.py").write_text(
+        f"{HEADER}from fl_core.pieces.attacks.sparse import Sparse\n"
+        '@register("sparse")\nclass Mine(Sparse):\n    def craft(self, view):\n        return view.honest.mean * 7\n'
+    )
+    assert ids({"plugins": "mine.py", "base": {"attack": "sparse"}}) != built_in
+    assert craft("sparse", torch.ones(3, 2), 1).tolist() == [[7, 7]]
+    with pytest.raises(InputError, match="unknown attack 'hybrid'"):
+        craft("hybrid", torch.ones(3, 2), 1)
+    use_plugins([])
+    assert ids("base: {attack: hybrid}") == built_in
