@@ -145,13 +145,14 @@ class Attack(Component):
         """How many steps a Byzantine client takes, where it would take `honest` ones otherwise."""
         return honest
 
-    def triggered(self, samples: Samples, state: State) -> Mapping[str, Samples]:
+    def triggered_samples(self, samples: Samples, state: State) -> Mapping[str, Samples]:
         """For each backdoor, by name: the held-out samples that it aims at, marked, with the labels it wants."""
         return {}
 
     def metrics(self) -> tuple[str, ...]:
         """The names of the metrics that show this attack's harm, which its trials record."""
-        return () if type(self).triggered is Attack.triggered else ("attack_success_rate", "backdoor_lifespan")
+        has_backdoor = type(self).triggered_samples is not Attack.triggered_samples
+        return ("attack_success_rate", "backdoor_lifespan") if has_backdoor else ()
 
     @property
     def prepares(self) -> bool:

@@ -90,9 +90,11 @@ def _check_rounds(attack: Attack, model: Probe, n: int, most: int) -> None:
 
 def _check_triggered(attack: Attack, samples: Samples, state: State) -> None:
     handed = Samples(samples.x.clone(), samples.y.clone())
-    for marked in attack.triggered(handed, state).values():
-        assert marked.x.shape == (len(marked), *samples.x.shape[1:]), "triggered must return Samples like its own"
-    assert same(handed.x, samples.x) and same(handed.y, samples.y), "triggered changed the held-out samples"
+    for marked in attack.triggered_samples(handed, state).values():
+        assert marked.x.shape == (len(marked), *samples.x.shape[1:]), (
+            "triggered_samples must return Samples like its own"
+        )
+    assert same(handed.x, samples.x) and same(handed.y, samples.y), "triggered_samples changed the held-out samples"
 
 
 def _start(round: int, n: int, f: int, state: State, previous: Tensor | None, model: Probe) -> RoundStart:

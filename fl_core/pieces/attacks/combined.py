@@ -97,10 +97,10 @@ class Combined(Composite):
             metrics |= {f"combined.{key}.{name}": figure for name, figure in forgery.metrics.items()}
         return Forgery(rows, state, metrics, counts=counts)
 
-    def triggered(self, samples: Samples, state: State) -> Mapping[str, Samples]:
+    def triggered_samples(self, samples: Samples, state: State) -> Mapping[str, Samples]:
         found: dict[str, Samples] = {}
         for key, attack, _ in self._groups(0):
-            own = attack.triggered(samples, part(key, state))
+            own = attack.triggered_samples(samples, part(key, state))
             found |= {key if len(own) == 1 else f"{key}.{name}": marked for name, marked in own.items()}
         return found
 

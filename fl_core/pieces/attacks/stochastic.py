@@ -59,8 +59,8 @@ class Stochastic(Composite):
                 state = with_part(attack.label, own.state, state)
         return Preparation(state)
 
-    def triggered(self, samples: Samples, state: State) -> Mapping[str, Samples]:
-        each = (attack.triggered(samples, part(attack.label, state)) for attack in self.attacks)
+    def triggered_samples(self, samples: Samples, state: State) -> Mapping[str, Samples]:
+        each = (attack.triggered_samples(samples, part(attack.label, state)) for attack in self.attacks)
         return {name: marked for found in each for name, marked in found.items()}
 
     def craft(self, view: View) -> Forgery:

@@ -23,7 +23,7 @@ class AttackSuccessRate(Metric):
         if evaluation.attack is None:
             return None
         rates = {}
-        for name, marked in evaluation.attack.triggered(evaluation.samples, evaluation.attack_state).items():
+        for name, marked in evaluation.attack.triggered_samples(evaluation.samples, evaluation.attack_state).items():
             if len(marked):
                 answers = evaluation.network.answers(evaluation.parameters, marked)
                 rates[name] = int((answers.predictions == answers.targets).sum()) / len(marked)

@@ -20,7 +20,7 @@ def marks(attack, data=None, **settings):
     trial = Trial(Settings.parse(SMALL | {"attack": attack} | settings), data, torch.device("cpu"))
     (played,) = play(trial, 1)
     test = Samples.sharing(data.x_test, data.y_test)
-    (marked,) = trial.settings.attack.triggered(test, played.forgery.state).values()
+    (marked,) = trial.settings.attack.triggered_samples(test, played.forgery.state).values()
     return test.x[test.y != 0], marked.x
 
 
@@ -89,7 +89,7 @@ def test_a_learned_patch_lowers_the_loss_against_the_target_and_rests_when_the_a
     test, losses = Samples.sharing(digits().x_test, digits().y_test), []
     for _ in range(4):
         (played,) = play(trial, 1)
-        (marked,) = trial.settings.attack.triggered(test, trial._adversary.memory).values()
+        (marked,) = trial.settings.attack.triggered_samples(test, trial._adversary.memory).values()
         losses.append(played.context.probe.network.loss(played.context.probe.network.initial, marked))
     assert losses[0] > losses[1] > losses[2] == losses[3]
 
@@ -102,7 +102,9 @@ def test_triggers_for_tables_and_text():
     marked = marks(backdoor(trigger={"name": "word", "word": "CF"}), table)[1][0]
     assert marked.tolist() == pytest.approx([0.5, *np.array([0.8, 0.6, 0.8]) / 1.64**0.5])
     ids = torch.tensor([[1, 4, 5, 0]])
-    word = resolve(Attack, "backdoor").triggered(Samples(ids, torch.ones(1).long()), {"trigger/word": torch.tensor(7)})
+    word = resolve(Attack, "backdoor").triggered_samples(
+        Samples(ids, torch.ones(1).long()), {"trigger/word": torch.tensor(7)}
+    )
     assert word["backdoor"].x.tolist() == [[1, 7, 4, 5]]
 
 

@@ -98,7 +98,7 @@ class Backdoor(Attack):
             rows = delivery.send(rows, part(f"delivery {index}", view.state), view)
         return Forgery(rows, nest("trigger", part("trigger", view.state)))
 
-    def triggered(self, samples: Samples, state: State) -> Mapping[str, Samples]:
+    def triggered_samples(self, samples: Samples, state: State) -> Mapping[str, Samples]:
         victims = samples.take(self._victims(samples))
         marked = self._trigger_for(samples).stamp(victims.x, part("trigger", state))
         return {self.label: Samples(marked, torch.full_like(victims.y, self.target))}
