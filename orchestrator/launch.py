@@ -13,13 +13,15 @@ from orchestrator.runtime.cluster import cluster_address, ray_cluster
 from orchestrator.runtime.interrupts import on_interrupt, raise_interrupt
 from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.progress import Display
+from orchestrator.space.manifest_sections import corrected_ids, typed_values
 from orchestrator.space.plan import Cell, Planner, manifest_of
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
-from orchestrator.store.history import awaiting_rerun, earlier_cells, run_marks, stored_sources
+from orchestrator.store.history import attempts, awaiting_rerun, earlier_cells, stored_sources
 from orchestrator.store.manifest import DamagedManifest, Manifest
-from orchestrator.store.tables import Damage, done_ids
+from orchestrator.store.table_files import Damage
+from orchestrator.store.tables import done_ids
 
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Setup
@@ -48,6 +50,7 @@ class Launch:
         self.preflight = Preflight(self.planner.files)
         self.folder = Folder(out or Path("results", space.name))
         self.display = Display(quiet=quiet)
+        self._said: set[str] = set()
 
     def cells_with(self, settings: Mapping[str, Any]) -> list[Cell]:
         """The space's grid over one candidate of a search."""
@@ -66,8 +69,10 @@ class Launch:
     def done(self, cells: list[Cell]) -> set[str]:
         damage = Damage()
         done = done_ids(self.folder, {cell.run_id for cell in cells}, damage)
-        for message in damage.messages.values():
-            self.display.say(message)
+        for note in damage.notes:
+            if note not in self._said:
+                self._said.add(note)
+                self.display.say(note)
         return done
 
     @contextmanager
@@ -76,7 +81,7 @@ class Launch:
         with on_interrupt(raise_interrupt), self.folder.locked(lambda: self.display.say(waiting)):
             yield
 
-    def awaiting_rerun(self) -> dict[str, float]:
+    def awaiting_rerun(self) -> dict[str, str]:
         return awaiting_rerun(self.folder, self._earlier_manifest())
 
     def write_manifest(self, space: Space, cells: list[Cell], rerun: Collection[str] = ()) -> Manifest:
@@ -86,7 +91,7 @@ class Launch:
         manifest = replace(
             fresh,
             earlier=earlier_cells(self.folder, old, fresh) if old else [],
-            reruns=awaiting_rerun(self.folder, old) | run_marks(self.folder, rerun),
+            reruns=awaiting_rerun(self.folder, old) | attempts(self.folder, rerun),
         )
         manifest.write(self.folder)
         return manifest
@@ -95,10 +100,12 @@ class Launch:
         """Make the code and data behind `cells` current, without planning them."""
         old = self._earlier_manifest()
         fresh = self._manifest_after(old, self.space, cells)
-        replace(old or replace(fresh, cells=[]), sources=fresh.sources).write(self.folder)
+        replace(old or replace(fresh, cells=[]), sources=fresh.sources, corrected=fresh.corrected).write(self.folder)
 
     def _manifest_after(self, old: Manifest | None, space: Space, cells: list[Cell]) -> Manifest:
-        return manifest_of(space, cells, old.sources if old else stored_sources(self.folder))
+        fresh = manifest_of(space, cells, old.sources if old else stored_sources(self.folder))
+        corrected = corrected_ids(cells).union(old.corrected if old else ()) - fresh.listed
+        return replace(fresh, values=typed_values(cells, old.values if old else {}), corrected=sorted(corrected))
 
     def _earlier_manifest(self) -> Manifest | None:
         with suppress(DamagedManifest):

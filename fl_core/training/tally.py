@@ -37,6 +37,9 @@ class Tally:
         self._byzantine[cohort.senders] += cohort.byzantine
         overrun = float(np.count_nonzero(cohort.byzantine) > self._assumed_f)
         self.note({"overrun_share": Measurement(overrun, higher_is_better=False, fraction=True)})
+        if len(cohort.senders) < len(self._drawn):
+            alone = float(played.honest_mean is None)
+            self.note({"attackers_only_share": Measurement(alone, higher_is_better=False, fraction=True)})
         if aggregate.weights is not None:
             self._weighed_rounds += 1
             self._weights[cohort.senders] += aggregate.weights

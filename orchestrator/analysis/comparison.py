@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.estimate import Estimate, estimate
 from orchestrator.analysis.matching import as_label, find_setting, matching_labels
-from orchestrator.analysis.pivot import Entry, Labels, Pivot
+from orchestrator.analysis.pivot import Labels, Pivot, TableEntry
 
 
 @dataclass(frozen=True)
 class Difference:
-    entry: Entry
-    against: Entry
+    entry: TableEntry
+    against: TableEntry
     complete: bool = True
     """False where either side is a worst case that lacks a cell."""
 

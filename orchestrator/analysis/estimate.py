@@ -15,12 +15,15 @@ class Estimate:
 
 
 def estimate(values: Collection[float]) -> Estimate | None:
+    """An infinite value, which is a diverged run's, decides the mean and leaves no interval."""
     if not (seeds := len(values)):
         return None
+    if not math.isfinite(total := sum(values)):
+        return None if math.isnan(total) else Estimate(total, None, seeds)
     mean = math.fsum(values) / seeds
     if seeds == 1:
         return Estimate(mean, None, 1)
-    deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (seeds - 1))
+    deviation = math.hypot(*(value - mean for value in values)) / math.sqrt(seeds - 1)
     return Estimate(mean, margin_factor(seeds) * deviation, seeds)
 
 

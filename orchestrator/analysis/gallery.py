@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.figures import choices, cost, curves, heatmap, public, weights
-from orchestrator.analysis.figures.source import Sketch, Source
+from orchestrator.analysis.figures.plot_data import Plot, PlotData
 from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.analysis.selection import filter_phrases
 from orchestrator.analysis.wording import at_most
@@ -18,29 +18,29 @@ _LONGEST_NAME = 100
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class NamedPlot:
     kind: str
     name: str
     """A file name without its suffix."""
-    sketch: Sketch
+    plot: Plot
 
 
-def choose(source: Source, kinds: str | Sequence[str] | None, limit: int) -> tuple[list[Exhibit], list[str]]:
+def choose(data: PlotData, kinds: str | Sequence[str] | None, limit: int) -> tuple[list[NamedPlot], list[str]]:
     """Up to `limit` figures of each kind, and notes on the rest. A kind that is named must be possible."""
     if limit < 1:
         raise InputError(f"limit = {limit} is not allowed: it must be >= 1")
-    exhibits, notes = [], []
+    chosen, notes = [], []
     for kind in _kinds(kinds):
-        sketches = list(KINDS[kind].sketches(source))
-        if kinds is not None and not sketches:
+        plots = list(KINDS[kind].plots(data))
+        if kinds is not None and not plots:
             raise InputError(f"these results give no {kind} figure: it needs {KINDS[kind].NEEDS}")
-        exhibits += [Exhibit(kind, _file_name(source, kind, sketch), sketch) for sketch in sketches[:limit]]
-        if rest := [sketch.subject for sketch in sketches[limit:]]:
+        chosen += [NamedPlot(kind, _file_name(data, kind, plot), plot) for plot in plots[:limit]]
+        if rest := [plot.subject for plot in plots[limit:]]:
             notes.append(
-                f"{len(rest)} of {len(sketches)} {kind} figures left out ({'; '.join(at_most(3, rest))}): "
+                f"{len(rest)} of {len(plots)} {kind} figures left out ({'; '.join(at_most(3, rest))}): "
                 "choose with --where, or raise --limit"
             )
-    return exhibits, notes if exhibits else [f"There is nothing to draw: no run is done with a {source.metric.name}"]
+    return chosen, notes if chosen else [f"There is nothing to draw: no run is done with a {data.metric.name}"]
 
 
 def _kinds(typed: str | Sequence[str] | None) -> list[str]:
@@ -54,10 +54,10 @@ def _kinds(typed: str | Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(kinds))
 
 
-def _file_name(source: Source, kind: str, sketch: Sketch) -> str:
+def _file_name(data: PlotData, kind: str, plot: Plot) -> str:
     """Different figures get different names, also on a file system that ignores letter case."""
-    metric = source.metric.name if source.metric.name != DEFAULT_METRIC else ""
-    parts = [kind, metric, sketch.subject, *filter_phrases(source.selection.filters)]
+    metric = data.metric.name if data.metric.name != DEFAULT_METRIC else ""
+    parts = [kind, metric, plot.subject, *filter_phrases(data.selection.filters)]
     full = "-".join(filter(None, parts)).replace(", ", "-")
     name = re.sub(r"[^a-z0-9_.=-]+", "_", full.lower())[:_LONGEST_NAME]
     return name if name == full else f"{name.rstrip('_')}-{hashlib.sha256(full.encode()).hexdigest()[:6]}"

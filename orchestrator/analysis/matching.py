@@ -1,11 +1,11 @@
 """From a name or a value as a user types it to the labels that results hold."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from collections.abc import Collection, Iterable, Mapping
 
-from fl_core.ground.errors import InputError, unknown
+from fl_core.ground.errors import unknown
+from orchestrator.store.label_parser import parse_label
+from orchestrator.store.values import Label, Piece, Value, label_text
 
 _SYNONYMS = {"yes": "true", "on": "true", "no": "false", "off": "false", "null": "none"}
 _KEYS = {"defence": "defense", "f": "byzantine", "n": "clients", "μ": "mu"}
@@ -17,24 +17,24 @@ def squeezed(name: object) -> str:
 
 
 def find_setting(typed: str, settings: Collection[str]) -> str:
-    wanted = _KEYS.get(squeezed(typed), squeezed(typed))
+    setting, dot, option = squeezed(typed).partition(".")
+    wanted = _KEYS.get(setting, setting) + dot + option
     for key in settings:
         if squeezed(key) == wanted:
             return key
-    piece, dot, option = typed.partition(".")
-    if dot and piece in settings:
-        raise InputError(f"{typed} is part of {piece} here: use {piece}, whose values read name({option}=...)")
-    raise unknown("setting", typed, settings)
+    if dot and (options := [key for key in settings if squeezed(key).startswith(wanted.removesuffix(option))]):
+        raise unknown("option", typed, options)
+    raise unknown("setting", typed, [key for key in settings if "." not in key])
 
 
 def matching_labels(value: object, labels: Iterable[str]) -> list[str]:
     """The labels that `value` means: itself, else its other spellings, else that name with any options."""
-    text, known = as_label(value), list(dict.fromkeys(labels))
+    text, known = as_label(value), {label: _value(label) for label in dict.fromkeys(labels)}
     if text in known:
         return [text]
-    meaning = _meaning(text)
-    return [label for label in known if _meaning(label) == meaning] or [
-        label for label in known if _meaning(label.partition("(")[0]) == meaning
+    typed = parse_label(text)
+    return [label for label, held in known.items() if _means(typed, held)] or [
+        label for label, held in known.items() if isinstance(held, Piece) and _means(typed, held.name)
     ]
 
 
@@ -47,32 +47,30 @@ def as_label(value: object) -> str:
     return str(value)
 
 
-def number(label: str) -> Decimal | None:
-    """A decimal, because a float would make two large seeds equal."""
-    with suppress(InvalidOperation):
-        if (value := Decimal(label)).is_finite():
-            return value
-    return None
+def number(label: str) -> int | float | None:
+    value = _value(label)
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
 
 
-def _meaning(text: str) -> Hashable:
-    text = text.strip()
-    if (value := number(text)) is not None:
-        return value
-    if text.startswith("[") and text.endswith("]"):
-        return tuple(map(_meaning, _members(text[1:-1])))
-    if call := re.fullmatch(r"([^(]*)\((.*)\)", text):
-        pairs = (member.partition("=") for member in _members(call[2]))
-        return squeezed(call[1]), frozenset((squeezed(key), _meaning(option)) for key, _, option in pairs)
-    return _SYNONYMS.get(squeezed(text), squeezed(text))
+def _value(label: str) -> Value:
+    """Only what a user wrote, such as a variant's name, comes without its value."""
+    return label.value if isinstance(label, Label) else parse_label(label)
 
 
-def _members(text: str) -> Iterator[str]:
-    """Split at the commas outside brackets."""
-    depth = start = 0
-    for position, character in enumerate(text):
-        depth += (character in "([") - (character in ")]")
-        if character == "," and not depth:
-            yield text[start:position]
-            start = position + 1
-    yield text[start:]
+def _means(typed: Value, held: Value) -> bool:
+    if isinstance(held, Piece):
+        piece = typed if isinstance(typed, Piece) else Piece(label_text(typed))
+        given = {squeezed(key): option for key, option in piece.given.items()}
+        options = {squeezed(key): option for key, option in held.options.items()}
+        return (
+            _means(piece.name, held.name)
+            and set(map(squeezed, held.given)) <= given.keys() <= options.keys()
+            and all(_means(option, options[key]) for key, option in given.items())
+        )
+    if isinstance(held, tuple):
+        members = typed if isinstance(typed, tuple) else (typed,)
+        return len(members) == len(held) and all(map(_means, members, held))
+    if type(typed) in (int, float) or type(held) in (int, float):
+        return typed == held or label_text(typed) == held
+    ours, theirs = (squeezed(label_text(each)) for each in (typed, held))
+    return _SYNONYMS.get(ours, ours) == _SYNONYMS.get(theirs, theirs)

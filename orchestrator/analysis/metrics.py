@@ -1,31 +1,74 @@
 """The figures that a table can show. The best test round is not one: it would select on test data."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import median
 
-from fl_core.ground.errors import unknown
-from orchestrator.analysis.matching import squeezed
+from orchestrator.store.run_info import StoredMetricInfo
+
+DEFAULT_METRIC = "final_accuracy"
+SUCCESS = "attack_success_rate"
+LIFESPAN = "backdoor_lifespan"
+TIME = "seconds_per_round"
+OVERRUN, ATTACKERS_ONLY = "overrun_share", "attackers_only_share"
+
+_TITLES = {
+    SUCCESS: "Attack success rate",
+    LIFESPAN: "Lifespan of the backdoor, in rounds",
+    "macro_f1": "Macro F1",
+    "auc": "Area under the ROC curve",
+    "rmse": "Root mean squared error",
+    "mae": "Mean absolute error",
+    "r2": "R²",
+    "perplexity": "Perplexity",
+}
+# They describe the set-up and not its outcome. Format 1 did not store how to read them.
+_OF_THE_SETUP = {
+    OVERRUN: StoredMetricInfo(False, fraction=True),
+    ATTACKERS_ONLY: StoredMetricInfo(False, fraction=True),
+    "public.kl_divergence": StoredMetricInfo(False),
+}
 
 
 @dataclass(frozen=True)
-class Metric:
+class ShownMetric:
+    """How a figure is shown, and each run's value of it."""
+
     name: str
     title: str
     unit: str = "%"
     scale: float = 100
     """From the stored value to `unit`."""
-    decimals: int = 1
-    higher_is_better: bool = True
+    decimals: int | None = 1
+    """None for as many as the size of the values asks for."""
+    higher_is_better: bool | None = True
+    """None where the piece that reported it did not say."""
+    curve: tuple[str, str] | None = None
+    """The table, and the column or name in it, that hold its value at each evaluation."""
+    of_outcome: bool = True
+    """A diverged run takes the worst value there is."""
+    values: Mapping[str, float] = field(default_factory=dict, repr=False, compare=False)
+    """By run id."""
 
     @property
     def heading(self) -> str:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
     @property
+    def sign(self) -> int:
+        """Multiplies a value into one of which more is better."""
+        return -1 if self.higher_is_better is False else 1
+
+    @property
+    def worst(self) -> float:
+        return worst_value(self.sign > 0, fraction=self.unit == "%" or self.name == "detection_auc")
+
+    @property
     def of_diverged(self) -> str:
         """What this figure is for a run that diverged."""
-        if self.name.startswith(("detection", "seconds")):
-            return "the rounds before that"
-        return "the accuracy of always answering one class"
+        return "the worst value there is" if self.of_outcome else "the rounds before that"
 
     @property
     def needs(self) -> str:
@@ -36,26 +79,59 @@ class Metric:
             return ": it needs two evaluations in the last third of the rounds, so lower eval_every"
         return ": it needs validation_fraction above 0" if self.name.startswith("validation") else ""
 
+    def text(self, value: float, *, signed: bool = False, finer: bool = False) -> str:
+        shown, sign = value * self.scale, "+" * signed
+        if not abs(shown) < 1e7 or self._decimals > 8:
+            return f"{shown:{sign}.3g}"
+        return f"{shown:{sign}z.{self._decimals + finer}f}"
 
-DEFAULT_METRIC = "final_accuracy"
-METRICS = {
+    @cached_property
+    def _decimals(self) -> int:
+        if self.decimals is not None:
+            return self.decimals
+        sizes = [abs(value) for value in self.values.values() if value and math.isfinite(value)]
+        if self.name == LIFESPAN:
+            return 0
+        # A harmed run's error can be many times a sound one's, whose digits are the ones that matter.
+        usual = min(median(sizes), 100 * min(sizes)) if sizes else 1
+        return max(3 - math.floor(math.log10(usual)), 0)
+
+
+def worst_value(higher_is_better: bool, *, fraction: bool) -> float:
+    if fraction:
+        return float(not higher_is_better)
+    return -math.inf if higher_is_better else math.inf
+
+
+def _quantity(name: str, title: str, curve: tuple[str, str], higher_is_better: bool | None) -> ShownMetric:
+    return ShownMetric(name, title, "", 1, None, higher_is_better, curve, of_outcome=higher_is_better is not None)
+
+
+def from_metrics_table(name: str, stored_as: str, info: StoredMetricInfo) -> ShownMetric:
+    info = _OF_THE_SETUP.get(name, info)
+    metric = _quantity(name, _TITLES.get(name, name), ("metrics", stored_as), info.higher_is_better)
+    metric = replace(metric, of_outcome=metric.of_outcome and name not in _OF_THE_SETUP)
+    return replace(metric, unit="%", scale=100, decimals=1) if info.fraction else metric
+
+
+_ACCURACY = ("rounds", "test_accuracy")
+OF_RUNS = {
     metric.name: metric
     for metric in (
-        Metric("final_accuracy", "Final test accuracy"),
-        Metric("tail_accuracy", "Test accuracy over the last third of the rounds"),
-        Metric("worst_class_accuracy", "Final test accuracy of the worst class"),
-        Metric("validation_accuracy", "Final validation accuracy"),
-        Metric("tail_std", "Standard deviation of test accuracy in the last third", decimals=2, higher_is_better=False),
-        Metric("detection_precision", "Detection precision"),
-        Metric("detection_recall", "Detection recall"),
-        Metric("detection_auc", "Detection AUC", unit="", scale=1, decimals=3),
-        Metric("seconds_per_round", "Time per round", unit="ms", scale=1000, decimals=2, higher_is_better=False),
+        ShownMetric(DEFAULT_METRIC, "Final test accuracy", curve=_ACCURACY),
+        ShownMetric("tail_accuracy", "Test accuracy over the last third of the rounds", curve=_ACCURACY),
+        ShownMetric(
+            "worst_class_accuracy", "Final test accuracy of the worst class", curve=("rounds", "worst_class_accuracy")
+        ),
+        ShownMetric("validation_accuracy", "Final validation accuracy", curve=("rounds", "validation_accuracy")),
+        ShownMetric("tail_std", "Standard deviation of test accuracy in the last third", "%", 100, 2, False, _ACCURACY),
+        ShownMetric("detection_precision", "Detection precision"),
+        ShownMetric("detection_recall", "Detection recall"),
+        ShownMetric("detection_auc", "Detection AUC", unit="", scale=1, decimals=3),
+        ShownMetric(TIME, "Time per round", "ms", 1000, 2, higher_is_better=False, of_outcome=False),
     )
 }
-
-
-def find_metric(name: str) -> Metric:
-    spellings = {squeezed(known): known for known in METRICS} | {"timeperround": "seconds_per_round"}
-    if squeezed(name) not in spellings:
-        raise unknown("metric", name, METRICS)
-    return METRICS[spellings[squeezed(name)]]
+OF_ROUNDS = {
+    name: _quantity(name, title, ("rounds", name), higher_is_better=False)
+    for name, title in (("test_loss", "Test loss"), ("aggregation_error", "Aggregation error"))
+}

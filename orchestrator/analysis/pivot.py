@@ -2,18 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from fl_core.ground.errors import InputError
-from orchestrator.analysis.cells import Cell, grouped, reader, varies
+from orchestrator.analysis.cells import CellResult, grouped, reader, varies, varying_keys
 from orchestrator.analysis.estimate import Estimate, estimate
-from orchestrator.analysis.matching import find_setting, number
-from orchestrator.analysis.metrics import Metric
+from orchestrator.analysis.matching import number
+from orchestrator.analysis.metrics import ShownMetric
+from orchestrator.analysis.options import with_options
 from orchestrator.analysis.selection import Selection, filter_phrases
 
 Labels = tuple[str, ...]
-Reader = Callable[[Cell], str]
+Reader = Callable[[CellResult], str]
 
 MARKS = ("diverged", "failed", "stopped", "infeasible", "missing", "undefined")
 _BY_VARIANT = "(set by the variant)"
@@ -21,16 +22,21 @@ _ALWAYS_STATED = ("dataset", "clients", "byzantine", "rounds")
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """The cells at one place. They differ only in the seed; there are none where nothing was planned."""
 
-    cells: list[Cell]
-    metric: Metric
+    cells: list[CellResult]
+    metric: ShownMetric
 
     @cached_property
     def values(self) -> dict[str, float]:
-        name = self.metric.name
-        return {cell.seed: cell.figures[name] for cell in self.cells if name in cell.figures}
+        """By seed. A run that blew up before it could report a figure counts as one that had."""
+        metric = self.metric
+        done = [cell for cell in self.cells if cell.done]
+        known = {cell.seed: metric.values[cell.run_id] for cell in done if cell.run_id in metric.values}
+        if not (known and metric.of_outcome):
+            return known
+        return {cell.seed: metric.worst for cell in done if cell.status == "diverged"} | known
 
     @cached_property
     def estimate(self) -> Estimate | None:
@@ -53,29 +59,41 @@ class WorstCase:
     """The entry of a row whose mean is worst."""
 
     column: Labels | None
-    entry: Entry
+    entry: TableEntry
     complete: bool
 
 
 @dataclass(frozen=True)
 class Pivot:
-    metric: Metric
+    metric: ShownMetric
     row_keys: Labels
     column_keys: Labels
     rows: list[Labels]
     columns: list[Labels]
-    entries: dict[tuple[Labels, Labels], Entry]
+    entries: dict[tuple[Labels, Labels], TableEntry]
     split: dict[str, str]
     """The settings that set this table apart from the others."""
     context: list[str]
     """The filter, and the notable settings that all its cells share."""
+    remarks: list[str] = field(default_factory=list)
+    """Sentences for its caption."""
+    success: "Pivot | None" = None
+    """The same cells by a backdoor's success, where that is shown beside the accuracy."""
+
+    def showing(self, metric: ShownMetric) -> "Pivot":
+        entries = {place: TableEntry(entry.cells, metric) for place, entry in self.entries.items()}
+        return replace(self, metric=metric, entries=entries)
+
+    @property
+    def has_figures(self) -> bool:
+        return any(entry.values for entry in self.entries.values())
 
     @property
     def title(self) -> str:
         return ", ".join(f"{key}={label}" for key, label in self.split.items())
 
     @cached_property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[CellResult]:
         return [cell for entry in self.entries.values() for cell in entry.cells]
 
     @property
@@ -83,35 +101,44 @@ class Pivot:
         used = {cell.device for cell in self.cells if cell.done and cell.device}
         return sorted({device for names in used for device in names.split(" + ")})
 
-    def entry(self, row: Labels, column: Labels) -> Entry:
-        return self.entries.get((row, column)) or Entry([], self.metric)
+    def entry(self, row: Labels, column: Labels) -> TableEntry:
+        return self.entries.get((row, column)) or TableEntry([], self.metric)
 
     def worst_case(self, row: Labels) -> WorstCase:
         entries = {column: self.entry(row, column) for column in self._applicable_columns}
-        sign = 1 if self.metric.higher_is_better else -1
-        means = {column: sign * entry.estimate.mean for column, entry in entries.items() if entry.estimate}
+        means = {
+            column: (self.metric.sign * entry.estimate.mean, "diverged" not in entry.marks)
+            for column, entry in entries.items()
+            if entry.estimate
+        }
         if not means:
             undefined = all(entry.marks.keys() - {"diverged"} == {"undefined"} for entry in entries.values())
-            return WorstCase(None, Entry([], self.metric), undefined)
+            return WorstCase(None, TableEntry([], self.metric), undefined)
         column = min(means, key=means.__getitem__)
         return WorstCase(column, entries[column], all(entry.complete for entry in entries.values()))
 
     @cached_property
     def _applicable_columns(self) -> list[Labels]:
-        """With no attacker there is nothing to detect, so such a column leaves no gap in a worst case."""
-        if not self.metric.name.startswith("detection"):
-            return self.columns
-        attacked = {
-            column
-            for (_, column), entry in self.entries.items()
-            if entry.values or any(cell.settings["attack"] != "none" for cell in entry.cells)
-        }
-        return [column for column in self.columns if column in attacked]
+        """A figure that an attack's runs do not have, such as a backdoor's under `none`, leaves no gap."""
+        by_column = grouped(self.entries.items(), lambda item: item[0][1])
+        applies = [column for column in self.columns if self._applies([entry for _, entry in by_column[column]])]
+        return applies or self.columns
+
+    def _applies(self, entries: list[TableEntry]) -> bool:
+        if any(entry.values for entry in entries):
+            return True
+        cells = [cell for entry in entries for cell in entry.cells]
+        if self.metric.name.startswith("detection"):
+            return any(cell.settings["attack"] != "none" for cell in cells)
+        # Where the runs that are done lack it, it is the attack's own figure only if their defences have it elsewhere.
+        lacking = {cell.method for cell in cells if cell.status == "completed"}
+        having = {entry.cells[0].method for entry in self.entries.values() if entry.values}
+        return not (lacking & having if "attack" in self.column_keys else False)
 
 
-def pivots(selection: Selection, rows: Sequence[str], columns: Sequence[str], metric: Metric) -> list[Pivot]:
+def pivots(selection: Selection, rows: Sequence[str], columns: Sequence[str], metric: ShownMetric) -> list[Pivot]:
     """One for each combination of the settings that vary and are neither rows, columns nor the seed."""
-    row_keys, column_keys = (tuple(find_setting(key, selection.keys) for key in axis) for axis in (rows, columns))
+    row_keys, column_keys = (tuple(map(selection.key, axis)) for axis in (rows, columns))
     axes = (*row_keys, *column_keys)
     if not row_keys or not column_keys:
         raise InputError("rows and columns each need at least one setting")
@@ -119,17 +146,17 @@ def pivots(selection: Selection, rows: Sequence[str], columns: Sequence[str], me
         raise InputError(
             f"{repeated[0]} is used twice: rows are {', '.join(row_keys)}, columns {', '.join(column_keys)}"
         )
-    if not (cells := selection.cells):
+    if not (cells := with_options(selection.cells, axes)):
         return []
     read = _readers(cells, axes)
     splitting = _splitting(cells, axes, read)
-    order = {key: _order(map(reading, cells)) for key, reading in (read | splitting).items()}
+    order = {key: _order(map(reading, cells)) for key, reading in ({k: read[k] for k in axes} | splitting).items()}
 
     def in_order(places: Iterable[Labels], keys: Iterable[str]) -> list[Labels]:
         ranks = [order[key] for key in keys]
         return sorted(set(places), key=lambda place: [r[label] for r, label in zip(ranks, place, strict=True)])
 
-    def place(cell: Cell) -> tuple[Labels, Labels]:
+    def place(cell: CellResult) -> tuple[Labels, Labels]:
         return tuple(read[key](cell) for key in row_keys), tuple(read[key](cell) for key in column_keys)
 
     groups = grouped(cells, lambda cell: tuple(reading(cell) for reading in splitting.values()))
@@ -152,7 +179,7 @@ def pivots(selection: Selection, rows: Sequence[str], columns: Sequence[str], me
     return made
 
 
-def _readers(cells: list[Cell], axes: Labels) -> dict[str, Reader]:
+def _readers(cells: list[CellResult], axes: Labels) -> dict[str, Reader]:
     """A variant stands in for the defence, unless it is an axis of its own."""
     read = {key: reader(cells, key) for key in cells[0].settings}
     if "variant" in axes:
@@ -160,22 +187,22 @@ def _readers(cells: list[Cell], axes: Labels) -> dict[str, Reader]:
     return read | {"defense": lambda cell: cell.method}
 
 
-def _splitting(cells: list[Cell], axes: Labels, read: dict[str, Reader]) -> dict[str, Reader]:
-    def unless_named(key: str, free: list[Cell]) -> Reader:
+def _splitting(cells: list[CellResult], axes: Labels, read: dict[str, Reader]) -> dict[str, Reader]:
+    def unless_named(key: str, free: list[CellResult]) -> Reader:
         reading = reader(free, key)
         return lambda cell: _BY_VARIANT if key in cell.named else reading(cell)
 
-    splitting = {}
+    splitting, varying = {}, varying_keys(cells)
     for key in (key for key in read if key not in (*axes, "seed")):
         if key == "defense" and "variant" not in axes:
             if len({cell.method for cell in cells}) > 1:
                 splitting[key] = read[key]
-        elif varies(free := [cell for cell in cells if key not in cell.named], key):
+        elif key in varying and varies(free := [cell for cell in cells if key not in cell.named], key):
             splitting[key] = unless_named(key, free)
     return splitting
 
 
-def _share_followers(groups: dict[Labels, list[Cell]], keys: list[str]) -> None:
+def _share_followers(groups: dict[Labels, list[CellResult]], keys: list[str]) -> None:
     """At f = 3, `assumed_byzantine=none` is also the cell of the table for `assumed_byzantine=3`."""
     for index, key in enumerate(keys):
         for labels in [labels for labels in groups if labels[index] == "none"]:
@@ -192,17 +219,16 @@ def _order(labels: Iterable[str]) -> dict[str, int]:
     return {label: rank for rank, label in enumerate(distinct)}
 
 
-def _entry(cells: list[Cell], metric: Metric) -> Entry:
+def _entry(cells: list[CellResult], metric: ShownMetric) -> TableEntry:
     """Refuses to average unlike cells, which only a label that imitates another's name can bring together."""
     first = cells[0]
-    unlike = any(cell.settings | {"seed": first.seed} != first.settings for cell in cells)
-    if unlike or len({cell.seed for cell in cells}) < len(cells):
+    if varying_keys(cells) not in ([], ["seed"]) or len({cell.seed for cell in cells}) < len(cells):
         raise InputError(f"different cells share the name {first.method!r}: rename that variant")
-    return Entry(cells, metric)
+    return TableEntry(cells, metric)
 
 
-def _context(selection: Selection, cells: list[Cell], shown: set[str]) -> list[str]:
-    defaults = selection.results.manifest.defaults
+def _context(selection: Selection, cells: list[CellResult], shown: set[str]) -> list[str]:
+    defaults = selection.contents.manifest.defaults
     if any(cell.variant for cell in cells):  # its label may not say which defence it is
         shown = shown - {"defense"}
     shared = {

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Sequence
 
 from orchestrator.analysis.figures.canvas import rendered
-from orchestrator.analysis.figures.source import Source
+from orchestrator.analysis.figures.plot_data import PlotData
 from orchestrator.analysis.gallery import DEFAULT_LIMIT, choose
-from orchestrator.analysis.metrics import DEFAULT_METRIC, find_metric
+from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
 from orchestrator.analysis.selection import Where, select
 from orchestrator.store.results import Results
@@ -43,14 +43,15 @@ def write_plots(
     out: Location | None,
 ) -> tuple[list[str], list[str]]:
     """The paths written, and notes on what could not be drawn."""
-    source = Source(select(results, where), find_metric(metric))
-    exhibits, notes = choose(source, kinds, limit)
+    selection = select(results, where)
+    data = PlotData(selection, selection.figures.find(metric))
+    chosen, notes = choose(data, kinds, limit)
     paths = []
-    for exhibit in exhibits:
-        for suffix, content in rendered(exhibit.sketch.draw, ("png", "pdf")).items():
-            name = f"{exhibit.name}.{suffix}"
+    for named in chosen:
+        for suffix, content in rendered(named.plot.draw, ("png", "pdf")).items():
+            name = f"{named.name}.{suffix}"
             if out is None:
                 paths.append(write_in_results(results.folder, f"plots/{name}", content))
             else:
                 paths.append(write_elsewhere(out, content, name))
-    return paths, [*notes, *source.damaged]
+    return paths, notes

@@ -11,14 +11,14 @@ from jinja2 import Environment, StrictUndefined
 from ruamel.yaml import YAML
 
 from orchestrator.analysis.figures.canvas import rendered
-from orchestrator.analysis.figures.source import Source
+from orchestrator.analysis.figures.plot_data import PlotData
 from orchestrator.analysis.gallery import DEFAULT_LIMIT, choose
-from orchestrator.analysis.metrics import DEFAULT_METRIC, find_metric
+from orchestrator.analysis.metrics import DEFAULT_METRIC, LIFESPAN
 from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
 from orchestrator.analysis.selection import Selection, Where, filter_phrases, select
-from orchestrator.analysis.sheet import sheets
 from orchestrator.analysis.status import read_status
 from orchestrator.analysis.table import tabulate
+from orchestrator.analysis.text_table import text_tables
 from orchestrator.analysis.wording import at_most
 from orchestrator.store.results import Results
 
@@ -39,19 +39,20 @@ def make_report(
     It holds the tables, up to `limit` figures of each kind, what failed, and the settings and versions.
     """
     selection = select(results, where)
-    source = Source(selection, find_metric(metric))
-    tables = sheets(*tabulate(selection, None, None, source.metric, baseline))
-    exhibits, left_out = choose(source, None, limit)
-    figures = [
-        (exhibit, base64.b64encode(rendered(exhibit.sketch.draw, ["png"])["png"]).decode()) for exhibit in exhibits
-    ]
+    data = PlotData(selection, selection.figures.find(metric))
+    tables = text_tables(*tabulate(selection, None, None, metric, baseline))
+    if metric == DEFAULT_METRIC and selection.figures.described(LIFESPAN):
+        lifespans, _ = tabulate(selection, None, None, LIFESPAN, None)
+        tables += text_tables([table for table in lifespans if table.has_figures], None)
+    chosen, left_out = choose(data, None, limit)
+    figures = [(named, base64.b64encode(rendered(named.plot.draw, ["png"])["png"]).decode()) for named in chosen]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     page = environment.from_string(files("orchestrator.analysis").joinpath("report.html").read_text("utf-8"))
     content = page.render(
         name=results.manifest.name or "Results",
         filters=filter_phrases(selection.filters),
         status=read_status(selection),
-        notes=source.notes,
+        notes=data.notes,
         tables=tables,
         figures=figures,
         left_out=left_out,
@@ -85,10 +86,9 @@ def _variants(selection: Selection) -> dict[str, str]:
 
 def _versions(selection: Selection) -> list[tuple[str, str, int]]:
     """Each combination of versions and device, with its number of runs."""
-    runs = selection.results.runs
-    if selection.filters:
-        runs = runs[runs["run_id"].isin([cell.run_id for cell in selection.cells])]
-    counts = Counter(zip(runs["versions"].fillna("{}"), runs["device"].fillna(""), strict=True))
+    runs = selection.contents.runs
+    shown = runs.keys() & {cell.run_id for cell in selection.cells} if selection.filters else runs
+    counts = Counter((runs[run_id]["versions"] or "{}", runs[run_id]["device"] or "") for run_id in sorted(shown))
     return [
         (", ".join(f"{name} {version}" for name, version in json.loads(versions).items()), device, count)
         for (versions, device), count in counts.most_common()

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from orchestrator.analysis.cells import Cell, grouped, varies
+from orchestrator.analysis.cells import CellResult, grouped, varies, varying_keys
 from orchestrator.analysis.selection import Selection
 from orchestrator.analysis.wording import at_most, counted, one_line
 from orchestrator.store.searches import DamagedSearch, StoredSearch, search_names
@@ -47,41 +47,45 @@ class Status:
 
 
 def read_status(selection: Selection) -> Status:
-    results = selection.results
+    contents = selection.contents
     # A run under two variants is one run.
     cells = list({cell.run_id or id(cell): cell for cell in selection.cells}.values())
-    keys = [key for key in (cells[0].settings if cells else ()) if varies(cells, key)]
-    checkpoints = set(results.folder.names("checkpoints", ".npz"))
-    trials = results.runs[~results.runs["run_id"].isin(results.cells["run_id"])]
+    keys = [key for key in varying_keys(cells) if varies(cells, key)]
+    checkpoints = set(contents.folder.names("checkpoints", ".npz"))
 
-    def findings(members: list[Cell], explained: bool = True) -> list[Finding]:
+    def findings(members: list[CellResult], explained: bool = True) -> list[Finding]:
         reasons = grouped(members, lambda cell: _last_line(cell.error) if explained else "")
         return [Finding(reason, [_describe(cell, keys) for cell in same]) for reason, same in reasons.items()]
 
+    def diverged(cell: CellResult) -> str:
+        return f"{_describe(cell, keys)} in round {contents.runs[cell.run_id]['diverged_round']}"
+
     by_status = grouped(cells, lambda cell: cell.status)
-    failed_trials = trials[trials["status"] == "failed"].fillna({"error": ""}).to_dict("records")
+    failed_trials = [trial for trial in contents.trials if trial["status"] == "failed"]
     found = {
         "Failed": findings(by_status.get("failed", [])),
         "Failed runs of a search": [
             Finding(reason, [f"run {trial['run_id']}" for trial in same])
-            for reason, same in grouped(failed_trials, lambda trial: _last_line(trial["error"])).items()
+            for reason, same in grouped(failed_trials, lambda trial: _last_line(trial["error"] or "")).items()
         ],
         "Infeasible": findings(by_status.get("infeasible", [])),
-        "Diverged": findings(by_status.get("diverged", []), explained=False),
+        "Diverged": [Finding("", [diverged(cell) for cell in by_status["diverged"]])]
+        if "diverged" in by_status
+        else [],
         "Unfinished, with a checkpoint to go on from": findings(
             [cell for cell in cells if not cell.done and cell.run_id in checkpoints], explained=False
         ),
     }
     searches, damaged = [], []
-    for name in search_names(results.folder):
+    for name in search_names(contents.folder):
         try:
-            searches.append(StoredSearch.read(results.folder, name))
+            searches.append(StoredSearch.read(contents.folder, name))
         except DamagedSearch as error:
             damaged.append(str(error))
     return Status(
         {status: len(by_status.get(status, ())) for status in _STATUSES},
-        sum(cell.earlier for cell in cells) if results.manifest.cells else 0,
-        dict(Counter(trials["status"])),
+        sum(cell.earlier for cell in cells) if contents.manifest.cells else 0,
+        dict(Counter(trial["status"] for trial in contents.trials)),
         {heading: listed for heading, listed in found.items() if listed},
         [search for search in searches if search],
         damaged,
@@ -94,9 +98,9 @@ def status_text(selection: Selection, limit: int | None = 10) -> str:
     def capped(lines: list[str]) -> list[str]:
         return at_most(limit or len(lines), lines)
 
-    results, status = selection.results, read_status(selection)
-    name = results.manifest.name
-    lines = [f"{name} in {results.folder}" if name else str(results.folder), *status.summary]
+    contents, status = selection.contents, read_status(selection)
+    name = contents.manifest.name
+    lines = [f"{name} in {contents.folder}" if name else str(contents.folder), *status.summary]
     for heading, findings in status.findings.items():
         lines += ["", f"{heading} ({sum(len(finding.cells) for finding in findings)}):"]
         for finding in findings[:limit]:
@@ -105,10 +109,10 @@ def status_text(selection: Selection, limit: int | None = 10) -> str:
         if limit and len(findings) > limit:
             lines.append(f"  and {counted(len(findings) - limit, 'more reason')}")
     for search in status.searches:
-        if best := [str(candidate) for candidate in search.ranked]:
-            lines += ["", f"Finished candidates in {search.file}, best first, with worst-case validation accuracy:"]
+        if best := search.ranking:
+            lines += ["", f"Finished candidates in {search.file}, best first, with {search.score_name}:"]
             lines += [f"  {line}" for line in capped(best)]
-    if results.notes or selection.left_out:
+    if contents.notes or selection.left_out:
         lines += ["", *(f"Note: {note}" for note in capped(selection.notes))]
     return "\n".join(map(one_line, lines)) + "\n"
 
@@ -121,7 +125,7 @@ def _last_line(error: str) -> str:
     return (error.strip().splitlines() or ["no reason was recorded"])[-1].strip()
 
 
-def _describe(cell: Cell, keys: list[str]) -> str:
+def _describe(cell: CellResult, keys: list[str]) -> str:
     shown = [key for key in keys if key not in ("defense", "attack", *cell.named)]
     words = [f"{cell.method} against {cell.settings['attack']}"]
     words += [f"{key}={cell.effective(key)}" for key in shown]

@@ -15,15 +15,19 @@ Filters = Annotated[
     list[str] | None,
     Option("--where", metavar="KEY=VALUE", help="Keep only these cells. Repeat a key to allow several values."),
 ]
-Rows = Annotated[list[str] | None, Option(metavar="KEYS", help="The rows' settings.", show_default="defense")]
-Columns = Annotated[list[str] | None, Option(metavar="KEYS", help="The columns' settings.", show_default="attack")]
+Rows = Annotated[
+    list[str] | None, Option(metavar="KEYS", help="The rows' settings or options.", show_default="defense")
+]
+Columns = Annotated[
+    list[str] | None, Option(metavar="KEYS", help="The columns' settings or options.", show_default="attack")
+]
 MetricName = Annotated[
     str,
     Option(
         "--metric",
         metavar="NAME",
-        help="final_accuracy, tail_accuracy, worst_class_accuracy, validation_accuracy, tail_std, detection_precision, "
-        "detection_recall, detection_auc or seconds_per_round.",
+        help="A figure of runs, such as tail_accuracy or seconds_per_round, test_loss, or any name in the metrics "
+        "table. mean:NAME is its mean over the rounds, in place of its last value.",
     ),
 ]
 BaselineName = Annotated[

@@ -83,7 +83,7 @@ def search(
     )
     failed = sum(candidate["state"] == "failed" for candidate in outcome.candidates)
     if outcome.final:
-        conclude(outcome.final, latest_plan_only=True)
+        conclude(outcome.final, outcome.metric, latest_plan_only=True)
     elif not failed:
         raise InputError("no candidate was feasible, so there is no winner: narrow the ranges")
     if failed:
@@ -148,7 +148,7 @@ def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def conclude(outcome: "SweepOutcome", *, latest_plan_only: bool = False) -> None:
+def conclude(outcome: "SweepOutcome", metric: str = "final_accuracy", *, latest_plan_only: bool = False) -> None:
     """Print the table and where the files are; exit with 1 if a cell failed."""
     import shlex
 
@@ -159,7 +159,7 @@ def conclude(outcome: "SweepOutcome", *, latest_plan_only: bool = False) -> None
     folder = Folder(outcome.out)
     results = Results(folder)
     where = _latest_plan(results) if latest_plan_only else None
-    typer.echo(f"\n{make_table(results, where=where).rstrip()}\n")
+    typer.echo(f"\n{make_table(results, where=where, metric=metric).rstrip()}\n")
     typer.echo(f"Results:     {folder}  (Parquet folders: runs, rounds, choices, clients, metrics)")
     typer.echo(f"Figures:     tailorbench plot {shlex.quote(str(folder))}")
     typer.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tensorboard'))}")

@@ -12,6 +12,7 @@ from fl_core.training import checkpoint
 from orchestrator.runtime.driver import TrialProgress
 from orchestrator.space.plan import Cell
 from orchestrator.store.folder import Folder
+from orchestrator.store.run_info import RunInfo, stored_metric_info
 from orchestrator.store.schema import AXES, DONE
 from orchestrator.store.tables import write_run
 
@@ -72,7 +73,7 @@ class Records:
             rows["rounds"] = [axes | row for row in result.rounds]
             rows |= {"choices": result.choices, "clients": result.clients, "metrics": result.metrics}
         if run["status"] in DONE or cell.run_id not in self._protected:
-            write_run(self.folder, cell.run_id, rows)
+            write_run(self.folder, cell.run_id, rows, RunInfo(stored_metric_info(result.metric_info if result else {})))
         if run["status"] != "failed":
             self.drop_checkpoint(cell.run_id)
         return run

@@ -27,19 +27,27 @@ class Candidate:
     score: float | None = None
     note: str | None = None
     cells: list[Cell] = field(default_factory=list)
-    accuracies: dict[str, float] = field(default_factory=dict)
-    """The validation accuracy of its cells that are done, by run id."""
+    values: dict[str, float | None] = field(default_factory=dict)
+    """The metric's last value in its cells that are done, by run id. None where a run has no such figure."""
+    diverged: bool = False
 
-    def means(self, accuracies: Mapping[str, float]) -> list[float | None]:
-        """For each point of the grid, the mean over its seeds; None while one is not in `accuracies`."""
+    def means(self, values: Mapping[str, float | None]) -> list[float | None]:
+        """For each point of the grid that has the figure, the mean over its seeds; None while one is not known."""
         points: dict[Any, list[str]] = defaultdict(list)
         for cell in self.cells:
             points[frozenset(item for item in cell.planned.labels.items() if item[0] != "seed")].append(cell.run_id)
-        return [fmean(accuracies[i] for i in ids) if accuracies.keys() >= set(ids) else None for ids in points.values()]
+        means: list[float | None] = []
+        for ids in points.values():
+            if not values.keys() >= set(ids):
+                means.append(None)
+            elif known := [value for run_id in ids if (value := values[run_id]) is not None]:
+                means.append(fmean(known))
+        return means
 
-    def worst_case(self, accuracies: Mapping[str, float]) -> float | None:
-        """The least of the means that are known."""
-        return min((mean for mean in self.means(accuracies) if mean is not None), default=None)
+    def worst_case(self, values: Mapping[str, float | None], higher_is_better: bool = True) -> float | None:
+        """The worst of the means that are known."""
+        known = [mean for mean in self.means(values) if mean is not None]
+        return (min if higher_is_better else max)(known, default=None)
 
 
 def searched(space: Space) -> SearchBlock:

@@ -3,16 +3,19 @@
 from collections import deque
 from typing import Any
 
-from fl_core.ground.errors import InputError
+from fl_core.ground.errors import InputError, unknown
+from fl_core.training.result import TrialResult
 from orchestrator.launch import Launch
 from orchestrator.search.candidates import Candidate, CandidateState
 from orchestrator.search.halving import Rungs
 from orchestrator.search.journal import Journal
+from orchestrator.search.objective import Recorded
 from orchestrator.search.sampler import Sampler
 from orchestrator.space.plan import Cell
 from orchestrator.space.search_block import SearchBlock
 from orchestrator.store.schema import DONE
-from orchestrator.store.tables import Damage, read_table
+
+_BEFORE_GIVING_UP = 3  # candidates without the metric, whose name is then likely to be a slip
 
 
 class SearchFeed:
@@ -21,6 +24,7 @@ class SearchFeed:
     def __init__(self, launch: Launch, block: SearchBlock, journal: Journal) -> None:
         self.candidates: list[Candidate] = []
         self._launch, self._block, self._journal = launch, block, journal
+        self.objective, self._unscored = journal.objective, 0
         self._sampler = Sampler(block)
         self._rungs = block.asha and Rungs(block.asha, block.goal)
         self._queue: deque[Cell] = deque()
@@ -52,18 +56,20 @@ class SearchFeed:
     def ended(self, cell: Cell, run: dict[str, Any]) -> None:
         for candidate in self._owners.pop(cell.run_id):
             if run["status"] in DONE:
-                self._take_result(candidate, cell, run)
+                self._take_result(candidate, cell)
             elif run["status"] == "failed":
                 self._settle(candidate, "failed", note=run["error"].splitlines()[-1])
             else:
                 self._settle(candidate, "stopped")
         self._journal.write(self.candidates)
 
-    def goes_on(self, cell: Cell, round: int, accuracy: float) -> bool:
-        """Take an evaluation of a running cell, and say whether the cell is still worth its rounds."""
+    def goes_on(self, cell: Cell, result: TrialResult) -> bool:
+        """Take the latest evaluation of a running cell, and say whether the cell is still worth its rounds."""
+        round, value = result.rounds[-1]["round"], self.objective.last(Recorded.of(result))
+        rungs, higher_is_better = self._rungs, self.objective.higher_is_better
         for candidate in self._owners[cell.run_id]:
-            rung = self._rungs and self._rungs.record(candidate, cell, round, accuracy)
-            if self._rungs and rung and (score := self._rungs.losing_score(candidate, rung)) is not None:
+            rung = rungs and rungs.record(candidate, cell, round, value)
+            if rungs and rung and (score := rungs.losing_score(candidate, rung, higher_is_better)) is not None:
                 self._settle(candidate, "stopped", score, f"at round {round}")
         return self._wanted(cell)
 
@@ -87,29 +93,39 @@ class SearchFeed:
         done = launch.done(candidate.cells)
         for cell in candidate.cells:
             if cell.run_id in done:
-                columns = ["status", "validation_accuracy", "diverged_round"]
-                (run,) = read_table(launch.folder, "runs", [cell.run_id], Damage(), columns).to_pylist()
-                self._take_result(candidate, cell, run)
+                self._take_result(candidate, cell)
             elif candidate.state == "running":
                 if cell.run_id not in self._owners:
                     self._queue.append(cell)
                 self._owners.setdefault(cell.run_id, []).append(candidate)
-            else:  # later candidates are ranked against the stopped ones too
-                self._recall_rungs(candidate, cell, None)
+            elif recorded := Recorded.read(launch.folder, cell.run_id):  # later candidates are ranked against it too
+                self._recall_rungs(candidate, cell, recorded)
 
-    def _take_result(self, candidate: Candidate, cell: Cell, run: dict[str, Any]) -> None:
-        self._recall_rungs(candidate, cell, run["diverged_round"])
-        candidate.accuracies[cell.run_id] = 0.0 if run["status"] == "diverged" else run["validation_accuracy"]
-        if len(candidate.accuracies) == len(candidate.cells):
-            self._settle(candidate, "finished", candidate.worst_case(candidate.accuracies))
+    def _take_result(self, candidate: Candidate, cell: Cell) -> None:
+        objective, recorded = self.objective, Recorded.read(self._launch.folder, cell.run_id)
+        if recorded is None:
+            raise OSError(f"run {cell.run_id} cannot be read back from {self._launch.folder}")
+        self._recall_rungs(candidate, cell, recorded)
+        candidate.values[cell.run_id] = objective.last(recorded)
+        candidate.diverged |= recorded.run["status"] == "diverged"
+        if len(candidate.values) < len(candidate.cells):
+            return
+        if (score := candidate.worst_case(candidate.values, objective.higher_is_better)) is not None:
+            return self._settle(candidate, "finished", score)
+        self._settle(candidate, "infeasible", note=f"none of its runs has a {objective.name}")
+        self._unscored += 1
+        scored = any(other.score is not None and not other.diverged for other in self.candidates)
+        if not scored and self._unscored >= min(_BEFORE_GIVING_UP, self._block.trials):
+            raise InputError(f"search: {unknown('metric', objective.name, {row['name'] for row in recorded.metrics})}")
 
-    def _recall_rungs(self, candidate: Candidate, cell: Cell, diverged_round: int | None) -> None:
+    def _recall_rungs(self, candidate: Candidate, cell: Cell, recorded: Recorded) -> None:
         if not self._rungs:
             return
-        rows = read_table(self._launch.folder, "rounds", [cell.run_id], Damage(), ["round", "validation_accuracy"])
-        for row in rows.to_pylist():
-            diverged = diverged_round is not None and row["round"] >= diverged_round
-            self._rungs.record(candidate, cell, row["round"], 0.0 if diverged else row["validation_accuracy"])
+        values = self.objective.by_round(recorded)
+        latest = values.get(0)
+        for row in recorded.rounds:
+            latest = values.get(row["round"], latest)
+            self._rungs.record(candidate, cell, row["round"], latest)
 
     def _settle(
         self, candidate: Candidate, state: CandidateState, score: float | None = None, note: str | None = None

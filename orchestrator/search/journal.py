@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from orchestrator.search.candidates import Candidate
+from orchestrator.search.objective import Objective
 from orchestrator.space.plan import Cell
 from orchestrator.space.search_block import SearchBlock
 from orchestrator.space.space import Space
@@ -17,7 +18,10 @@ class Journal:
     def __init__(self, folder: Folder, space: Space, block: SearchBlock, corners: list[Cell]) -> None:
         asha = block.asha and (block.asha.min_rounds, block.asha.reduction)
         over = {key: values if isinstance(values, list) else dict(values) for key, values in block.over.items()}
-        question = [block.goal, block.sampler_seed, asha, over, sorted({cell.run_id for cell in corners})]
+        question: list[object] = [block.goal, block.sampler_seed, asha, over, sorted({cell.run_id for cell in corners})]
+        self.objective = Objective(block)
+        if self.objective.name != SearchBlock.model_fields["metric"].default:  # format 1 named searches without it
+            question.append(self.objective.name)
         digest = hashlib.sha256(json.dumps(question, sort_keys=True, default=str).encode()).hexdigest()[:16]
         self._folder, self._space, self._block = folder, space.as_run(), block
         self.name = digest
@@ -28,10 +32,15 @@ class Journal:
 
     def listing(self, candidates: list[Candidate]) -> StoredSearch:
         entries = [
-            StoredCandidate(c.point, c.settings, c.state, c.score, c.note, [cell.run_id for cell in c.cells])
+            StoredCandidate(
+                c.point, c.settings, c.state, c.score, c.note, [cell.run_id for cell in c.cells], c.diverged
+            )
             for c in candidates
         ]
-        return StoredSearch(self.name, self._block.goal, self._block.trials, self._space, entries)
+        block, objective = self._block, self.objective
+        return StoredSearch(
+            self.name, block.goal, block.trials, self._space, entries, objective.name, objective.fraction
+        )
 
     def write(self, candidates: list[Candidate]) -> None:
         self.listing(candidates).write(self._folder)

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from fl_core.ground.errors import InputError
+from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.search.candidates import corners, searched, with_final_seeds
 from orchestrator.search.feed import SearchFeed
 from orchestrator.search.journal import Journal
+from orchestrator.search.objective import Objective
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.search_block import SearchBlock
 from orchestrator.space.space import SpaceSource, load_space
@@ -29,11 +31,13 @@ class SearchOutcome:
     best: dict[str, Any] | None
     """The winner's values of the searched settings; None if no candidate finished."""
     score: float | None
-    """The winner's worst-case validation accuracy. Having been selected, it is biased: report `final` instead."""
+    """The winner's worst case of the metric. Having been selected, it is biased: report `final` instead."""
     candidates: tuple[dict[str, Any], ...]
     """The `settings`, `state`, `score` and `note` of each, in the order tried."""
     final: SweepOutcome | None
     """The winner on fresh seeds."""
+    metric: str = DEFAULT_METRIC
+    """The searched metric as `make_table` takes it for `final`, so on test data."""
 
 
 def run_search(
@@ -68,7 +72,7 @@ def run_search(
             return SearchOutcome(None, None, tried, None)
         final = with_final_seeds(launch.space, block, ranked[0].settings)
         outcome = run_cells(launch, final, launch.planner.cells(final))
-        return SearchOutcome(ranked[0].settings, ranked[0].score, tried, outcome)
+        return SearchOutcome(ranked[0].settings, ranked[0].score, tried, outcome, feed.objective.on_test_data)
 
 
 def checked_corners(launch: Launch, block: SearchBlock) -> list[Cell]:
@@ -87,6 +91,7 @@ def checked_corners(launch: Launch, block: SearchBlock) -> list[Cell]:
     if block.asha and block.asha.min_rounds >= (rounds := max(cell.settings.rounds for cell in cells)):
         raise InputError(f"search: min_rounds = {block.asha.min_rounds} is not allowed: it must be below {rounds=}")
     launch.check(feasible(cells))
+    Objective(block).check(launch, feasible(cells))
     return cells
 
 
@@ -95,11 +100,7 @@ def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[C
     from orchestrator.search.scheduler import Halving
 
     setup = launch.setup(allocation, partial(title, keys=varying_settings(probes)), "search", set())
-    setup = replace(
-        setup,
-        stepwise=block.asha is not None,
-        headline=lambda result: f"{result.rounds[-1]['validation_accuracy']:.1%}",
-    )
+    setup = replace(setup, stepwise=block.asha is not None, headline=feed.objective.text)
     expected = feed.queued + feed.unasked * launch.cells_with(next(corners(block)))
     launch.display.say(f"{launch.space.name}: {feed.unasked} of {block.trials} candidates to try, on validation data")
     with launch.display.tracking(len(expected), sum(cell.settings.rounds for cell in expected)):
@@ -108,10 +109,10 @@ def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[C
 
 def _summary(listing: StoredSearch, file: str) -> list[str]:
     problems = Counter(f"{c.state}: {c.note}" for c in listing.candidates if c.state in ("infeasible", "failed"))
-    best = list(dict.fromkeys(f"  {candidate}" for candidate in listing.ranked))
+    best = list(dict.fromkeys(f"  {line}" for line in listing.ranking))
     return [
         f"Candidates: {listing.progress}; all are listed in {file}",
         *(f"  {count} {problem}" for problem, count in problems.most_common(_SHOWN)),
-        *(["The best, by worst-case validation accuracy:"] if best else []),
+        *([f"The best, by {listing.score_name}:"] if best else []),
         *best[:_SHOWN],
     ]

@@ -5,6 +5,7 @@ from typing import Any
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
+from orchestrator.runtime.driver import PROGRESS
 from orchestrator.runtime.session import Session
 from orchestrator.search.feed import SearchFeed
 
@@ -19,4 +20,4 @@ class Halving(FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         cell = self._session.cell(trial.trial_id)
-        return self.CONTINUE if self._feed.goes_on(cell, result["round"], result["validation_accuracy"]) else self.STOP
+        return self.CONTINUE if self._feed.goes_on(cell, result[PROGRESS].result) else self.STOP

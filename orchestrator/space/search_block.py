@@ -32,7 +32,10 @@ class Asha(Options):
 
 class SearchBlock(Options):
     goal: Literal["minimize", "maximize"] = Field(
-        description="of the worst-case validation accuracy: minimize finds an attack, maximize tunes a defence"
+        description="of the metric's worst case. For an accuracy, minimize finds an attack and maximize tunes a defence"
+    )
+    metric: str = Field(
+        default="validation_accuracy", min_length=1, description="the figure that is scored, never on test data"
     )
     over: dict[str, Any] = Field(min_length=1, description="a setting, to {low, high, log, integer} or a list")
     trials: int = Field(default=30, ge=1, le=100_000, description="candidates to try")

@@ -2,8 +2,9 @@
 
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fl_core.ground.errors import InputError
 
 _STAGING = ".staging"
 _LOCK = ".lock"
+_SWAP = ".swap"
 
 
 class StoreError(OSError):
@@ -74,6 +76,40 @@ class Folder:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
+    def current(self, subfolder: str) -> str:
+        """Where a subfolder's files are: elsewhere, if `swap` was killed between its two renames."""
+        old = f"{_SWAP}/old/{subfolder}"
+        return (
+            old if self.local and not (self.local / subfolder).exists() and (self.local / old).exists() else subfolder
+        )
+
+    def swap(self, subfolder: str, new: Iterable[tuple[str, bytes]], dropped: Collection[str]) -> None:
+        """Put new files in place of dropped ones, so that a reader of a local subfolder never sees both.
+
+        An object store cannot rename, so there the new files appear first.
+        """
+        if not self.local:
+            for name, content in new:
+                self.write(f"{subfolder}/{name}", content)
+            for name in dropped:
+                self.delete(f"{subfolder}/{name}")
+            return
+        live, fresh, old = (self.local / parent / subfolder for parent in ("", f"{_SWAP}/new", f"{_SWAP}/old"))
+        try:
+            for made in (live, fresh, old.parent):
+                made.mkdir(parents=True, exist_ok=True)
+            for path in live.iterdir():
+                if path.is_dir():
+                    shutil.copytree(path, fresh / path.name)
+                elif path.name not in dropped:
+                    self.write(f"{_SWAP}/new/{subfolder}/{path.name}", path.read_bytes())
+            for name, content in new:
+                self.write(f"{_SWAP}/new/{subfolder}/{name}", content)
+            live.rename(old)
+            fresh.rename(live)
+        finally:
+            _end_swap(self.local)
+
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
         """Be the only sweep in a local folder. The lock dies with its process.
@@ -101,9 +137,19 @@ class Folder:
         try:
             for leftover in (self.local / _STAGING).glob("*"):
                 leftover.unlink()
+            _end_swap(self.local)
             yield
         finally:
             lock.release()
+
+
+def _end_swap(root: Path) -> None:
+    """Undo a swap that stopped between its renames, and remove what any swap has left."""
+    if (root / _SWAP).exists():
+        for old in (root / _SWAP).glob("old/*"):
+            if not (root / old.name).exists():
+                old.rename(root / old.name)
+        shutil.rmtree(root / _SWAP)
 
 
 def _write_and_rename(staged: Path, target: Path, content: bytes) -> None:

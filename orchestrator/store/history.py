@@ -4,11 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from itertools import chain
 
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest, PlannedCell
-from orchestrator.store.tables import Damage, read_table, stored_ids
+from orchestrator.store.table_files import Damage
+from orchestrator.store.tables import read_runs, read_table, stored_ids
 
 
 def earlier_cells(folder: Folder, old: Manifest, new: Manifest) -> list[PlannedCell]:
@@ -17,12 +17,11 @@ def earlier_cells(folder: Folder, old: Manifest, new: Manifest) -> list[PlannedC
     Tables go on showing such a plan's runs, so its unfinished cells are kept too, or a worst case would look
     complete. Where only unfinished cells are left, the user has dropped them.
     """
-    current, stored = {cell.place for cell in new.cells}, set(stored_ids(folder))
+    current, stored = {cell.place for cell in new.cells}, set(stored_ids(folder)) - set(new.corrected)
     kept: list[PlannedCell] = []
     for plan in (old.cells, old.earlier):
         rest = [cell for cell in plan if cell.place not in current]
-        runs = (_sources(folder, [cell.run_id]) for cell in rest if cell.run_id in stored)
-        if not all(map(new.supersedes, chain.from_iterable(runs))):
+        if not all(map(new.supersedes, _sources(folder, stored.intersection(cell.run_id for cell in rest)))):
             kept += rest
     renamed = _renamed([*old.cells, *old.earlier], new.cells)
     return [replace(cell, variant=renamed[cell.variant]) if cell.variant in renamed else cell for cell in kept]
@@ -37,18 +36,15 @@ def stored_sources(folder: Folder) -> dict[str, str]:
     return found
 
 
-def run_marks(folder: Folder, run_ids: Collection[str]) -> dict[str, float]:
-    """Each stored run's `seconds`, which tells it from a later run of the same cell."""
-    rows = read_table(folder, "runs", list(run_ids), Damage(), ["run_id", "seconds"]).to_pylist()
-    return {row["run_id"]: row["seconds"] for row in rows}
+def attempts(folder: Folder, run_ids: Collection[str]) -> dict[str, str]:
+    return {run_id: info.attempt for run_id, info in read_runs(folder, run_ids, Damage())[1].items()}
 
 
-def awaiting_rerun(folder: Folder, manifest: Manifest | None) -> dict[str, float]:
-    """The runs that a `--rerun` set out to replace, and has not."""
-    return dict(manifest.reruns.items() & run_marks(folder, manifest.reruns).items()) if manifest else {}
+def awaiting_rerun(folder: Folder, manifest: Manifest | None) -> dict[str, str]:
+    return manifest.awaiting_rerun(read_runs(folder, manifest.reruns, Damage())[1]) if manifest else {}
 
 
-def _sources(folder: Folder, run_ids: list[str]) -> list[dict[str, str]]:
+def _sources(folder: Folder, run_ids: Collection[str]) -> list[dict[str, str]]:
     texts = read_table(folder, "runs", run_ids, Damage(), ["sources"])["sources"].unique().to_pylist()
     return list(map(json.loads, texts))
 

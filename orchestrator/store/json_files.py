@@ -16,15 +16,18 @@ def write_json(folder: Folder, name: str, document: dict[str, Any]) -> None:
 
 
 def read_json(
-    folder: Folder, name: str, parse: Callable[[dict[str, Any]], Parsed], damaged: type[InputError], advice: str
+    folder: Folder, name: str, parse: Callable[[dict[str, Any], int], Parsed], damaged: type[InputError], advice: str
 ) -> Parsed | None:
-    """None if the file is missing. One that cannot be parsed raises `damaged`, whose message ends with `advice`."""
+    """None if the file is missing. `parse` gets the document and its format version.
+
+    A file that cannot be parsed raises `damaged`, whose message ends with `advice`.
+    """
     if (content := folder.read(name)) is None:
         return None
     try:
         document = json.loads(content)
-        require_readable(document.pop("format"), folder.shown(name))
-        return parse(document)
+        require_readable(version := document.pop("format"), folder.shown(name))
+        return parse(document, version)
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -1,18 +1,25 @@
 """A results folder as pandas tables."""
 
-import json
+from __future__ import annotations
+
 import os
 import warnings
+from collections.abc import Collection
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
-import pandas as pd
+import pyarrow as pa
 
-from fl_core.ground.errors import InputError
+from orchestrator.store.contents import Contents
 from orchestrator.store.folder import Folder
-from orchestrator.store.manifest import DamagedManifest, Manifest, PlannedCell
-from orchestrator.store.schema import FIGURES
-from orchestrator.store.tables import Damage, check_files, read_table, stored_ids
+from orchestrator.store.schema import FIGURES, metric_column
+from orchestrator.store.summaries import last_values
+from orchestrator.store.tables import read_table
+
+if TYPE_CHECKING:  # slow to import, and tables need none of it
+    import pandas as pd
+
+_CELL_COLUMNS = ("run_id", "status", "error", "variant", "variant_keys", *FIGURES, "device")
 
 
 class Results:
@@ -23,37 +30,29 @@ class Results:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self._damage = Damage()
-        self._notes: list[str] = []
-        try:
-            manifest = Manifest.read(folder)
-            stored = stored_ids(folder)
-        except DamagedManifest as error:
-            self._notes.append(f"{error}. Until then, missing cells and superseded runs cannot be marked")
-            manifest, stored = Manifest(), stored_ids(folder)
-        except OSError as error:
-            raise InputError(f"cannot read {folder}: {error}") from None
-        if manifest is None and not stored:
-            raise InputError(f"{folder} holds no results: give the folder that `tailorbench run` wrote to")
-        self.manifest = manifest or Manifest()
-        check_files(folder, stored, self._damage)
-        whole = [run_id for run_id in stored if run_id not in self._damage.messages]
-        runs = read_table(folder, "runs", whole, self._damage).to_pandas()
-        outdated = [text for text in runs["sources"].unique() if self.manifest.supersedes(json.loads(text))]
-        stale = runs["sources"].isin(outdated)
-        self.superseded: pd.DataFrame = runs[stale].reset_index(drop=True)
-        self.runs: pd.DataFrame = runs[~stale].reset_index(drop=True)
-        if stale.any():
-            self._notes.append(
-                f"{stale.sum()} stored run(s) are left out: a plug-in, a data file or a revision has changed since"
-            )
-        if owed := (self.runs["run_id"].map(self.manifest.reruns) == self.runs["seconds"]).sum():
-            self._notes.append(f"{owed} run(s) are older than an unfinished --rerun; running the sweep redoes them")
+        self._contents = Contents(folder)
+        self.manifest = self._contents.manifest
 
     @property
     def notes(self) -> list[str]:
         """What a reader of any table or figure from this folder should be told."""
-        return [*self._notes, *sorted(self._damage.messages.values())]
+        return self._contents.notes
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """The table's own columns, and then each metric's last value."""
+        import pandas as pd
+
+        known = self.notes
+        last = last_values(self.folder, self._contents.runs, self._contents.damage)
+        self._warn_of_more_than(known)
+        runs = self._rows_of(self._contents.runs)
+        metrics = {metric_column(name): runs["run_id"].map(last[name]).astype(float) for name in sorted(last)}
+        return pd.concat([runs, pd.DataFrame(metrics, index=runs.index)], axis="columns")
+
+    @cached_property
+    def superseded(self) -> pd.DataFrame:
+        return self._rows_of(self._contents.superseded)
 
     @cached_property
     def rounds(self) -> pd.DataFrame:
@@ -74,7 +73,7 @@ class Results:
     @cached_property
     def settings(self) -> list[str]:
         """The names of the columns of `cells` that are trial settings."""
-        return [column for column in self.cells.columns if column not in _CELL_COLUMNS]
+        return list(self._contents.defaults)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -83,39 +82,38 @@ class Results:
         Every setting is a column of labels (strings). `status` can also be `infeasible` or `missing`, and
         `error` then holds the reason. Trials of a search are left out.
         """
-        stored = {row["run_id"]: row for row in self.runs.to_dict("records")}
-        listed = {cell.run_id for cell in (*self.manifest.cells, *self.manifest.earlier)}
-        others = [
-            _as_planned(row) for row in stored.values() if row["run_id"] not in listed and row["origin"] == "grid"
-        ]
-        # Undoing an edit makes older runs current again, in place of the ones that were planned since.
-        revived = {cell.place for cell in others}
-        earlier = [cell for cell in self.manifest.earlier if cell.run_id in stored or cell.place not in revived]
-        cells = [*self.manifest.cells, *earlier, *others]
-        defaults = {key: "default" for cell in cells for key in cell.labels} | self.manifest.defaults
-        rows = []
-        for cell in cells:
+        import pandas as pd
+
+        contents, rows = self._contents, []
+        for cell in contents.cells:
             unrun = {"status": "infeasible" if cell.infeasible else "missing", "error": cell.infeasible}
-            run = stored.get(cell.run_id, unrun)
+            run = contents.runs.get(cell.run_id, unrun)
             identity = {"run_id": cell.run_id, "variant": cell.variant, "variant_keys": cell.variant_keys}
-            rows.append({key: run.get(key) for key in _CELL_COLUMNS} | identity | defaults | cell.labels)
-        frame = pd.DataFrame(rows, columns=[*_CELL_COLUMNS, *(self.manifest.defaults | defaults)])
-        return frame.astype(dict.fromkeys(FIGURES, float))
+            rows.append({key: run.get(key) for key in _CELL_COLUMNS} | identity | contents.defaults | cell.labels)
+        return pd.DataFrame(rows, columns=[*_CELL_COLUMNS, *self.settings]).astype(dict.fromkeys(FIGURES, float))
+
+    def _rows_of(self, run_ids: Collection[str]) -> pd.DataFrame:
+        runs = _by_run(self._contents.table)
+        return runs[runs["run_id"].isin(list(run_ids))].reset_index(drop=True)
 
     def _table(self, name: str) -> pd.DataFrame:
-        known = set(self._damage.messages)
-        table = read_table(self.folder, name, list(self.runs["run_id"]), self._damage).to_pandas()
-        for run_id in self._damage.messages.keys() - known:
-            warnings.warn(self._damage.messages[run_id], stacklevel=4)
-        return table
+        known = self.notes
+        table = read_table(self.folder, name, self._contents.runs, self._contents.damage)
+        self._warn_of_more_than(known)
+        return _by_run(table)
+
+    def _warn_of_more_than(self, known: list[str]) -> None:
+        for note in sorted(set(self.notes) - set(known)):
+            warnings.warn(note, stacklevel=4)
 
 
-_CELL_COLUMNS = ("run_id", "status", "error", "variant", "variant_keys", *FIGURES, "device")
+def _by_run(table: pa.Table) -> pd.DataFrame:
+    """In one order, whether or not the folder is packed."""
+    return table.sort_by("run_id").to_pandas()
 
 
-def _as_planned(run: dict[str, Any]) -> PlannedCell:
-    variant = run["variant"] if isinstance(run["variant"], str) else None
-    return PlannedCell(run["run_id"], json.loads(run["labels"]), None, variant, tuple(json.loads(run["variant_keys"])))
+def contents_of(results: Results) -> Contents:
+    return results._contents
 
 
 def load_results(location: str | os.PathLike[str]) -> Results:

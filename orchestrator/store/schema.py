@@ -1,10 +1,13 @@
-"""The fixed schema of each table. Changing one means a new `FORMAT_VERSION`, with a migration."""
+"""The schema of each table, in each format version.
+
+A new column needs a new version, whose schemas join `SCHEMAS_BY_VERSION`. In older files it then reads as null.
+"""
 
 import pyarrow as pa
 
 from fl_core.ground.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = b"tailorbench.format"
 DONE = ("completed", "diverged")
 
@@ -72,10 +75,14 @@ _COLUMNS = {
         "versions": _TEXT,
     },
 }
-SCHEMAS = {
-    table: pa.schema({"run_id": _TEXT, **columns}, metadata={VERSION_KEY: str(FORMAT_VERSION)})
-    for table, columns in _COLUMNS.items()
+SCHEMAS_BY_VERSION = {
+    version: {
+        table: pa.schema({"run_id": _TEXT, **columns}, metadata={VERSION_KEY: str(version)})
+        for table, columns in tables.items()
+    }
+    for version, tables in {1: _COLUMNS, 2: _COLUMNS}.items()
 }
+SCHEMAS = dict(SCHEMAS_BY_VERSION[FORMAT_VERSION])
 _TAKEN = {"seconds_per_round", *SCHEMAS["runs"].names, *SCHEMAS["rounds"].names}
 
 

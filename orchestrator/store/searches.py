@@ -21,10 +21,8 @@ class StoredCandidate:
     score: float | None
     note: str | None
     run_ids: list[str]
-
-    def __str__(self) -> str:
-        score = "" if self.score is None else f"{self.score:.1%}  "
-        return score + ", ".join(f"{key}={value}" for key, value in self.settings.items())
+    diverged: bool = False
+    """One of its runs did."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,21 @@ class StoredSearch:
     trials: int
     space: dict[str, Any]
     candidates: list[StoredCandidate]
+    metric: str = "validation_accuracy"
+    fraction: bool = True
+
+    @property
+    def score_name(self) -> str:
+        return f"worst-case {self.metric.replace('validation_accuracy', 'validation accuracy')}"
+
+    @property
+    def ranking(self) -> list[str]:
+        """A line for each of `ranked`."""
+        form = ".1%" if self.fraction else ".4g"
+        return [
+            f"{candidate.score:{form}}  " + ", ".join(f"{key}={value}" for key, value in candidate.settings.items())
+            for candidate in self.ranked
+        ]
 
     @property
     def file(self) -> str:
@@ -47,16 +60,17 @@ class StoredSearch:
 
     @property
     def ranked(self) -> list[StoredCandidate]:
-        """The finished candidates, best first. Among equals the earliest wins."""
+        """The finished candidates, best first. Among equals, one that did not diverge wins, and then the earliest."""
         finished = [candidate for candidate in self.candidates if candidate.state == "finished"]
-        return sorted(finished, key=lambda candidate: candidate.score or 0.0, reverse=self.goal == "maximize")
+        sign = -1 if self.goal == "maximize" else 1
+        return sorted(finished, key=lambda candidate: (sign * (candidate.score or 0.0), candidate.diverged))
 
     def write(self, folder: Folder) -> None:
         write_json(folder, self.file, {key: value for key, value in asdict(self).items() if key != "name"})
 
     @classmethod
     def read(cls, folder: Folder, name: str) -> "StoredSearch | None":
-        def parse(document: dict[str, Any]) -> "StoredSearch":
+        def parse(document: dict[str, Any], version: int) -> "StoredSearch":
             candidates = [StoredCandidate(**one) for one in document.pop("candidates")]
             return cls(name, candidates=candidates, **document)
 

@@ -70,6 +70,34 @@ def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(cluster,
     assert outcome.score == tried[tried.defense == "comed"].validation_accuracy.min()
 
 
+def test_a_search_takes_a_metrics_validation_figure_and_its_direction(cluster, tmp_path):
+    attacks = {"attack": ["none", reverse(1e30)]}
+    search = {"metric": "perplexity", "over": {"defense": ["mean", "comed"]}, "trials": 2}
+    document = space({"metrics": ["perplexity"]}, attacks, asha={"min_rounds": 20}, **search)
+    outcome = run_search(document, tmp_path)
+    tried = outcome.final.results.runs.query("origin == 'search' and defense == 'comed'")
+    assert (outcome.best, outcome.score) == ({"defense": "comed"}, tried.validation_perplexity.max())
+    assert {candidate["score"] for candidate in outcome.candidates} == {outcome.score, float("inf")}
+    assert outcome.metric == "perplexity"
+
+
+@pytest.mark.parametrize(("goal", "winner"), [("minimize", 1), ("maximize", 10)])
+def test_a_search_takes_a_figure_that_a_piece_reports(cluster, tmp_path, goal, winner):
+    search = {"metric": "alie.z", "over": {"attack.z": [1, 10]}, "trials": 2, "goal": goal}
+    outcome = run_search(space({"attack": "alie", "rounds": 2}, **search), tmp_path)
+    assert (outcome.best, outcome.score) == ({"attack.z": winner}, winner)
+
+
+def test_a_search_for_a_figure_that_nothing_reports_ends_early(cluster, tmp_path):
+    with pytest.raises(InputError, match=r"Did you mean 'alie.z'"):
+        run_search(space({"attack": "alie", "rounds": 2}, metric="alie.x", over={"lr": [0.1]}, trials=1), tmp_path)
+
+
+def test_a_diverged_candidate_loses_a_tie():
+    tried = [StoredCandidate({}, {"lr": lr}, "finished", 0.0, None, [], diverged=lr > 1) for lr in (9, 1)]
+    assert StoredSearch("abc", "maximize", 2, {}, tried).ranked[0].settings == {"lr": 1}
+
+
 def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypatch):
     ended, calls = SearchFeed.ended, []
 
@@ -204,6 +232,9 @@ def test_halving_compares_worst_cases(goal, first, second, expected):
     ("document", "message"),
     [
         (space({"validation_fraction": 0}), "never selects on test data"),
+        (space(metric="final_accuracy"), "never selects on test data"),
+        (space(metric="macro_f2"), "Did you mean 'macro_f1'"),
+        (space(metric="perplexity"), "no cell records perplexity"),
         (space(final_seeds=[0]), "final_seeds holds 0"),
         (space(over={"seed": [1, 2]}), "seed is not allowed"),
         (space(over={"attack.epsilom": [1]}), "epsilon"),

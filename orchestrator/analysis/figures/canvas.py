@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from orchestrator.analysis.metrics import Metric
-from orchestrator.analysis.pivot import Entry, Labels, Pivot
-from orchestrator.analysis.wording import at_most, marks_of, mixing_notes, one_line
+from orchestrator.analysis.metrics import ShownMetric
+from orchestrator.analysis.pivot import Labels, Pivot, TableEntry
+from orchestrator.analysis.wording import at_most, caption, marks_of, mixing_notes, one_line
 
 _STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a $ in a label is a dollar sign
@@ -96,25 +96,25 @@ class Canvas:
         self.panels[0].set_xlim(left=0)
         self.panels[0].xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
-    def keep_in_range(self, metric: Metric) -> None:
+    def keep_in_range(self, metric: ShownMetric) -> None:
         """An interval from few seeds can reach far past what is possible, and would flatten all else."""
         low, high = self.panels[0].get_ylim()
         if metric.unit == "ms":
             self.panels[0].set_ylim(max(low, 0), high)
-        else:
+        elif math.isfinite(metric.worst):
             self.panels[0].set_ylim(max(low, -0.02 * metric.scale), min(high, 1.02 * metric.scale))
 
     def finish(
         self,
         heading: str,
         subject: str,
-        caption: Sequence[str],
+        lines: Sequence[str],
         legend: Mapping[str, dict[str, Any]] | None = None,
     ) -> Figure:
         """Grow the figure by what the texts need, so that labels never squeeze the panels."""
         room = _CHARACTERS_PER_INCH * (self._width - 2 * _MARGIN)
         title = textwrap.fill(one_line(f"{heading}: {subject}" if subject else heading), int(room * 0.8))
-        footer = "\n".join(textwrap.fill(one_line(line), int(room * 1.2)) for line in caption)
+        footer = "\n".join(textwrap.fill(one_line(line), int(room * 1.2)) for line in lines)
         labels = [wrapped(label, 46) for label in legend or ()]
         columns = _legend_columns(labels, room)
         rows = math.ceil(len(labels) / columns)
@@ -155,7 +155,7 @@ def _legend_columns(labels: list[str], room: float) -> int:
     return 1
 
 
-def seeds_phrase(entries: Iterable[Entry], spread: str = "") -> str:
+def seeds_phrase(entries: Iterable[TableEntry], spread: str = "") -> str:
     counts = sorted({len(entry.values) for entry in entries if entry.values}) or [0]
     if counts == [1]:
         return "1 seed."
@@ -174,7 +174,7 @@ def caption_of(pivot: Pivot, basis: str, notes: Sequence[str], methods: Containe
         place = ", ".join([row[0], *map("=".join, zip(pivot.row_keys[1:], row[1:], strict=True))])
         against = "" if len(attacks) == len(pivot.columns) else f" against {' and '.join(attacks)}"
         phrases.append(f"{place}{against}: {marks}")
-    lines = [f"{basis} Settings: {', '.join(pivot.context)}." if pivot.context else basis]
+    lines = [caption(pivot, basis)]
     if marked:
         lines.append(f"Marked: {'; '.join(at_most(8, phrases))}.")
     return lines + [f"{note}." for note in (*mixing_notes(pivot), *at_most(3, notes))]

@@ -1,5 +1,6 @@
 """Each method's worst case against its time per round."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -7,42 +8,45 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from orchestrator.analysis.figures.canvas import Canvas, caption_of, seeds_phrase
-from orchestrator.analysis.figures.source import Sketch, Source
-from orchestrator.analysis.metrics import METRICS
-from orchestrator.analysis.pivot import Entry, Labels, Pivot
+from orchestrator.analysis.figures.plot_data import Plot, PlotData
+from orchestrator.analysis.metrics import OF_RUNS, TIME, ShownMetric
+from orchestrator.analysis.pivot import Labels, Pivot, TableEntry
 from orchestrator.analysis.wording import at_most
 
 NEEDS = "at least two defences with a run that is done"
-_TIME = METRICS["seconds_per_round"]
+_TIME = OF_RUNS[TIME]
 
 
-def sketches(source: Source) -> Iterator[Sketch]:
-    if source.metric is _TIME:
+def plots(data: PlotData) -> Iterator[Plot]:
+    if data.metric.name == TIME:
         return
-    for pivot in source.by_attack():
-        attack, times = _timed_attack(pivot)
+    for pivot in data.by_attack():
+        attack, times = _timed_attack(pivot, data.selection.figures.find(TIME))
         if sum(pivot.worst_case(row).column is not None for row in times) > 1:
-            yield Sketch(pivot.title, partial(_draw, source, pivot, attack, times))
+            yield Plot(pivot.title, partial(_draw, data, pivot, attack, times))
 
 
-def _timed_attack(pivot: Pivot) -> tuple[str, dict[Labels, float]]:
+def _timed_attack(pivot: Pivot, time: ShownMetric) -> tuple[str, dict[Labels, float]]:
     """A round's time includes the adversary's, so all are timed under one attack: `none`, or the cheapest."""
     timings = {}
     for column in pivot.columns:
-        estimates = {row: Entry(pivot.entry(row, column).cells, _TIME).estimate for row in pivot.rows}
+        estimates = {row: TableEntry(pivot.entry(row, column).cells, time).estimate for row in pivot.rows}
         timings[column[0]] = {row: each.mean * _TIME.scale for row, each in estimates.items() if each}
     attack = min(timings, key=lambda name: (-len(timings[name]), name != "none", sum(timings[name].values())))
     return attack, timings[attack]
 
 
-def _draw(source: Source, pivot: Pivot, attack: str, times: dict[Labels, float]) -> Figure:
+def _draw(data: PlotData, pivot: Pivot, attack: str, times: dict[Labels, float]) -> Figure:
     canvas, legend, metric = Canvas(1, size=(6.4, 3.8)), {}, pivot.metric
     panel, untimed = canvas.panels[0], []
     for row in pivot.rows:
-        case, look = pivot.worst_case(row), source.palette.line(row[0])
+        case, look = pivot.worst_case(row), data.palette.line(row[0])
         if not (worst := case.entry.estimate):
             continue
-        if row[0] == source.palette.reference:
+        if math.isinf(worst.mean):
+            legend[f"{row[0]} (diverged, so off the scale)"] = look
+            continue
+        if row[0] == data.palette.reference:
             panel.axhline(worst.mean * metric.scale, **look)
         elif row in times:
             look |= {"linestyle": "", "markersize": 7, "fillstyle": "full" if case.complete else "none"}
@@ -66,5 +70,5 @@ def _draw(source: Source, pivot: Pivot, attack: str, times: dict[Labels, float])
     basis += f"Timed under the attack {attack}; times depend on the machine and its load."
     if untimed:
         basis += f" Not run under it, and not shown: {', '.join(untimed)}."
-    caption = caption_of(pivot, basis, source.notes)
+    caption = caption_of(pivot, basis, data.notes)
     return canvas.finish("Worst case against time", pivot.title, caption, legend)

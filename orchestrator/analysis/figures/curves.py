@@ -1,57 +1,103 @@
-"""Accuracy by round, with a panel for each attack."""
+"""A metric by round, with a panel for each attack, and another for each backdoor's success."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from orchestrator.analysis.estimate import margin_factor
 from orchestrator.analysis.figures.canvas import Canvas, caption_of, marker_spacing, seeds_phrase
-from orchestrator.analysis.figures.source import Sketch, Source
-from orchestrator.analysis.pivot import Pivot
+from orchestrator.analysis.figures.plot_data import Plot, PlotData
+from orchestrator.analysis.metric_values import MEAN
+from orchestrator.analysis.metrics import ShownMetric
+from orchestrator.analysis.pivot import Labels, Pivot
 
-NEEDS = "a run that is done, and an accuracy as the metric"
-_CURVES = {
-    "final_accuracy": ("test_accuracy", "Test accuracy"),
-    "tail_accuracy": ("test_accuracy", "Test accuracy"),
-    "tail_std": ("test_accuracy", "Test accuracy"),
-    "worst_class_accuracy": ("worst_class_accuracy", "Worst-class accuracy"),
-    "validation_accuracy": ("validation_accuracy", "Validation accuracy"),
+NEEDS = "a run that is done, and a metric that is recorded at each evaluation"
+_TITLES = {
+    "test_accuracy": "Test accuracy",
+    "worst_class_accuracy": "Worst-class accuracy",
+    "validation_accuracy": "Validation accuracy",
 }
 
 
-def sketches(source: Source) -> Iterator[Sketch]:
-    if source.metric.name in _CURVES:
-        for pivot in source.by_attack():
-            yield Sketch(pivot.title, partial(_draw, source, pivot))
+def plots(data: PlotData) -> Iterator[Plot]:
+    for pivot in data.by_attack():
+        if pivot.metric.curve:
+            yield Plot(pivot.title, partial(_draw, data, pivot))
 
 
-def _draw(source: Source, pivot: Pivot) -> Figure:
-    column, title = _CURVES[source.metric.name]
-    rounds = source.rows("rounds", pivot.cells, ["round", column])
-    canvas, legend = Canvas(len(pivot.columns)), {}
-    for panel, attack in zip(canvas.panels, pivot.columns, strict=True):
-        canvas.name(panel, attack[0])
-        for position, (method,) in enumerate(pivot.rows):
-            ids = [cell.run_id for cell in pivot.entry((method,), attack).cells]
-            seeds = rounds[rounds["run_id"].isin(ids)].pivot(index="round", columns="run_id", values=column)
-            if (seeds := 100 * seeds.dropna(axis="columns")).empty:
-                continue
-            look = legend[method] = source.palette.line(method)
-            mean = seeds.mean(axis="columns")
-            if len(mean) == 1:
-                panel.plot(mean, **look)[0].set_marker(look["marker"] or "_")
-            else:
-                panel.plot(mean, **look, markevery=marker_spacing(position, len(pivot.rows)))
-            if seeds.shape[1] > 1 and method != source.palette.reference:
-                margin = margin_factor(seeds.shape[1]) * seeds.std(axis="columns")
-                low, high = (mean - margin).clip(lower=0), (mean + margin).clip(upper=100)
-                alpha = 0.15 if len(pivot.rows) <= 6 else 0.08
-                panel.fill_between(mean.index, low, high, color=look["color"], alpha=alpha, linewidth=0)
-        if not panel.lines:
-            panel.text(0.5, 0.5, "no run is done", transform=panel.transAxes, ha="center", color="#666666")
+def _draw(data: PlotData, pivot: Pivot) -> Figure:
+    metric, places = _by_round(data, pivot.metric), []
+    legend: dict[str, dict[str, Any]] = {}
+    shown = [(metric, _curves(data, pivot, metric))]
+    if pivot.success:
+        shown.append((pivot.success.metric, _curves(data, pivot, pivot.success.metric)))
+    for attack in pivot.columns:
+        ids = {cell.run_id for row in pivot.rows for cell in pivot.entry(row, attack).cells}
+        places += [(attack, each, curves) for each, curves in shown if each is metric or ids & curves.keys()]
+    canvas = Canvas(len(places))
+    for panel, (attack, each, curves) in zip(canvas.panels, places, strict=True):
+        canvas.name(panel, attack[0], *[each.title] * bool(pivot.success))
+        legend |= _fill(panel, data, pivot, attack, each, curves)
     canvas.count_rounds()
-    canvas.label_axes("Round", f"{title} (%)")
+    canvas.label_axes("Round", "Accuracy or success (%)" if pivot.success else metric.heading)
     basis = seeds_phrase(pivot.entries.values(), "bands are 95% intervals")
+    if any(np.isinf(curve).any() for curve in shown[0][1].values()):
+        basis += " A line ends where one of its runs diverged."
     legend = {method: legend[method] for (method,) in pivot.rows if method in legend}
-    return canvas.finish(f"{title} by attack", pivot.title, caption_of(pivot, basis, source.notes), legend)
+    heading = f"{metric.title}{' and attack success' * bool(pivot.success)} by attack"
+    return canvas.finish(heading, pivot.title, caption_of(pivot, basis, data.notes), legend)
+
+
+def _by_round(data: PlotData, metric: ShownMetric) -> ShownMetric:
+    """What a figure of the whole run, such as `tail_std`, was made from."""
+    assert metric.curve
+    if metric.curve[0] == "rounds" and metric.curve[1] in _TITLES:
+        return replace(metric, title=_TITLES[metric.curve[1]], higher_is_better=True)
+    return data.selection.figures.find(metric.name.removeprefix(MEAN))
+
+
+def _curves(data: PlotData, pivot: Pivot, metric: ShownMetric) -> dict[str, pd.Series]:
+    """By run. From its divergence on, a run has the worst value."""
+    assert metric.curve
+    runs, cells = data.selection.contents.runs, pivot.cells
+    found = data.selection.figures.histories(metric.curve, {cell.run_id for cell in cells})
+    curves = {run_id: dict(history) for run_id, history in found.items()}
+    diverged = {cell.run_id for cell in cells if cell.status == "diverged"} if metric.of_outcome else set()
+    for run_id, evaluations in data.selection.figures.histories(("rounds", "round"), diverged).items():
+        if run_id in curves or run_id in metric.values:
+            later = [round for round, _ in evaluations if round >= runs[run_id]["diverged_round"]]
+            curves[run_id] = curves.get(run_id, {}) | dict.fromkeys(later, metric.worst)
+    return {run_id: metric.scale * pd.Series(curve) for run_id, curve in curves.items()}
+
+
+def _fill(
+    panel: Axes, data: PlotData, pivot: Pivot, attack: Labels, metric: ShownMetric, curves: dict[str, pd.Series]
+) -> dict[str, dict[str, Any]]:
+    legend = {}
+    for position, (method,) in enumerate(pivot.rows):
+        ids = [cell.run_id for cell in pivot.entry((method,), attack).cells if cell.run_id in curves]
+        if not ids:
+            continue
+        seeds = pd.DataFrame({run_id: curves[run_id] for run_id in ids}).sort_index().replace([np.inf, -np.inf], np.nan)
+        look = legend[method] = data.palette.line(method)
+        mean = seeds.mean(axis="columns", skipna=False)
+        if mean.count() <= 1:
+            panel.plot(mean, **look)[0].set_marker(look["marker"] or "_")
+        else:
+            panel.plot(mean, **look, markevery=marker_spacing(position, len(pivot.rows)))
+        if len(ids) > 1 and method != data.palette.reference:
+            margin = margin_factor(len(ids)) * seeds.std(axis="columns")
+            low, high = mean - margin, mean + margin
+            if metric.unit == "%":
+                low, high = low.clip(lower=0), high.clip(upper=100)
+            alpha = 0.15 if len(pivot.rows) <= 6 else 0.08
+            panel.fill_between(mean.index, low, high, color=look["color"], alpha=alpha, linewidth=0)
+    if not panel.lines:
+        panel.text(0.5, 0.5, "no run has this figure", transform=panel.transAxes, ha="center", color="#666666")
+    return legend

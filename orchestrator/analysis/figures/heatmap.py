@@ -11,7 +11,9 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from orchestrator.analysis.figures.canvas import Canvas, caption_of, seeds_phrase, wrapped
-from orchestrator.analysis.figures.source import Sketch, Source
+from orchestrator.analysis.figures.plot_data import Plot, PlotData
+from orchestrator.analysis.matching import number
+from orchestrator.analysis.metrics import ShownMetric
 from orchestrator.analysis.pivot import Labels, Pivot, WorstCase
 from orchestrator.analysis.wording import at_most
 
@@ -19,21 +21,20 @@ NEEDS = "several values of byzantine or mu"
 _AXES = {"byzantine": "Byzantine clients f", "mu": "Non-iid degree μ"}
 
 
-def sketches(source: Source) -> Iterator[Sketch]:
-    if keys := [key for key in _AXES if source.varies(key)]:
-        for pivot in source.by_attack(*keys):
+def plots(data: PlotData) -> Iterator[Plot]:
+    if keys := [key for key in _AXES if data.varies(key)]:
+        for pivot in data.by_attack(*keys):
             if len({row[1:] for row in pivot.rows}) > 1:
-                yield Sketch(pivot.title, partial(_draw, source, pivot))
+                yield Plot(pivot.title, partial(_draw, data, pivot))
 
 
-def _draw(source: Source, pivot: Pivot) -> Figure:
+def _draw(data: PlotData, pivot: Pivot) -> Figure:
     cases = {row: pivot.worst_case(row) for row in pivot.rows}
-    means = [case.entry.estimate.mean * pivot.metric.scale for case in cases.values() if case.entry.estimate]
-    shades = colormaps["cividis" if pivot.metric.higher_is_better else "cividis_r"]
-    scale = ScalarMappable(Normalize(min(means), max(means)), shades.with_extremes(bad="white"))
+    scale = _scale(pivot.metric, [case.entry.estimate.mean for case in cases.values() if case.entry.estimate])
     methods = list(dict.fromkeys(row[0] for row in pivot.rows))
     *others, across = (
-        sorted({row[position] for row in pivot.rows}, key=float) for position in range(1, len(pivot.row_keys))
+        sorted({row[position] for row in pivot.rows}, key=lambda label: number(label) or 0)
+        for position in range(1, len(pivot.row_keys))
     )
     width = 0.6 * len(across)
     if others:
@@ -51,7 +52,16 @@ def _draw(source: Source, pivot: Pivot) -> Figure:
     basis = f"The worst of: {attacks}. {seeds_phrase(pivot.entries.values())}"
     if not all(case.complete for case in cases.values()):
         basis += " * is incomplete: a cell or a seed is lacking. – has no figure."
-    return canvas.finish("Worst case", pivot.title, caption_of(pivot, basis, source.notes))
+    return canvas.finish("Worst case", pivot.title, caption_of(pivot, basis, data.notes))
+
+
+def _scale(metric: ShownMetric, means: list[float]) -> ScalarMappable:
+    """Where a diverged run is off the scale, the worst shade is left to it."""
+    finite = [mean * metric.scale for mean in means if np.isfinite(mean)] or [0]
+    low, high = min(finite), max(finite)
+    room = 0 if np.isfinite(means).all() else (high - low or 1) / 4
+    shades, limits = ("cividis", (low - room, high)) if metric.sign > 0 else ("cividis_r", (low, high + room))
+    return ScalarMappable(Normalize(*limits), colormaps[shades].with_extremes(bad="white"))
 
 
 def _fill(
@@ -62,8 +72,9 @@ def _fill(
         case, text, ink = cases.get((*lines[y], across[x])), "–", "#666666"
         if case and case.entry.estimate:
             metric = case.entry.metric
-            values[y, x] = case.entry.estimate.mean * metric.scale
-            text = f"{values[y, x]:.{metric.decimals}f}"
+            mean = case.entry.estimate.mean
+            values[y, x] = np.clip(mean * metric.scale, *scale.get_clim())
+            text = metric.text(mean) if np.isfinite(mean) else "diverged"
             ink = "white" if np.mean(scale.to_rgba(values[y, x])[:3]) < 0.48 else "black"
             text += "" if case.complete else "*"
         panel.text(x, y, text, ha="center", va="center", color=ink)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain, count
 from typing import Any
 
-from orchestrator.analysis.cells import Cell
+from orchestrator.analysis.cells import CellResult
 
 # From Okabe and Ito's and Paul Tol's sets. No twelve colours are distinct to every reader, so each method
 # also has its own marker, and neighbours in the list differ in their dashes.
@@ -24,7 +24,7 @@ _REFERENCE = {"color": "black", "linestyle": (0, (1, 1.5)), "marker": "", "zorde
 class Palette:
     """Looks are dealt over the whole folder, so that a filter changes none."""
 
-    def __init__(self, cells: Iterable[Cell] = ()) -> None:
+    def __init__(self, cells: Iterable[CellResult] = ()) -> None:
         defenses = {cell.method: cell.settings["defense"] for cell in cells}
         oracles = [method for method, defense in defenses.items() if defense == "oracle"]
         self.reference = "oracle" if "oracle" in oracles else next(iter(oracles), None)

@@ -8,8 +8,9 @@ from typing import Any
 from orchestrator.analysis.comparison import Baseline, Difference
 from orchestrator.analysis.estimate import Estimate
 from orchestrator.analysis.matching import number
-from orchestrator.analysis.pivot import MARKS, Entry, Labels, Pivot
-from orchestrator.analysis.sheet import WORST_CASE
+from orchestrator.analysis.metrics import SUCCESS
+from orchestrator.analysis.pivot import MARKS, Labels, Pivot, TableEntry
+from orchestrator.analysis.text_table import WORST_CASE
 from orchestrator.analysis.wording import mixing_notes, one_line
 
 Line = dict[str, Any]
@@ -18,18 +19,19 @@ Line = dict[str, Any]
 def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str]) -> str:
     lines = []
     for pivot in pivots:
-        remarks = {"settings": ", ".join(pivot.context), "notes": "; ".join([*mixing_notes(pivot), *notes])}
+        said = [*(remark.removesuffix(".") for remark in pivot.remarks), *mixing_notes(pivot), *notes]
+        remarks = {"settings": ", ".join(pivot.context), "notes": "; ".join(said)}
         lines += [line | remarks for line in _lines(pivot, baseline)]
     lines = lines or [{"notes": "; ".join(notes)}]
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")
+    writer = csv.DictWriter(text, list({key: None for line in lines for key in line}), lineterminator="\n")
     writer.writeheader()
     writer.writerows({key: _inert(value) for key, value in line.items()} for line in lines)
     return text.getvalue()
 
 
 def _lines(pivot: Pivot, baseline: Baseline | None) -> Iterator[Line]:
-    def line(place: Labels, entry: Entry, complete: bool, worst_at: Labels = ()) -> Line:
+    def line(place: Labels, entry: TableEntry, complete: bool, worst_at: Labels = ()) -> Line:
         return {
             **pivot.split,
             **dict(zip((*pivot.row_keys, *pivot.column_keys), place, strict=True)),
@@ -49,13 +51,18 @@ def _lines(pivot: Pivot, baseline: Baseline | None) -> Iterator[Line]:
             "difference_incomplete": not whole,
         }
 
+    def success(entry: TableEntry) -> Line:
+        return _figures(entry.estimate, (SUCCESS, f"{SUCCESS}_ci_low", f"{SUCCESS}_ci_high", f"{SUCCESS}_seeds"))
+
     for row in pivot.rows:
         for column in pivot.columns:
             entry = pivot.entry(row, column)
             extra = compared(baseline, baseline.difference(pivot, row, column)) if baseline else {}
+            extra |= success(pivot.success.entry(row, column)) if pivot.success else {}
             yield line(row + column, entry, entry.complete) | extra
         worst = pivot.worst_case(row)
         extra = compared(baseline, baseline.worst_difference(pivot, row)) if baseline else {}
+        extra |= success(pivot.success.worst_case(row).entry) if pivot.success else {}
         place = row + (WORST_CASE,) * len(pivot.column_keys)
         yield line(place, worst.entry, worst.complete, worst.column or ()) | extra
 
@@ -63,7 +70,7 @@ def _lines(pivot: Pivot, baseline: Baseline | None) -> Iterator[Line]:
 def _figures(estimate: Estimate | None, names: Labels) -> Line:
     figures: tuple[float | None, ...] = (None, None, None, 0)
     if estimate and estimate.margin is None:
-        figures = (estimate.mean, None, None, 1)
+        figures = (estimate.mean, None, None, estimate.seeds)
     elif estimate and estimate.margin is not None:
         mean, margin = estimate.mean, estimate.margin
         figures = (mean, mean - margin, mean + margin, estimate.seeds)

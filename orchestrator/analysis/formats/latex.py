@@ -4,7 +4,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator
 
-from orchestrator.analysis.sheet import Sheet, Text
+from orchestrator.analysis.text_table import EntryText, TextTable
 from orchestrator.analysis.wording import one_line
 
 # What fits a text block 5.5 inches wide at \footnotesize, in characters and in lines.
@@ -28,6 +28,7 @@ _SYMBOLS = {
     "—": "---",
     "’": "'",
     "µ": r"$\mu$",
+    "²": "$^2$",
     **{
         sign: f"${code}$"
         for sign, code in zip("−±×·≤≥→", [r"-", r"\pm", r"\times", r"\cdot", r"\leq", r"\geq", r"\to"], strict=True)
@@ -53,22 +54,22 @@ _ACCENTS = dict(
 Lines = list[str]
 
 
-def render(sheets: list[Sheet], notes: list[str]) -> str:
-    floats = [part for sheet in sheets for part in _floats(sheet, notes)]
+def render(tables: list[TextTable], notes: list[str]) -> str:
+    floats = [part for table in tables for part in _floats(table, notes)]
     blocks = [r"% Needs \usepackage{booktabs}"]
     for position, part in enumerate(floats, 1):
         blocks += [part, r"\clearpage"] if position % _FLOATS_IN_WAITING == 0 else [part]
     return "\n\n".join(blocks if floats else map(_escape, notes)) + "\n"
 
 
-def _floats(sheet: Sheet, notes: list[str]) -> Iterator[str]:
-    fixed = len(sheet.row_headings)
-    head = [_wrapped(text, _HEADING_WIDTH) for text in (*sheet.row_headings, *sheet.column_headings)]
-    body = [[*(_wrapped(label, _LABEL_WIDTH) for label in labels), *map(_lines, texts)] for labels, texts in sheet.rows]
+def _floats(table: TextTable, notes: list[str]) -> Iterator[str]:
+    fixed = len(table.row_headings)
+    head = [_wrapped(text, _HEADING_WIDTH) for text in (*table.row_headings, *table.column_headings)]
+    body = [[*(_wrapped(label, _LABEL_WIDTH) for label in labels), *map(_lines, texts)] for labels, texts in table.rows]
     widths = [
         _GAP + max(_width(line) for lines in column for line in lines) for column in zip(head, *body, strict=True)
     ]
-    caption = f"{sheet.title}. {sheet.caption}"
+    caption = f"{table.title}. {table.caption}"
     for columns in _fitting(widths[fixed:], _PAGE_WIDTH - sum(widths[:fixed])):
         shown = [*range(fixed), *(fixed + column for column in columns)]
         for rows in _fitting([max(len(row[column]) for column in shown) for row in body], _PAGE_LINES):
@@ -84,11 +85,11 @@ def _floats(sheet: Sheet, notes: list[str]) -> Iterator[str]:
                     *(_row(body[row], shown, fixed) for row in rows),
                     r"\bottomrule",
                     r"\end{tabular}}",
-                    *(rf"\par\smallskip {_escape(note)}." for note in (*sheet.notes, *notes)),
+                    *(rf"\par\smallskip {_escape(note)}." for note in (*table.notes, *notes)),
                     r"\end{table}",
                 ]
             )
-            caption = f"{sheet.title}, continued."
+            caption = f"{table.title}, continued."
 
 
 def _fitting(sizes: list[int], room: int) -> list[list[int]]:
@@ -115,7 +116,7 @@ def _wrapped(text: str, width: int) -> Lines:
     return [line for part in parts for line in textwrap.wrap(part, width, break_long_words=False)] or [""]
 
 
-def _lines(text: Text) -> Lines:
+def _lines(text: EntryText) -> Lines:
     remarks = ",\n".join(text.remarks)
     return (f"{text.figure}\n({remarks})" if text.figure and remarks else text.figure or remarks).split("\n")
 

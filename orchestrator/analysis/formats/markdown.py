@@ -4,7 +4,7 @@ import re
 
 from rich.cells import cell_len
 
-from orchestrator.analysis.sheet import Sheet
+from orchestrator.analysis.text_table import TextTable
 from orchestrator.analysis.wording import one_line
 
 _WIDEST_HEADING = 26
@@ -12,18 +12,18 @@ _WIDEST_HEADING = 26
 _MARKUP = re.compile(r"[\\`*<&|~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]")
 
 
-def render(sheets: list[Sheet], notes: list[str]) -> str:
-    blocks = [block for sheet in sheets for block in _blocks(sheet)]
+def render(tables: list[TextTable], notes: list[str]) -> str:
+    blocks = [block for table in tables for block in _blocks(table)]
     blocks += [f"Note: {_escape(note)}" for note in notes]
     return "\n\n".join(blocks) + "\n"
 
 
-def _blocks(sheet: Sheet) -> list[str]:
-    long = [heading for heading in sheet.column_headings if len(heading) > _WIDEST_HEADING]
+def _blocks(table: TextTable) -> list[str]:
+    long = [heading for heading in table.column_headings if len(heading) > _WIDEST_HEADING]
     short = {heading: f"{_stem(heading)} [{position}]" for position, heading in enumerate(long, 1)}
     grid = [
-        [*sheet.row_headings, *(short.get(heading, heading) for heading in sheet.column_headings)],
-        *([*labels, *map(str, texts)] for labels, texts in sheet.rows),
+        [*table.row_headings, *(short.get(heading, heading) for heading in table.column_headings)],
+        *([*labels, *map(str, texts)] for labels, texts in table.rows),
     ]
     grid = [list(map(_escape, line)) for line in grid]
     widths = [max(3, *map(cell_len, column)) for column in zip(*grid, strict=True)]
@@ -32,11 +32,11 @@ def _blocks(sheet: Sheet) -> list[str]:
         " | ".join(text + " " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
         for line in grid
     )
-    notes = [*(f"{short[heading]} is {heading}" for heading in long), *sheet.notes]
+    notes = [*(f"{short[heading]} is {heading}" for heading in long), *table.notes]
     return [
-        f"### {_escape(sheet.title)}",
+        f"### {_escape(table.title)}",
         "\n".join(f"| {line} |" for line in lines),
-        "\n".join([_escape(sheet.caption), *(f"- {_escape(note)}" for note in notes)]),
+        "\n".join([_escape(table.caption), *(f"- {_escape(note)}" for note in notes)]),
     ]
 
 

@@ -9,6 +9,7 @@ import pytest
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest, PlannedCell
 from orchestrator.store.results import Results
+from orchestrator.store.run_info import RunInfo, StoredMetricInfo
 from orchestrator.store.tables import write_run
 
 DEFAULTS = {
@@ -19,6 +20,7 @@ DEFAULTS = {
     "clients": "12",
     "byzantine": "2",
     "assumed_byzantine": "none",
+    "clients_per_round": "none",
     "mu": "0",
     "public_fraction": "0.05",
     "public_size": "none",
@@ -43,9 +45,14 @@ class Sweep:
         planned=True,
         run=None,
         tables=None,
+        metrics=None,
+        info=None,
         **settings,
     ):
-        """One cell. `run` overrides columns of its row in `runs`, and `tables` gives other tables' rows."""
+        """One cell. `run` overrides columns of its row in `runs`, and `tables` gives other tables' rows.
+
+        `metrics` maps a name to its values in rounds 50 and 100, and `info` says how to read some of them.
+        """
         run = run or {}
         every = DEFAULTS | {key: str(value) for key, value in settings.items()}
         labels = {key: label for key, label in every.items() if label != DEFAULTS.get(key)}
@@ -61,7 +68,7 @@ class Sweep:
             **{key: int(every[key]) for key in ("seed", "rounds", "clients", "byzantine")},
             "variant": variant,
             "final_accuracy": accuracy,
-            "tail_accuracy": accuracy - 0.01,
+            "tail_accuracy": accuracy and accuracy - 0.01,
             "train_seconds": 1.0,
             "diverged_round": 10 if status == "diverged" else None,
             "device": "cpu",
@@ -72,8 +79,15 @@ class Sweep:
             "versions": json.dumps({"torch": "2.6.0"}),
         }
         axes = {key: row[key] for key in ("defense", "attack", "seed")}
-        rounds = [axes | {"round": 50 * step, "test_accuracy": accuracy * step / 2} for step in (1, 2)]
-        write_run(self.folder, run_id, {"runs": [row | run], "rounds": rounds, **(tables or {})})
+        rounds = [axes | {"round": 50 * step, "test_accuracy": accuracy and accuracy * step / 2} for step in (1, 2)]
+        figures = [
+            {"round": 50 * step, "name": name, "value": value}
+            for name, values in (metrics or {}).items()
+            for step, value in enumerate(values, 1)
+        ]
+        described = RunInfo({name: StoredMetricInfo(*(info or {}).get(name, ())) for name in metrics or {}})
+        rows = {"runs": [row | run], "rounds": rounds, "metrics": figures, **(tables or {})}
+        write_run(self.folder, run_id, rows, described)
         return run_id
 
     def seeds(self, *accuracies, **settings):

@@ -6,19 +6,20 @@ from scipy import stats
 
 from fl_core.ground.errors import InputError
 from orchestrator.analysis.figures.palette import Palette
-from orchestrator.analysis.figures.source import Source
+from orchestrator.analysis.figures.plot_data import PlotData
 from orchestrator.analysis.gallery import choose
-from orchestrator.analysis.metrics import METRICS
+from orchestrator.analysis.metrics import SUCCESS
 from orchestrator.analysis.plot import make_plots
 from orchestrator.analysis.selection import select
 
 
-def exhibits(results, kinds=None, where=None):
-    return choose(Source(select(results, where), METRICS["final_accuracy"]), kinds, 12)[0]
+def chosen(results, kinds=None, where=None, metric="final_accuracy"):
+    selection = select(results, where)
+    return choose(PlotData(selection, selection.figures.find(metric)), kinds, 12)[0]
 
 
-def drawn(results, kind, where=None):
-    return exhibits(results, kind, where)[0].sketch.draw()
+def drawn(results, kind, where=None, metric="final_accuracy"):
+    return chosen(results, kind, where, metric)[0].plot.draw()
 
 
 def words(figure):
@@ -107,6 +108,40 @@ def test_weights_stand_beside_the_roles_of_the_same_seed(sweep):
     assert (roles.tolist(), weights.tolist()) == ([[1], [0]], [[0], [1]])
 
 
+def test_a_client_that_was_not_drawn_differs_from_one_that_was_rejected(sweep):
+    clients = [{"round": 50, "client": client, "byzantine_share": 0.0, "weight": client / 2} for client in (0, 2)]
+    sweep.add(defense="krum", clients=4, clients_per_round=2, tables={"clients": clients})
+    figure = drawn(sweep.open(), "weights")
+    weights, undrawn = (mesh.get_array().ravel().tolist() for mesh in figure.axes[1].collections)
+    assert (weights, undrawn) == ([0, None, 1, None], [None, 0, None, 0])
+    assert "not drawn" in words(figure)
+
+
+def test_a_backdoors_success_has_a_panel_beside_the_accuracy(sweep):
+    sweep.add(0.8, attack="backdoor", metrics={SUCCESS: (0.25, 0.75)}, info={SUCCESS: (False, True, True)})
+    sweep.add(0.9)
+    panels = drawn(sweep.open(), "curves").axes
+    assert [panel.lines[0].get_ydata().tolist() for panel in panels] == [[40, 80], [25, 75], [45, 90]]
+
+
+def test_a_curve_takes_the_worst_value_from_a_divergence_on(sweep):
+    figure = {"metrics": {"drift": (2.0, 1.0)}, "info": {"drift": (False,)}}
+    sweep.add(0.9, status="diverged", run={"diverged_round": 60}, **figure)
+    assert drawn(sweep.open(), "curves").axes[0].lines[0].get_ydata().tolist() == [45, 0]
+    np.testing.assert_equal(drawn(sweep.open(), "curves", metric="drift").axes[0].lines[0].get_ydata(), [2, np.nan])
+
+
+def test_every_kind_draws_an_error_that_divergence_makes_infinite(sweep):
+    for defense, status in (("mean", "diverged"), ("krum", "completed")):
+        for more in ({}, {"mu": 0.5}, {"public_fraction": 0.1}):
+            sweep.add(None, defense=defense, status=status, metrics={"rmse": (9, 3)}, info={"rmse": (False,)}, **more)
+    figures = {plot.kind: plot.plot.draw() for plot in reversed(chosen(sweep.open()))}
+    assert [text.get_text() for text in figures["heatmap"].axes[0].texts] == ["diverged"] * 2 + ["3.000"] * 2
+    for kind in ("curves", "public", "cost"):
+        assert figures[kind].axes[0].get_ylabel() == "Root mean squared error"
+        assert "diverged" in words(figures[kind])
+
+
 def test_cost_pairs_the_worst_case_with_the_time_under_no_attack(sweep):
     for defense, seconds in (("krum", 1.0), ("comed", 2.0)):
         sweep.add(0.5, defense=defense, attack="alie", run={"train_seconds": 9.0})
@@ -117,7 +152,7 @@ def test_cost_pairs_the_worst_case_with_the_time_under_no_attack(sweep):
 
 def test_only_what_the_data_supports(sweep):
     sweep.add(tables={"clients": [{"round": 50, "client": 0, "byzantine_share": 0.0, "weight": None}]})
-    assert [exhibit.kind for exhibit in exhibits(sweep.open())] == ["curves"]
+    assert [plot.kind for plot in chosen(sweep.open())] == ["curves"]
     with pytest.raises(InputError, match="needs several values of byzantine or mu"):
         make_plots(sweep.open(), kinds="heatmap")
     with pytest.raises(InputError, match="Did you mean 'curves'"):
@@ -135,6 +170,6 @@ def test_figures_past_the_limit_are_named(sweep, tmp_path):
 def test_labels_make_safe_and_distinct_file_names(sweep):
     for dataset in ("npz(path=../a)", "npz(path=../A)", "x" * 300, "x" * 301):
         sweep.add(dataset=dataset)
-    names = {exhibit.name.lower() for exhibit in exhibits(sweep.open())}
+    names = {plot.name.lower() for plot in chosen(sweep.open())}
     assert len(names) == 4
     assert all("/" not in name and len(name) < 120 for name in names)

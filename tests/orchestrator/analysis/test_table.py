@@ -68,7 +68,7 @@ def test_a_diverged_run_counts_and_is_marked(sweep):
     sweep.add(0.9)
     sweep.add(0.1, seed=1, status="diverged")
     worst = line(lines(sweep.open()), attack="worst case")
-    assert (worst["mean"], worst["diverged"], worst["incomplete"]) == ("0.5", "1", "False")
+    assert (worst["mean"], worst["diverged"], worst["incomplete"]) == ("0.45", "1", "False")
 
 
 def test_an_attack_that_a_defence_never_met_makes_its_worst_case_incomplete(sweep):
@@ -259,12 +259,6 @@ def test_without_a_manifest_two_revisions_of_a_run_are_not_two_seeds(sweep):
     text = make_table(Results(sweep.folder))
     assert row(text, "mean")[0] == "50.0 (1 missing)"
     assert "2 run(s) are left out" in text
-
-
-def test_an_option_as_an_axis_is_pointed_to_its_piece(sweep):
-    sweep.add()
-    with pytest.raises(InputError, match=r"use attack, whose values read name\(epsilon="):
-        make_table(sweep.open(), columns="attack.epsilon")
 
 
 def test_a_cell_whose_assumed_f_is_its_f_is_in_the_table_of_that_value_too(sweep):

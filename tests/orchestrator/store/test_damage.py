@@ -14,7 +14,8 @@ from orchestrator.space.plan import Planner
 from orchestrator.space.space import load_space
 from orchestrator.store.folder import Folder
 from orchestrator.store.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY
-from orchestrator.store.tables import Damage, done_ids, stored_ids, write_run
+from orchestrator.store.table_files import Damage
+from orchestrator.store.tables import done_ids, stored_ids, write_run
 
 
 @pytest.fixture

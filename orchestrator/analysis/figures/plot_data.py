@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import pandas as pd
 from matplotlib.figure import Figure
 
-from orchestrator.analysis.cells import Cell, varies
+from orchestrator.analysis.cells import CellResult, varies
+from orchestrator.analysis.companions import shown_pivots
 from orchestrator.analysis.figures.palette import Palette
-from orchestrator.analysis.metrics import Metric
-from orchestrator.analysis.pivot import Pivot, pivots
+from orchestrator.analysis.metrics import ShownMetric
+from orchestrator.analysis.pivot import Pivot
 from orchestrator.analysis.selection import Selection
-from orchestrator.store.tables import Damage, read_table
+from orchestrator.store.tables import read_table
 
 
 @dataclass(frozen=True)
-class Sketch:
+class Plot:
     """A figure that could be drawn."""
 
     subject: str
@@ -23,19 +24,15 @@ class Sketch:
     draw: Callable[[], Figure]
 
 
-class Source:
-    def __init__(self, selection: Selection, metric: Metric) -> None:
+class PlotData:
+    def __init__(self, selection: Selection, metric: ShownMetric) -> None:
         self.selection, self.metric = selection, metric
         self.palette = Palette(selection.everything)
-        self._damage = Damage()
-
-    @property
-    def damaged(self) -> list[str]:
-        return sorted(self._damage.messages.values())
+        self._tables: dict[tuple[str, ...], list[Pivot]] = {}
 
     @property
     def notes(self) -> list[str]:
-        return [*self.selection.notes, *self.damaged]
+        return self.selection.notes
 
     def varies(self, key: str) -> bool:
         """Among the cells whose variant does not set it."""
@@ -44,14 +41,16 @@ class Source:
 
     def by_attack(self, *keys: str) -> list[Pivot]:
         """The tables that hold any figure, with methods and `keys` as rows."""
-        tables = pivots(self.selection, ["defense", *keys], ["attack"], self.metric)
-        return [table for table in tables if any(entry.values for entry in table.entries.values())]
+        if keys not in self._tables:
+            tables = shown_pivots(self.selection, ["defense", *keys], ["attack"], self.metric)
+            self._tables[keys] = [table for table in tables if table.has_figures]
+        return self._tables[keys]
 
-    def rows(self, table: str, cells: Iterable[Cell], columns: Sequence[str]) -> pd.DataFrame:
+    def rows(self, table: str, cells: Iterable[CellResult], columns: Sequence[str]) -> pd.DataFrame:
         """Only of the cells that are done: a whole table of a large sweep would fill the memory."""
         ids = list(dict.fromkeys(cell.run_id for cell in cells if cell.done))
-        folder = self.selection.results.folder
-        return read_table(folder, table, ids, self._damage, ["run_id", *columns]).to_pandas()
+        contents = self.selection.contents
+        return read_table(contents.folder, table, ids, contents.damage, columns).to_pandas()
 
 
 def subject_of(pivot: Pivot, *more: str) -> str:
