@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from docs.reference_tables import with_tables
+from docs.type_reference import type_reference
 from fl_core.contracts.attack import CraftedAttack
 from fl_core.contracts.defense import Defense, Rule
 from fl_core.ground.registry import Component, catalogue
@@ -33,6 +34,7 @@ _HEADINGS = {
 def pages() -> dict[Path, str]:
     """What each page should hold."""
     parts = {"catalogue.md": "\n\n".join(map(_section, KINDS)), "search-spaces.md": _table(options_of(Settings))}
+    parts["types.md"] = type_reference()
     texts = {path: with_tables(path.read_text("utf-8")) for path in DOCS.glob("*.md")}
     return texts | {DOCS / name: _with_part(texts[DOCS / name], part) for name, part in parts.items()}
 

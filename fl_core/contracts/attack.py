@@ -29,18 +29,23 @@ class View:
     honest: Updates
     """The honest updates that it can see, which may be fewer than n − f."""
     n: int
+    """How many updates the server gets in this round."""
     f: int
     """How many updates it sends in this round."""
     assumed_f: int
     """How many the server assumes."""
     rng: np.random.Generator
+    """The only source of randomness that it may use."""
     round: int = 1
+    """From 1."""
     state: State = field(default_factory=dict)
+    """What the attack last returned as its memory."""
     previous: Tensor | None = None
     """Last round's aggregate, which anyone can read off the parameters."""
     senders: np.ndarray | None = None
     """The client behind each row of `honest`."""
     defense: Defense | None = None
+    """With its options, for an attack that aims at it."""
     own_updates: Tensor | None = None
     """`(f, d)`: what its clients computed on their own data, for an attack with `uses_own_updates`."""
     own_data: Probe | None = None
@@ -54,6 +59,7 @@ class View:
     participants: np.ndarray | None = None
     """The client behind each of the n rows, out of `clients`; None where all take part."""
     clients: int | None = None
+    """The size of the population."""
     counts: np.ndarray | None = None
     """The samples that each of the n rows will claim, unless its `Forgery` claims others."""
     ranks: np.ndarray | None = None
@@ -96,8 +102,11 @@ class Forgery:
     rows: Tensor
     """`(f, d)`, or `(d,)` where every Byzantine client sends the same."""
     state: State = field(default_factory=dict)
+    """The attack's memory, which comes back as `View.state`."""
     metrics: Measurements = field(default_factory=dict)
+    """Figures for the `metrics` table, by name."""
     choice: Choice | None = None
+    """For an attack that draws from a list."""
     counts: np.ndarray | float | None = None
     """The samples that its clients claim. The server cuts a claim down to `max_samples`."""
 
@@ -169,14 +178,17 @@ class Attack(Component):
 
     @property
     def uses_own_updates(self) -> bool:
+        """Override it to get `View.own_updates`. An attack that alters its clients' training gets them anyway."""
         return self.alters_training
 
     @property
     def knows_public_data(self) -> bool:
+        """Override it to get `View.public`."""
         return False
 
     @property
     def knows_public_classes(self) -> bool:
+        """Override it to get `View.public_classes`."""
         return False
 
     def apply(self, view: View) -> Forgery:

@@ -62,8 +62,11 @@ class Choice:
     """A player's mixed strategy in one round, and the action that it drew."""
 
     actions: tuple[str, ...]
+    """Their labels."""
     probabilities: np.ndarray
+    """One for each action."""
     drawn: int
+    """An index into `actions`."""
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,15 @@ class Aggregate:
     """What a defence makes of a round."""
 
     vector: Tensor
+    """`(d,)`: the update along which the server steps."""
     weights: np.ndarray | None = None
     """Each row's share in the result, for a defence that weighs or selects clients."""
     state: State = field(default_factory=dict)
+    """The defence's memory, which comes back as `Context.state`."""
     metrics: Measurements = field(default_factory=dict)
     """Figures for the `metrics` table, by name."""
     choice: Choice | None = None
+    """For a defence that draws from a pool."""
 
 
 class Defense(Component):
@@ -84,6 +90,7 @@ class Defense(Component):
 
     kind: ClassVar[str] = "defense"
     uses_public_data: ClassVar[bool] = False
+    """Set it to use `context.probe`."""
     omniscient: ClassVar[bool] = False
     """Handed the honest updates alone. Only the oracle sets this."""
     uses_previous: ClassVar[bool] = False
@@ -94,7 +101,8 @@ class Defense(Component):
     """What `weighting: samples` means to it, in a sentence. With None that setting is refused."""
 
     @abstractmethod
-    def apply(self, updates: Updates, context: Context) -> Aggregate: ...
+    def apply(self, updates: Updates, context: Context) -> Aggregate:
+        """The round's `Aggregate`."""
 
     def check(self, n: int, f: int) -> None:
         """Raise `Infeasible` if this cannot serve n updates of which f are assumed Byzantine."""
@@ -130,7 +138,8 @@ class Pre(Component):
     """As a defence's."""
 
     @abstractmethod
-    def transform(self, updates: Updates, context: Context) -> Updates: ...
+    def transform(self, updates: Updates, context: Context) -> Updates:
+        """Make the result with a method of `updates`, such as `with_rows` or `subset`, which keeps the senders."""
 
     def rows_left(self, n: int, f: int) -> int:
         """How many rows come out; raise `Infeasible` if the step cannot serve n and f."""

@@ -9,8 +9,10 @@ class Measurement:
     """A figure that says how it is to be read. A plain number is a mean whose direction is not said."""
 
     value: float
+    """This round's."""
     _: KW_ONLY
     higher_is_better: bool | None = None
+    """Tables need it to tell the worst case from the best."""
     last: bool = False
     """An evaluation records the latest value, instead of the mean since the evaluation before."""
     fraction: bool = False

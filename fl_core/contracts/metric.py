@@ -33,18 +33,27 @@ class Evaluation:
     """The model after a round, and what it makes of the test set or of the validation set."""
 
     network: Network
+    """For asking the model about other inputs."""
     parameters: Tensor
+    """`(d,)`: the model that is being scored."""
     samples: Samples
+    """The test set or the validation set."""
     loss: float
+    """The task's mean loss on them."""
     predictions: Tensor
+    """The model's answers."""
     targets: Tensor
+    """The right answers, in the same order."""
     outputs: Tensor | None
     """The logits; None under next-token prediction, where they would fill the memory."""
     target_scale: float = 1.0
     """Multiplies a regression's errors into the user's units."""
     round: int = 1
+    """After which the model is scored."""
     attack: Attack | None = None
+    """The trial's attack."""
     attack_state: State = field(default_factory=dict)
+    """That attack's memory."""
     last_attack: int | None = None
     """The latest round in which the schedule had any attacker."""
     history: Callable[[str], Mapping[int, float]] = lambda name: {}
@@ -59,6 +68,7 @@ class Metric(Component):
 
     kind: ClassVar[str] = "metric"
     higher_is_better: ClassVar[bool] = True
+    """Tables and searches need it to tell worst from best."""
     fraction: ClassVar[bool] = False
     """It lies between 0 and 1, and is shown as a percentage."""
 

@@ -19,6 +19,7 @@ class LocalStep:
     number: int
     """From 1, in each round."""
     lr: float
+    """This round's learning rate."""
     start: Tensor
     """The parameters that the server sent."""
     parameters: Tensor
@@ -49,8 +50,11 @@ class Rates:
     lr: float
     """The clients' rate: an update u stands for a change of −lr·u."""
     server_lr: float = 1.0
+    """The setting of that name."""
     momentum: float = 0.0
+    """The setting `server_momentum`."""
     weight_decay: float = 0.0
+    """The setting of that name."""
 
 
 class ServerOptimizer(Component):

@@ -15,6 +15,7 @@ class RoundStart:
     """What the adversary knows as a round begins, whether or not it has a client in it."""
 
     round: int
+    """From 1."""
     n: int
     """The size of the cohort."""
     attackers: np.ndarray
@@ -22,7 +23,9 @@ class RoundStart:
     drawn: np.ndarray
     """Those of them that are in the cohort."""
     rng: np.random.Generator
+    """The only source of randomness that it may use."""
     state: State
+    """The attack's memory after the round before."""
     previous: Tensor | None
     """Last round's aggregate."""
     own_data: Probe
@@ -30,11 +33,14 @@ class RoundStart:
 
     @property
     def f(self) -> int:
+        """How many of its clients are drawn."""
         return len(self.drawn)
 
 
 @dataclass(frozen=True)
 class Preparation:
+    """What `Attack.prepare` returns."""
+
     state: State = field(default_factory=dict)
     """Becomes `View.state`, and stays the attack's memory if it has no client in this round."""
     instructions: State = field(default_factory=dict)
@@ -46,14 +52,22 @@ class AttackingClient:
     """One Byzantine client, as it trains in one round."""
 
     client: int
+    """Its number in the population."""
     rank: int
     """Its place among the `attackers` clients that the adversary holds, from 0."""
     attackers: int
+    """How many clients the adversary holds in this round."""
     round: int
+    """From 1."""
     rng: np.random.Generator
+    """The only source of randomness that it may use."""
     instructions: State
+    """What `prepare` returned for this round."""
     parameters: Tensor
     """Those that the server sent."""
     lr: float
+    """The rate of its local steps."""
     classes: int
+    """How many the data set has."""
     layout: Layout
+    """Of `parameters`, and of an update."""

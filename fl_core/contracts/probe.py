@@ -18,16 +18,23 @@ class Probe:
     """The current model, with samples on which to try it."""
 
     network: Network
+    """For losses and gradients at any parameters."""
     parameters: Tensor
+    """`(d,)`: those that the clients were sent."""
     lr: float
+    """This round's learning rate."""
     samples: Samples
+    """The public set for a defence, and its own clients' data for an attack."""
     donors: Sequence[np.ndarray]
     """For each client that gave any, its samples' positions in `samples`."""
     batch_size: int
+    """Of a client."""
     local_steps: int = 1
     """Of a client in a round; under `local_epochs`, of the average client."""
     client_optimizer: ClientOptimizer | None = None
+    """Simulated clients use it too."""
     server: ServerStep | None = None
+    """The server's optimiser, which `after` asks."""
 
     def at_most(self, size: int, rng: np.random.Generator) -> Samples:
         """All the samples, or `size` different ones where there are more."""
@@ -67,6 +74,7 @@ class Probe:
         return server.take(self.parameters, update)[0]
 
     def loss_after(self, update: Tensor, samples: Samples) -> float:
+        """The loss on `samples` at `after(update)`."""
         return self.network.loss(self.after(update), samples)
 
     @property

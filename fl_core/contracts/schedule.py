@@ -15,9 +15,13 @@ class Population:
     """All n clients of a trial, of which f are Byzantine. A round's cohort is drawn from them."""
 
     n: int
+    """All clients."""
     f: int
+    """The setting `byzantine`."""
     rounds: int
+    """Of the whole trial."""
     rng: np.random.Generator
+    """The only source of randomness that it may use."""
 
     def last(self) -> np.ndarray:
         """A mask of the last f clients."""

@@ -20,8 +20,11 @@ class Files:
     """Where data comes from. A relative path is looked for under `relative_to`, then under `data_dir`."""
 
     data_dir: Path = field(default_factory=default_data_dir)
+    """`--data-dir`, or `TAILORBENCH_DATA`."""
     relative_to: Path | None = Path()
+    """The folder of the search space."""
     download: bool = False
+    """Whether the user has allowed downloads."""
 
     def places(self, path: str) -> list[Path]:
         """Where `path` is looked for, in order."""

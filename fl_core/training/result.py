@@ -20,17 +20,27 @@ class TrialResult:
     """The rows of a trial, one list for each table, and the figures that sum them up."""
 
     planned_rounds: int
+    """The setting `rounds`."""
     public_samples: int
+    """The size of the public set."""
     device: str
+    """Where it ran."""
     status: Literal["running", "completed", "diverged"] = "running"
+    """A run has diverged once its parameters or its loss are not finite."""
     diverged_round: int | None = None
+    """When that happened."""
     seconds: float = 0.0
+    """With the set-up and the evaluations."""
     train_seconds: float = 0.0
+    """In the rounds alone."""
     detection: Detection = field(default_factory=Detection)
     rounds: list[Row] = field(default_factory=list)
+    """A row for each evaluation, with `test_accuracy` and `test_loss`."""
     choices: list[Row] = field(default_factory=list)
+    """The strategies of players that draw."""
     client_rows: ClientRows = field(default_factory=ClientRows, repr=False)
     metrics: list[Row] = field(default_factory=list)
+    """Rows of `round`, `name` and `value`."""
     metric_info: dict[str, MetricInfo] = field(default_factory=dict)
     """For each name in `metrics`."""
 

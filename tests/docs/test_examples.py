@@ -88,6 +88,19 @@ def test_the_example_attack_model_and_data_set_train_together(data):
     assert run_trial(cell.settings).final_accuracy > 0.8
 
 
+def test_the_example_poison_and_figures_run_together(data):
+    (cell,) = cells_of(SPACES["extending.md 3"], data, rounds=50)
+    check_attack(cell.settings.attack)
+    result = run_trial(cell.settings)
+    assert 0.3 < result.history("confidence")[50] < result.final_accuracy
+    assert result.history("longest_update")[50] >= 0.999
+
+
+@pytest.mark.parametrize("name", ["training.md 1", "training.md 2"])
+def test_the_examples_of_training_run(name, data):
+    assert {run_trial(cell.settings).status for cell in cells_of(SPACES[name], data, rounds=2)} == {"completed"}
+
+
 def test_an_author_runs_the_contract_as_the_manual_says():
     done = subprocess.run([sys.executable, "-m", "pytest", "test_my_rule.py"], capture_output=True, text=True)
     assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout

@@ -107,6 +107,8 @@ def trials():
 
 
 def _using(kind, spec):
+    if kind == "metric":
+        return {"metrics": [spec]}
     if kind == "pre":
         return ATTACKED | {"defense": {"name": "comed", "pre": [spec]}}
     if kind in ("trigger", "delivery"):

@@ -22,11 +22,17 @@ class Dataset:
     """
 
     x_train: np.ndarray
+    """One training sample in each row."""
     y_train: np.ndarray
+    """One label for each."""
     x_test: np.ndarray
+    """The samples on which figures are reported."""
     y_test: np.ndarray
+    """Their labels."""
     owners: np.ndarray | None = None
+    """For the partition `column`."""
     groups: np.ndarray | None = None
+    """For the validation split."""
     foreign: tuple[np.ndarray, np.ndarray] | None = None
     """Inputs and labels of `public_dataset`, encoded like this set's."""
     _: KW_ONLY
@@ -68,6 +74,7 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Of one sample."""
         return self.x_train.shape[1:]
 
     @property

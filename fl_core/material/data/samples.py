@@ -13,7 +13,9 @@ class Samples:
     """Inputs `x`, with one label for each in `y`."""
 
     x: Tensor
+    """One sample in each row."""
     y: Tensor
+    """Classes as whole numbers, or quantities."""
 
     @classmethod
     def sharing(cls, x: np.ndarray, y: np.ndarray) -> "Samples":
@@ -26,6 +28,7 @@ class Samples:
         return len(self.y)
 
     def take(self, indices: np.ndarray) -> "Samples":
+        """A copy of those rows."""
         rows = torch.from_numpy(indices).to(self.y.device, non_blocking=True)
         return Samples(self.x.index_select(0, rows), self.y.index_select(0, rows))
 

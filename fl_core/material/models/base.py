@@ -16,11 +16,13 @@ class Problem:
     """What a model is built for. Shapes are those of one sample."""
 
     shape: tuple[int, ...]
+    """Of the inputs."""
     output_shape: tuple[int, ...]
     """`(classes,)`; `(1,)` for regression; `(length, vocabulary)` for next-token prediction."""
     vocabulary: int | None = None
     """Where the inputs are token ids, how many there are."""
     padding: int | None = None
+    """The id that fills up a short sequence."""
     folder: Path | None = None
     """Holds copies of the model's `files`, for as long as `build_for` runs."""
     names: tuple[str, ...] | None = None
@@ -45,6 +47,7 @@ class Model(Component):
         return self.build_for(Problem(shape, (classes,)))
 
     def build_for(self, problem: Problem) -> nn.Module:
+        """As `build`, with the vocabulary, the outputs' shape and the model's files at hand."""
         return self.build(problem.shape, problem.output_shape[-1])
 
     def files(self, files: Files) -> dict[str, Path]:

@@ -78,6 +78,7 @@ class Network:
         return np.inf if np.isnan(loss) else loss
 
     def answers(self, parameters: Tensor, samples: Samples) -> Answers:
+        """The loss, the predictions and the targets."""
         if len(self.problem.output_shape) == 1:
             outputs, targets = self.logits(parameters, samples.x), self._targets(samples)
             return Answers(float(self.task.loss(outputs, targets)), self.task.predict(outputs), targets, outputs)

@@ -15,8 +15,11 @@ class Segment:
     """One tensor of the model: `vector[segment.slice].view(segment.shape)`."""
 
     name: str
+    """As in the module's state dict."""
     shape: tuple[int, ...]
+    """The tensor's own."""
     slice: slice
+    """Its place in the vector."""
     trainable: bool
     """False for a running statistic, such as BatchNorm's mean, which training changes without a gradient."""
 
@@ -45,6 +48,7 @@ class Layout(Sequence[Segment]):
 
     @property
     def has_statistics(self) -> bool:
+        """Whether the vector goes on after its first `trainable_size` numbers."""
         return self.trainable_size < self.size
 
     def split(self, vector: Tensor) -> dict[str, Tensor]:

@@ -53,6 +53,7 @@ class Updates:
 
     @property
     def layout(self) -> Layout:
+        """Where each of the model's tensors lies in a row."""
         return self._layout or Layout({"vector": (self.d,)})
 
     def contributors(self, row: int) -> dict[int, float]:
@@ -78,6 +79,7 @@ class Updates:
 
     @property
     def rows(self) -> Tensor:
+        """The `(n, d)` tensor. `n` and `d` are attributes too."""
         return self._rows
 
     def row(self, index: int) -> Tensor:
@@ -85,6 +87,7 @@ class Updates:
 
     @cached_property
     def mean(self) -> Tensor:
+        """Of the rows, each counting equally."""
         return self.rows.mean(dim=0)
 
     @property

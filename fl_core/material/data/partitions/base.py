@@ -14,10 +14,15 @@ class TrainingRows:
     """The rows to share out, and among how many."""
 
     labels: np.ndarray
+    """One for each row."""
     owners: np.ndarray | None
+    """The client that each row came from, where the data set says."""
     classes: int
+    """How many the data set has."""
     clients: int
+    """How many shards are wanted."""
     mu: float
+    """The setting of that name."""
 
 
 class Partition(Component):
