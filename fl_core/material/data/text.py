@@ -136,9 +136,7 @@ class Text(TableFile):
         sources = np.repeat(np.arange(len(parts)), [len(part.texts) for part in parts.values()])
         if self.text is None:
             return _Texts(texts, log, None, sources)
-        from fl_core.material.data.table._columns import joined
-
-        table = joined({name: part.table for name, part in parts.items() if part.table}, self, log)
+        table = _joined({name: part.table for name, part in parts.items() if part.table}, self, log)
         return _Texts(texts, log, table, sources)
 
     def _read_file(self, path: Path, continuous: bool) -> _Texts:
@@ -170,3 +168,24 @@ class Text(TableFile):
         # A last window of one token would have nothing to predict.
         kept = np.array(ids[: len(ids) - (len(ids) % self.length == 1)], dtype=np.int64)
         return np.pad(kept, (0, -len(kept) % self.length), constant_values=tokenizer.padding).reshape(-1, self.length)
+
+
+def _joined(tables: dict[str, "RawTable"], options: TableFile, log: ReadingLog) -> "RawTable":
+    """The rows of several files, in the columns that have a role."""
+    import pandas as pd
+
+    from fl_core.material.data.table._columns import Column, RawTable
+
+    columns, first = [], next(iter(tables.values()))
+    for key in first.roles:
+        parts = {name: table.columns[key] for name, table in tables.items()}
+        cells = [
+            np.array(part.cells, dtype=object)[part.codes] if part.floats is None else part.floats.astype(str)
+            for part in parts.values()
+        ]
+        codes, distinct = pd.factorize(np.concatenate(cells, dtype=object))
+        rows = np.concatenate([np.char.add(part.rows.astype(str), f" of {name}") for name, part in parts.items()])
+        columns.append(Column(first.columns[key].name, distinct.tolist(), codes, rows))
+    whole = RawTable(columns, options, log)
+    whole.decimal = first.decimal
+    return whole

@@ -90,7 +90,7 @@ class RawTable:
     def strip_unit(self, key: str) -> None:
         """`USD 37` becomes `37`, if every cell of the column has that same unit."""
         column = self.columns[key]
-        if (skipped := self.absent(column)).all() or (skipped | column.numeric).all():
+        if ((skipped := self.absent(column)) | column.numeric).all():
             return
         found = [None if skip else DECORATED.fullmatch(v) for v, skip in zip(column.values, skipped, strict=True)]
         units = [each and (each["before"].strip().casefold(), each["after"].strip()) for each in found]
@@ -139,10 +139,7 @@ class RawTable:
                 f"{column.cite(wrong)}, which looks like a date or time, but is not {' or '.join(formats) or 'ISO'}"
                 ': correct it, set date_format (such as "%d/%m/%Y" or "%H:%M"), or list it under categorical or drop'
             )
-        days = (moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(
-            1, "D"
-        )
-        return days[column.codes]
+        return ((moments - pd.Timestamp("1970-01-01", tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)[column.codes]
 
     def categories(self, column: Column) -> tuple[list[str], np.ndarray]:
         """The distinct categories in order (numbers by size, then words), and each row's place among them."""
@@ -173,23 +170,6 @@ class RawTable:
             return value.casefold()
         number = Decimal(plain)
         return f"{number.to_integral_value():f}" if number == number.to_integral_value() else plain
-
-
-def joined(tables: dict[str, RawTable], options: TableFile, log: ReadingLog) -> RawTable:
-    """The rows of several files, in the columns that have a role."""
-    columns, first = [], next(iter(tables.values()))
-    for key in first.roles:
-        parts = {name: table.columns[key] for name, table in tables.items()}
-        cells = [
-            np.array(part.cells, dtype=object)[part.codes] if part.floats is None else part.floats.astype(str)
-            for part in parts.values()
-        ]
-        codes, distinct = pd.factorize(np.concatenate(cells, dtype=object))
-        rows = np.concatenate([np.char.add(part.rows.astype(str), f" of {name}") for name, part in parts.items()])
-        columns.append(Column(first.columns[key].name, distinct.tolist(), codes, rows))
-    whole = RawTable(columns, options, log)
-    whole.decimal = first.decimal
-    return whole
 
 
 def is_number(value: str) -> bool:

@@ -40,13 +40,14 @@ class Numbers:
 
     def encode(self, column: Column, raw: RawTable) -> np.ndarray:
         numbers = self._read(column, raw)
-        scaled = np.nan_to_num((numbers - self._mean) / self._spread)
+        scaled, gaps = (numbers - self._mean) / self._spread, np.isnan(numbers)
+        scaled[gaps] = 0
         if self._varies and (wild := (np.abs(scaled) > _MOST_DEVIATIONS).sum()):
             raw.log.notes.append(f"{column.name}: values clipped at {_MOST_DEVIATIONS} standard deviations: {wild:,}")
-        if not self._flagged and (gaps := np.isnan(numbers).sum()):
-            raw.log.notes.append(f"{column.name}: missing values taken as the training mean: {gaps:,}")
-        features = [scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS), np.isnan(numbers) - self._missing_share]
-        return np.column_stack(features)[:, [self._varies, self._flagged]]
+        if not self._flagged and gaps.any():
+            raw.log.notes.append(f"{column.name}: missing values taken as the training mean: {gaps.sum():,}")
+        scaled = scaled.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)[:, None]
+        return np.c_[scaled, gaps - self._missing_share][:, -self.width :] if self._flagged else scaled
 
     def _read(self, column: Column, raw: RawTable) -> np.ndarray:
         return raw.numbers(column)

@@ -20,6 +20,7 @@ _CURRENCY = re.compile(
     r"(?i:usd|eur|gbp|jpy|cny|rmb|inr|chf|cad|aud|nzd|hkd|sgd|sek|nok|dkk|pln|czk|huf|rub|uah|try|brl|mxn|zar|krw"
     r"|idr|myr|thb|php|vnd|pkr|ngn|kes|aed|sar|ils|rs|rp|kr|fr|zł)\.?|[~≈]"
 )
+_CODE = re.compile(r"[^\W\d][\w-]*\d")  # V57, site_12
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?\d[\d.,' ]*|-?\d[\d.,' ]*(?:[%$€£¥]|°.?|[a-zA-Zμ/]{1,6})")
 
 
@@ -38,7 +39,7 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
             f"{column.cite(present)}, but has no name in the header, like a saved row index: "
             "name it, or list it under drop"
         )
-    if mostly(column.numeric):
+    if column.floats is not None or mostly(column.numeric):
         _refuse_codes(column, raw.numbers(column))
         return "numeric"
     if mostly(column.matching(_DATE_OR_TIME)):
@@ -54,7 +55,7 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
             f"{column.cite(present)}, one of {present.sum():,} different values in {len(column.codes):,} rows, "
             "like an identifier or free text: list it under drop, text, categorical or numeric, or make it the group"
         )
-    if mostly(alike) and alike.sum() > max(most_categories, _FEW_CODES):
+    if mostly(alike & ~column.matching(_CODE)) and alike.sum() > max(most_categories, _FEW_CODES):
         raise _decorated(column.cite(alike))
     if mostly(codes := alike & [each is not None for each in found]) and codes.sum() > 2:
         raw.log.warnings.append(
@@ -88,7 +89,7 @@ def _decorated(cell: str) -> InputError:
 
 def _refuse_codes(column: Column, numbers: np.ndarray) -> None:
     numbers = numbers[~np.isnan(numbers)]
-    if (numbers != np.floor(numbers)).any():
+    if not len(numbers) or (numbers != np.floor(numbers)).any():
         return
     distinct = len(np.unique(numbers))
     if (padded := column.matching(re.compile(r"0\d+"))).any():

@@ -94,6 +94,6 @@ def _encode(encoders: dict[str, Encoder], raw: RawTable, parts: list[np.ndarray]
     for key, encoder in encoders.items():
         block = encoder.encode(raw.columns[key], raw)
         for matrix, rows in zip(matrices, parts, strict=True):
-            matrix[:, start : start + encoder.width] = block[rows]
+            matrix[:, start : start + encoder.width] = block.take(rows, axis=0)
         start += encoder.width
     return matrices

@@ -10,7 +10,7 @@ from openpyxl import load_workbook
 
 from fl_core.ground.errors import InputError, unknown
 from fl_core.material.data.reading import ReadingLog, check_size
-from fl_core.material.data.table._lines import one_line
+from fl_core.material.data.table._delimited import as_tsv
 
 
 def sheet_text(content: bytes, name: str | None, log: ReadingLog) -> str:
@@ -29,7 +29,7 @@ def sheet_text(content: bytes, name: str | None, log: ReadingLog) -> str:
         raise InputError(f"it is a zip archive, but not a sound spreadsheet in the format .xlsx ({error})") from None
     log.notes.append(f"sheet {sheet.title!r}")
     width = max(map(len, rows), default=0)
-    return "\n".join(one_line([_cell(value) for value, _ in row] + [""] * (width - len(row))) for row in rows)
+    return as_tsv([_cell(value) for value, _ in row] + [""] * (width - len(row)) for row in rows)
 
 
 def _chosen(book: Any, name: str | None) -> Any:
@@ -55,5 +55,4 @@ def _refuse_missing_results(rows: list[list[tuple[Any, str]]], formulas: Any) ->
 def _cell(value: Any) -> str:
     if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", str(value)):
         return f"{value}0"  # so that it cannot pass for thousands
-    text = "" if value is None else str(value).replace("\r", " ")
-    return '"{}"'.format(text.replace('"', '""')) if '"' in text else text
+    return "" if value is None else " ".join(str(value).split())
