@@ -6,6 +6,8 @@ fault, so the lists here stay as they are. What a plug-in reads is not known, so
 
 from fl_core.contracts.defense import Defense, Rule
 from fl_core.ground.registry import Component
+from fl_core.material.data.base import DataSource, Files
+from fl_core.material.data.npz import Npz
 from fl_core.pieces.schedules.roles import Static
 from fl_core.settings.trial import Settings
 
@@ -13,6 +15,11 @@ from fl_core.settings.trial import Settings
 def corrections(settings: Settings) -> list[str]:
     applies = {"true_step": _true_step, "attackers_data": _attackers_data, "donors": _donors, "senders": _senders}
     return [name for name, test in applies.items() if test(settings)]
+
+
+def data_corrections(source: DataSource, files: Files) -> list[str]:
+    """Those that depend on what a file holds. Arrays were cast to float32 before they were standardised."""
+    return ["float64"] if isinstance(source, Npz) and source.needs_float64(files) else []
 
 
 def _true_step(settings: Settings) -> bool:

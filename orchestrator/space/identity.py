@@ -11,7 +11,7 @@ from fl_core.ground.registry import Component, catalogue, is_built_in, named, sp
 from fl_core.material.data.base import DataSource, Files
 from fl_core.material.models.base import Model
 from fl_core.settings import CORE_REVISION, Settings
-from fl_core.settings.corrections import corrections
+from fl_core.settings.corrections import corrections, data_corrections
 
 _FIRST_REVISION = "1"
 
@@ -45,6 +45,7 @@ class FileHashes:
             if source not in self._by_source:
                 contents = source.contents(self._files)
                 self._by_source[source] = {f"file:{name}": self._hash(found) for name, found in contents.items()}
+                self._by_source[source] |= {f"correction:{name}": "2" for name in data_corrections(source, self._files)}
             hashes |= self._by_source[source]
         if (model := settings.model) not in self._by_model:
             found = model.files(self._files)

@@ -10,8 +10,9 @@ from pydantic import Field, model_validator
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.data.arrays import Arrays, ArraySource
-from fl_core.material.data.base import Files
 from fl_core.material.data.reading import ReadingLog
+from fl_core.material.data.scaling import harmed_by_float32
+from fl_core.material.files import Files, blaming
 
 _MEDMNIST = {"x_train": "train_images", "y_train": "train_labels", "x_test": "test_images", "y_test": "test_labels"}
 _MAX_BYTES = 16 * 2**30
@@ -47,6 +48,15 @@ class Npz(ArraySource):
     def read_training(self, path: Path, files: Files) -> tuple[np.ndarray, np.ndarray]:
         x, labels = self._read(path, ("train",), ReadingLog())
         return x, labels
+
+    def needs_float64(self, files: Files) -> bool:
+        """Whether some feature would lose its detail if it became float32 before it is standardised."""
+        try:
+            with blaming(path := self.locate(files)):
+                scaled = self.standardise and not self.tokens
+                return scaled and bool(harmed_by_float32(self.read_training(path, files)[0]))
+        except InputError:  # Loading reports what is wrong with the file.
+            return False
 
     def _read(self, path: Path, halves: tuple[str, ...], log: ReadingLog) -> list[np.ndarray]:
         """The inputs and the labels of each half."""

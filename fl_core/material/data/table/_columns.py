@@ -26,6 +26,7 @@ NUMBERS = {
     for decimal, (mark, thousands) in _MARKS.items()
 }
 _TO_PLAIN = {decimal: str.maketrans(mark + "−", ".-", thousands) for decimal, (mark, thousands) in _MARKS.items()}
+_DATES = ("ISO8601", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")  # each has one reading
 DECORATED = re.compile(
     r"(?P<sign>[-+−]?)(?P<before>\D*?)(?P<number>[-+−]?(?:(?<!\w)[.,])?\d+(?:[.,'’]\d+| \d{3})*(?:[eE][-+]?\d+)?)"
     r"(?P<after>\D*|\D*[a-z^][23])"
@@ -132,7 +133,7 @@ class RawTable:
         absent, formats = self.absent(column), self._date_formats
         # pandas would read `today` as well.
         values = pd.Series(column.values, dtype=object).where(~absent & column.matching(re.compile(r".*\d.*")))
-        tries = [pd.to_datetime(values, format=form, errors="coerce", utc=True) for form in (*formats, "ISO8601")]
+        tries = [pd.to_datetime(values, format=form, errors="coerce", utc=True) for form in (*formats, *_DATES)]
         moments = max(tries, key=pd.Series.count)
         if (wrong := ~absent & moments.isna().to_numpy()).any():
             raise InputError(

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from io import BytesIO, StringIO
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ class Delimited:
 
     def __init__(self, text: str, options: TableFile, delimiter: str | None, log: ReadingLog) -> None:
         text, names, (option, known) = text.replace("\0", ""), options.columns, options.named_columns()[0]
-        lines = text.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        lines = [line[1] for line in islice(re.finditer(r"(.*)\n?", text), _HEAD_LINES)]
         limit_before = csv.field_size_limit(len(text) + 1)
         try:
             self.delimiter = delimiter or max(_DELIMITERS, key=lambda each: _fit(_head(lines, each), known, names))
@@ -70,9 +71,11 @@ class Delimited:
         """Each row's line in the file. Empty rows are cut out. A delimiter at the end is fine, if every row has it."""
         header, body, data = self.names, self._body, np.frombuffer(self._body, np.uint8)
         quotes, breaks, delimiters = (np.flatnonzero(data == ord(sign)) for sign in ('"', "\n", self._sep))
-        ends, delimiters = (at[~_within(quotes, at)] if len(quotes) else at for at in (breaks, delimiters))
-        starts, widths = np.append(0, ends[:-1] + 1), np.diff(delimiters.searchsorted(ends), prepend=0) + 1
-        rows = np.append(0, breaks.searchsorted(ends) + 1) + offset + 1
+        quotes_before = quotes.searchsorted(breaks)
+        ends = breaks[last_lines := np.flatnonzero(quotes_before % 2 == 0)]
+        quoted = np.append(0, np.diff(delimiters.searchsorted(quotes))[::2].cumsum())[quotes_before[last_lines] // 2]
+        starts, widths = np.append(0, ends[:-1] + 1), np.diff(delimiters.searchsorted(ends) - quoted, prepend=0) + 1
+        rows = np.append(0, last_lines + 1) + offset + 1
         if spanning := rows[:-1][np.diff(rows) > 1].tolist():
             log.warnings.append(
                 f"a quoted cell spans several lines in row {listing(spanning)}. If that is a stray quote, "
@@ -153,19 +156,15 @@ def _find_header(head: list[Record], option: str, known: str, log: ReadingLog) -
     return header
 
 
-def _within(quotes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return quotes.searchsorted(places) % 2 == 1
-
-
 def _is_regular(body: bytes, delimiter: str) -> bool:
     """Whether quotes stand only around whole cells, so that counting them tells what is quoted."""
     data = np.frombuffer(body, np.uint8)
-    quotes = np.flatnonzero(data == ord('"'))
+    quotes = np.flatnonzero(data == ord('"') if b'"' in body else [])
     if delimiter == " " or not delimiter.isascii() or len(quotes) % 2:
         return False
-    spans = delimiter == "\t" and _within(quotes, np.flatnonzero(data == ord("\n"))).any()
+    spans = delimiter == "\t" and (quotes.searchsorted(np.flatnonzero(data == ord("\n"))) % 2).any()
     beside = data[np.append(quotes[::2] - 1, quotes[1::2] + 1)]
-    return not spans and bool(np.isin(beside, list(f'"\n{delimiter}'.encode())).all())
+    return not spans and not beside.tobytes().translate(None, f'"\n{delimiter}'.encode())
 
 
 def _requoted(text: str, delimiter: str, offset: int, log: ReadingLog) -> str:

@@ -21,6 +21,7 @@ _CURRENCY = re.compile(
     r"|idr|myr|thb|php|vnd|pkr|ngn|kes|aed|sar|ils|rs|rp|kr|fr|zł)\.?|[~≈]"
 )
 _CODE = re.compile(r"[^\W\d][\w-]*\d")  # V57, site_12
+_RANGE = re.compile(r"\W?\d[\d.]* ?(?:[-–,]|to) ?\d[\d.]*\W?")  # [10-20)
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?\d[\d.,' ]*|-?\d[\d.,' ]*(?:[%$€£¥]|°.?|[a-zA-Zμ/]{1,6})")
 
 
@@ -44,8 +45,7 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
         return "numeric"
     if mostly(column.matching(_DATE_OR_TIME)):
         return "dates"
-    found = [DECORATED.fullmatch(value) for value in column.values]
-    units = present & (column.matching(_WITH_UNIT) | [each is not None and _is_unit(each) for each in found])
+    units = present & (column.matching(_WITH_UNIT) | [*map(_has_unit, column.values)])
     alike = _alike_but_for_digits(column, present)
     identifier = rows[present].sum() >= _ENOUGH_ROWS and 2 * present.sum() > rows[present].sum()
     if units.any() and mostly(units | column.numeric):
@@ -55,9 +55,9 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
             f"{column.cite(present)}, one of {present.sum():,} different values in {len(column.codes):,} rows, "
             "like an identifier or free text: list it under drop, text, categorical or numeric, or make it the group"
         )
-    if mostly(alike & ~column.matching(_CODE)) and alike.sum() > max(most_categories, _FEW_CODES):
+    if mostly(alike & ~column.matching(_CODE) & ~column.matching(_RANGE)) and alike.sum() > max(most_categories, _FEW_CODES):
         raise _decorated(column.cite(alike))
-    if mostly(codes := alike & [each is not None for each in found]) and codes.sum() > 2:
+    if mostly(codes := alike & ~column.matching(_RANGE)) and codes.sum() > 2:
         raw.log.warnings.append(
             f"{column.cite(codes)}, which is taken as a category. List the column under categorical to confirm "
             "that, or under numeric to read the number in it"
@@ -65,8 +65,10 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
     return "categorical"
 
 
-def _is_unit(found: re.Match[str]) -> bool:
+def _has_unit(value: str) -> bool:
     """`USD 37`, `₹37` and `37 years`, but not `ward 3`, `V57`, `>200` or `[0-10)`."""
+    if not (found := DECORATED.fullmatch(value)):
+        return False
     before, after = found["before"].strip(" (<>≤≥"), found["after"].strip(" )")
     currency = _CURRENCY.fullmatch(before) or any(unicodedata.category(sign) == "Sc" for sign in before + after)
     return bool(currency or (not before and re.search(r"[^\W_]|[%‰°\"']", after)))
@@ -83,7 +85,7 @@ def _alike_but_for_digits(column: Column, present: np.ndarray) -> np.ndarray:
 def _decorated(cell: str) -> InputError:
     return InputError(
         f"{cell}, which looks like a number with a unit: list the column under numeric to read the number in it, "
-        "or under categorical or drop"
+        "or under dates, categorical or drop"
     )
 
 
