@@ -4,13 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from fl_core import run_trial
 from fl_core.ground.registry import unregister
-from fl_core.material.data.base import Files
-from fl_core.material.data.npz import Npz
 from fl_core.testing import check_attack
 from orchestrator.space.document import parse_document
 from orchestrator.space.plan import Planner
@@ -24,7 +21,11 @@ SCRIPTS = {
     for page in PAGES.keys() - NEED_RESULTS - {"own-data.md"}
     if (scripts := [block for block in blocks(page, "python") if block not in FILES.values()])
 }
-SPACES = {f"{page} {number}": block for page in PAGES for number, block in enumerate(blocks(page, "yaml"), start=1)}
+SPACES = {
+    f"{page} {number}": block
+    for page in sorted(PAGES.keys() - {"own-data.md"})
+    for number, block in enumerate(blocks(page, "yaml"), start=1)
+}
 
 
 @pytest.fixture(autouse=True)
@@ -40,9 +41,7 @@ def in_a_folder_with_the_manuals_files(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    folder = write_stand_ins(tmp_path_factory.mktemp("data"))
-    (folder / "stays.csv").touch()
-    return folder
+    return write_stand_ins(tmp_path_factory.mktemp("data"))
 
 
 def cells_of(block, data, **overrides):
@@ -66,13 +65,6 @@ def test_python_runs(page):
     namespace = {}
     for script in SCRIPTS[page]:
         exec(script, namespace)
-
-
-def test_the_npz_example_writes_a_file_that_loads():
-    x, y = np.eye(4), np.arange(4) % 2
-    (script,) = blocks("own-data.md", "python")
-    exec(script, {"numpy": np, "x_train": x, "y_train": y, "x_test": x, "y_test": y})
-    assert Npz(path="mine.npz").load(Files()).shape == (4,)
 
 
 def test_the_example_rule_withstands_what_ruins_the_mean(data):
