@@ -48,6 +48,7 @@ SETTINGS_NEEDED = {
     "metric:attack_success_rate": {"attack": "backdoor"},
     "metric:backdoor_lifespan": {"attack": "backdoor", "schedule": {"name": "window", "stop": 3}},
     **{f"metric:{name}": REGRESSION for name in ("mae", "r2", "rmse")},
+    "dataset:text": {"model": LANGUAGE["model"], "clients": 3},
     "task:regression": REGRESSION,
     "task:next_token": LANGUAGE,
     "model:huggingface": {"dataset": TEXT, "clients": 3},
