@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fl_core.material.updates.vectors import in_numpy
+
 _BLOCK_COLUMNS = 8192
 _SMALL_STACK = 50_000
 _ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
@@ -41,12 +43,14 @@ def quick_gram(rows: Tensor) -> np.ndarray:
 
 def from_gram(gram: np.ndarray, twins: np.ndarray) -> Geometry | None:
     """The geometry behind a low-precision Gram matrix; None if it overflowed, underflowed or cancels."""
-    norms = np.diag(gram)
+    norms = gram.diagonal()
     if not np.isfinite(gram).all() or norms.min() < _UNDERFLOW:
         return None
-    distances = _squared_distances(gram, twins)
-    if (distances < _CANCELLATION * np.add.outer(norms, norms))[~twins].any():
+    scale = norms[:, None] + norms
+    distances = scale - (gram + gram.T)
+    if not ((distances >= _CANCELLATION * scale) | twins).all():
         return None
+    distances[twins] = 0.0
     return Geometry(gram, distances, np.ones(len(gram), dtype=bool), centred=False)
 
 
@@ -77,7 +81,12 @@ def norms(rows: Tensor, p: int = 2) -> np.ndarray:
     return np.where(np.isfinite(result), result, np.inf)
 
 
+@np.errstate(all="ignore")
 def distance(first: Tensor, second: Tensor) -> float:
+    if in_numpy(first) and in_numpy(second):
+        gap = first.numpy() - second.numpy()
+        if _UNDERFLOW < (squared := float(np.dot(gap, gap))) < np.inf:
+            return squared**0.5
     return float(norms((first - second)[None])[0])
 
 
@@ -88,7 +97,7 @@ def shrinkage(lengths: np.ndarray, radius: float) -> np.ndarray:
 
 
 def to_numpy(values: Tensor) -> np.ndarray:
-    return values.cpu().double().numpy()
+    return values.numpy().astype(np.float64) if in_numpy(values) else values.cpu().double().numpy()
 
 
 def _squared_distances(gram: np.ndarray, twins: np.ndarray) -> np.ndarray:

@@ -11,9 +11,8 @@ from fl_core.material.updates.geometry import Geometry, about_centre, from_gram,
 from fl_core.material.updates.layout import Layout
 from fl_core.material.updates.provenance import UNKNOWN_SENDER, Provenance
 from fl_core.material.updates.sorting import sort_columns
-from fl_core.material.updates.ties import content_ranks
-
-_COMPARED_FIRST = 64  # columns
+from fl_core.material.updates.ties import content_ranks, sort_keys
+from fl_core.material.updates.vectors import clamped, mean_row, products
 
 
 class Updates:
@@ -35,6 +34,7 @@ class Updates:
         self._layout = layout
         self._provenance = _provenance(self.n, senders, counts)
         self._lp_distances: dict[int, np.ndarray] = {}
+        self._ranked: dict[range, list[Tensor]] = {}
 
     @property
     def senders(self) -> np.ndarray:
@@ -88,7 +88,7 @@ class Updates:
     @cached_property
     def mean(self) -> Tensor:
         """Of the rows, each counting equally."""
-        return self.rows.mean(dim=0)
+        return mean_row(self.rows)
 
     @property
     def average(self) -> Tensor:
@@ -99,7 +99,7 @@ class Updates:
     def median(self) -> Tensor:
         """Per coordinate; for even n, the mean of the middle two."""
         low, *high = self._order_statistics(range((self.n - 1) // 2, self.n // 2 + 1))
-        return (low / 2).add_(high[0], alpha=0.5) if high else low
+        return (low * 0.5).add_(high[0], alpha=0.5) if high else low
 
     @cached_property
     def std(self) -> Tensor:
@@ -186,10 +186,10 @@ class Updates:
         usable = np.isfinite(self.norms) & (self.norms > 0)
         if not 0 < length < np.inf:
             return np.zeros(self.n)
-        products = to_numpy(self.rows @ direction)
-        if not np.isfinite(products[usable]).all():
-            products = to_numpy(self.rows.double() @ direction.double())
-        return np.divide(products, self.norms * length, out=np.zeros(self.n), where=usable)
+        inner = to_numpy(self.rows @ direction)
+        if not np.isfinite(inner[usable]).all():
+            inner = to_numpy(self.rows.double() @ direction.double())
+        return np.divide(inner, self.norms * length, out=np.zeros(self.n), where=usable)
 
     def ranking(self, scores: np.ndarray | Tensor) -> np.ndarray:
         """Row indices from the lowest score to the highest, NaN last.
@@ -198,8 +198,11 @@ class Updates:
         """
         values = to_numpy(scores) if isinstance(scores, Tensor) else np.asarray(scores)
         scores = np.where(np.isnan(values), np.inf, values)
-        if len(np.unique(scores)) == self.n:
-            return np.argsort(scores)
+        order = scores.argsort(kind="stable")
+        rising = scores[order]
+        tied = (rising[1:] == rising[:-1]).nonzero()[0]
+        if not len(tied) or self.twins[order[tied], order[tied + 1]].all():
+            return order
         distances = np.sort(self.distances(), axis=1)
         unreachable = np.isinf(distances)
         remoteness = np.where(unreachable, 0.0, distances).sum(axis=1)
@@ -246,16 +249,20 @@ class Updates:
         return stack
 
     def _order_statistics(self, ranks: range) -> list[Tensor]:
-        known = "sorted" in self.__dict__
-        return list(self.sorted[ranks.start : ranks.stop] if known else sort_columns(self.rows, ranks))
+        if ranks not in self._ranked:
+            whole = "sorted" in self.__dict__ or self._ranked  # a second part would cost as much as the whole
+            rows = self.sorted[ranks.start : ranks.stop] if whole else sort_columns(self.rows, ranks)
+            self._ranked[ranks] = list(rows.unbind())
+        return self._ranked[ranks]
 
-    def _columns(self, chosen: slice) -> Tensor:
-        return self.rows[:, chosen]
+    @cached_property
+    def _sort_keys(self) -> list[list[float]]:
+        return sort_keys(self.rows)
 
     @cached_property
     def _content_ranks(self) -> np.ndarray:
         """Each row's place in an order that depends on content alone; identical rows share a place."""
-        return content_ranks(self._columns(slice(None, None, max(self.d // _COMPARED_FIRST, 1))), self.row)
+        return content_ranks(self._sort_keys, self.row)
 
 
 def _provenance(n: int, senders: np.ndarray | None, counts: np.ndarray | None) -> Provenance:
@@ -269,7 +276,7 @@ class _WithCopies(Updates):
         self.n, self.d, self.weighted = len(provenance.senders), honest.d, honest.weighted
         self._honest, self._forged, self._copies = honest, forged, self.n - honest.n
         self._layout, self._provenance = honest.layout, provenance
-        self._lp_distances = {}
+        self._lp_distances, self._ranked = {}, {}
 
     @cached_property
     def rows(self) -> Tensor:
@@ -278,35 +285,31 @@ class _WithCopies(Updates):
     def row(self, index: int) -> Tensor:
         return self._honest.row(index) if index < self._honest.n else self._forged
 
-    def _columns(self, chosen: slice) -> Tensor:
-        return torch.cat([self._honest._columns(chosen), self._forged[chosen].expand(self._copies, -1)])
+    @cached_property
+    def _sort_keys(self) -> list[list[float]]:
+        return self._honest._sort_keys + sort_keys(self._forged[None]) * self._copies
 
     @cached_property
     def mean(self) -> Tensor:
         return (self._honest.mean * (self._honest.n / self.n)).add_(self._forged, alpha=self._copies / self.n)
 
     def _order_statistics(self, ranks: range) -> list[Tensor]:
-        return [self.order_statistic(rank) for rank in ranks]
+        """Each is the forged value, clamped between two honest ones."""
+        needed = range(max(ranks.start - self._copies, 0), min(ranks.stop, self._honest.n))
+        honest = dict(zip(needed, self._honest._order_statistics(needed), strict=True))
+        return [clamped(self._forged, honest.get(rank - self._copies), honest.get(rank)) for rank in ranks]
 
     def order_statistic(self, rank: int) -> Tensor:
-        """The forged value, clamped between two honest order statistics."""
-        value = self._forged
-        if rank >= self._copies:
-            value = torch.maximum(value, self._honest.order_statistic(rank - self._copies))
-        if rank < self._honest.n:
-            ceiling = self._honest.order_statistic(rank)
-            if value.device.type == "cpu":  # torch's fmin is not vectorised there
-                return torch.from_numpy(np.fmin(value.numpy(), ceiling.numpy()))
-            return torch.fmin(value, ceiling)
-        return value
+        floor = self._honest.order_statistic(rank - self._copies) if rank >= self._copies else None
+        return clamped(self._forged, floor, self._honest.order_statistic(rank) if rank < self._honest.n else None)
 
     @cached_property
     def geometry(self) -> Geometry:
         known, m = self._honest.geometry, self._honest.n
         if not known.centred:
-            gram = np.full((self.n, self.n), float(self._forged @ self._forged))
+            gram = np.full((self.n, self.n), products(self._forged, self._forged))
             gram[:m, :m] = known.gram
-            gram[m:, :m] = to_numpy(self._honest.rows @ self._forged)
+            gram[m:, :m] = products(self._honest.rows, self._forged)
             gram[:m, m:] = gram[m:, :m].T
             if quick := from_gram(gram, self.twins):
                 return quick

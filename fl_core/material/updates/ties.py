@@ -2,33 +2,44 @@
 
 from collections.abc import Callable
 from functools import cache, cmp_to_key
-from itertools import pairwise
+from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
 
+_COMPARED_FIRST = 64  # columns
 
-def content_ranks(some_columns: Tensor, row: Callable[[int], Tensor]) -> np.ndarray:
-    """Each row's place; identical rows share one. Whole rows are compared only where `some_columns` agree."""
-    keys = some_columns.nan_to_num(np.inf, np.inf, -np.inf).tolist()
-    compare_whole = cache(lambda first, second: _compare_rows(row(first), row(second)))
 
-    def compare(first: int, second: int) -> int:
-        if keys[first] != keys[second]:
-            return -1 if keys[first] < keys[second] else 1
-        return compare_whole(first, second) if first < second else -compare_whole(second, first)
+def sort_keys(rows: Tensor) -> list[list[float]]:
+    """A few evenly spaced values of each row, with NaN as inf."""
+    step = max(rows.shape[1] // _COMPARED_FIRST, 1)
+    return np.fmin(rows.numpy()[:, ::step] if rows.is_cpu else rows[:, ::step].cpu().numpy(), np.inf).tolist()
 
-    order = sorted(range(len(keys)), key=cmp_to_key(compare))
-    ranks = np.zeros(len(keys), dtype=int)
-    ranks[order[1:]] = np.cumsum([compare(*pair) != 0 for pair in pairwise(order)])
-    return ranks
+
+def content_ranks(keys: list[list[float]], row: Callable[[int], Tensor]) -> np.ndarray:
+    """Each row's place; identical rows share one. Whole rows are compared only where their `keys` agree."""
+    ranks, rank = [0] * len(keys), 0
+    for _, members in groupby(sorted(range(len(keys)), key=keys.__getitem__), keys.__getitem__):
+        alike = list(members)
+        for identical in [alike] if len(alike) == 1 else _in_whole_order(alike, row):
+            for index in identical:
+                ranks[index] = rank
+            rank += 1
+    return np.array(ranks)
+
+
+def _in_whole_order(indices: list[int], row: Callable[[int], Tensor]) -> list[list[int]]:
+    """Groups of identical rows."""
+    compare = cache(lambda first, second: _compare_rows(row(first), row(second)))
+    key = cmp_to_key(lambda first, second: compare(first, second) if first < second else -compare(second, first))
+    return [list(members) for _, members in groupby(sorted(indices, key=key), key)]
 
 
 def _compare_rows(first: Tensor, second: Tensor) -> int:
     if first.data_ptr() == second.data_ptr():
         return 0
-    if np.array_equal(first.numpy(), second.numpy()) if first.is_cpu else torch.equal(first, second):
+    if (first.numpy() == second.numpy()).all() if first.is_cpu else torch.equal(first, second):
         return 0
     first, second = (row.nan_to_num(np.inf, np.inf, -np.inf) for row in (first, second))
     differing = (first != second).nonzero()
