@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -28,7 +30,8 @@ class Adversary:
         self._visibility = stream(settings.seed, "visibility").permutation(settings.clients)
         first = np.flatnonzero(first_attackers(settings))
         self._first = first if len(first) else np.array([settings.clients - 1])
-        self._held = np.empty(0, int)
+        self._held = b""
+        self._servable = cache(partial(settings.attack.servable, settings.cohort_size))
 
     def prepare(self, cohort: Cohort, server: Server) -> State:
         """Tell the attack that a round begins. Returns its instructions for its clients."""
@@ -54,27 +57,27 @@ class Adversary:
 
         In a cohort with more attackers than the attack can serve, the further ones copy the first ones.
         """
-        rows = np.flatnonzero(cohort.byzantine)
-        crafted_for = rows[: self._settings.attack.servable(len(stack), len(rows))]
+        (rows,) = cohort.byzantine.nonzero()
+        crafted_for = rows[: self._servable(len(rows))]
         forgery = self._settings.attack.apply(self._view(cohort, crafted_for, honest, stack, server))
         self.memory = forgery.state
-        forged = forgery.rows.expand(len(crafted_for), -1)
-        for index, row in enumerate(rows):
-            stack[row] = forged[index % len(forged)]
+        forged = (forgery.rows,) if forgery.rows.ndim == 1 else forgery.rows
+        for row, update in zip(rows.tolist(), cycle(forged)):
+            stack[row] = update
         return forgery
 
     def _view(self, cohort: Cohort, rows: np.ndarray, honest: Updates | None, stack: Tensor, server: Server) -> View:
-        settings, attack = self._settings, self._settings.attack
+        settings, attack, n = self._settings, self._settings.attack, len(cohort.senders)
         rng, public = stream(settings.seed, "adversary", cohort.round), server.probe(cohort.round)
-        own_data, byzantine = self._own_data(cohort, public), np.zeros(len(stack), bool)
+        own_data, byzantine = self._own_data(cohort, public), np.zeros(n, bool)
         byzantine[rows] = True
         if honest is None:  # it sees what its own data would honestly give
-            honest = server.stacked(own_data.simulated_updates(len(stack) - len(rows), rng), cohort.senders[~byzantine])
+            honest = server.stacked(own_data.simulated_updates(n - len(rows), rng), cohort.senders[~byzantine])
         if settings.visible_honest is not None and settings.visible_honest < honest.n:
             honest = honest.subset(np.sort(np.argsort(self._visibility[honest.senders])[: settings.visible_honest]))
         return View(
             honest=honest,
-            n=len(stack),
+            n=n,
             f=len(rows),
             assumed_f=server.assumed_f,
             rng=rng,
@@ -88,20 +91,20 @@ class Adversary:
             public=public if attack.knows_public_data else None,
             public_classes=tuple(public.samples.y.unique().tolist()) if attack.knows_public_classes else None,
             byzantine=byzantine,
-            participants=None if len(stack) == settings.clients else cohort.senders,
+            participants=None if n == settings.clients else cohort.senders,
             clients=settings.clients,
             counts=server.claims(cohort),
-            ranks=np.searchsorted(cohort.attackers, cohort.senders[rows]),
+            ranks=cohort.attackers.searchsorted(cohort.senders[rows]),
             attackers=len(cohort.attackers),
         )
 
     def _own_data(self, cohort: Cohort, public: Probe) -> Probe:
         """With the samples of the clients that it holds, or of its first ones in a round where it holds none."""
         held = cohort.attackers if len(cohort.attackers) else self._first
-        if not np.array_equal(held, self._held):
+        if held.tobytes() != self._held:
             owned, seed = np.concatenate([self._shards[client] for client in held]), self._settings.seed
             train, device = self._train, self._device
-            self._held = held
+            self._held = held.tobytes()
             self._own = _Deferred(
                 min(len(owned), _OWN_SAMPLES),
                 lambda: train.take(stream(seed, "adversary data").permutation(owned)[:_OWN_SAMPLES]).to(device),

@@ -29,7 +29,7 @@ class Cohort:
     @cached_property
     def attackers(self) -> np.ndarray:
         """All clients that the adversary holds, drawn or not."""
-        return np.flatnonzero(self.roles)
+        return self.roles.nonzero()[0]
 
 
 def cohorts(settings: Settings) -> Iterator[Cohort]:

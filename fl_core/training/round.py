@@ -37,14 +37,14 @@ def play_round(settings: Settings, cohort: Cohort, clients: Clients, adversary: 
     instructions = adversary.prepare(cohort, server)
     clients.request(server.parameters, work_for(settings, cohort, instructions))
     context = server.prepare(cohort)
-    stack = server.parameters.new_empty((len(cohort.senders), len(server.parameters)))
+    stack = server.parameters.new_empty((len(cohort.senders), *server.parameters.shape))
     clients.collect(stack)
 
-    honest, honest_mean = None, None
-    if not cohort.byzantine.all():
+    honest, honest_mean, attackers = None, None, np.count_nonzero(cohort.byzantine)
+    if attackers < len(cohort.senders):
         honest = server.stacked(_rows(stack, ~cohort.byzantine), cohort.senders[~cohort.byzantine])
         _require_finite(honest_mean := honest.average)
-    forgery = adversary.forge(cohort, honest, stack, server) if cohort.byzantine.any() else None
+    forgery = adversary.forge(cohort, honest, stack, server) if attackers else None
 
     defense = settings.defense
     received = honest if defense.omniscient else server.stacked(stack, cohort.senders, server.claims(cohort, forgery))
@@ -56,8 +56,12 @@ def play_round(settings: Settings, cohort: Cohort, clients: Clients, adversary: 
 
 def _rows(stack: Tensor, mask: np.ndarray) -> Tensor:
     """Without a copy in the usual case, where the chosen rows come first."""
-    count = int(mask.sum())
-    return stack[:count] if mask[:count].all() else stack[np.flatnonzero(mask)]
+    (chosen,) = mask.nonzero()
+    return (
+        stack[: len(chosen)]
+        if chosen[-1] < len(chosen)
+        else stack.index_select(0, stack.new_tensor(chosen, dtype=torch.int64))
+    )
 
 
 def _require_finite(vector: Tensor) -> None:

@@ -33,8 +33,15 @@ class Server:
         self.previous: Tensor | None = None
         self._optimizer_state: State = {}
         self._memory: State = {}
+        self._probes: dict[int, Probe] = {}
 
     def probe(self, round: int) -> Probe:
+        """The same one until the next step."""
+        if round not in self._probes:
+            self._probes = {round: self._new_probe(round)}
+        return self._probes[round]
+
+    def _new_probe(self, round: int) -> Probe:
         settings, step = self._settings, self._step_in(round)
         return Probe(
             self._network,
@@ -61,7 +68,8 @@ class Server:
             clients=settings.clients,
             public=self.probe(cohort.round),
         )
-        return replace(context, state=settings.defense.prepare(len(cohort.senders), context))
+        state = settings.defense.prepare(len(cohort.senders), context)
+        return context if state is context.state else replace(context, state=state)
 
     def claims(self, cohort: Cohort, forgery: Forgery | None = None) -> np.ndarray:
         """The samples that each sender is believed to hold: what it says, from 1 up to the bound."""
@@ -81,7 +89,9 @@ class Server:
     def step(self, round: int, aggregate: Aggregate) -> None:
         # A copy, since a view would keep the whole stack alive.
         self.previous, self._memory = aggregate.vector.to(self.parameters.dtype, copy=True), aggregate.state
-        self.parameters, self._optimizer_state = self._step_in(round).take(self.parameters, self.previous)
+        step, self._probes = self.probe(round).server, {}
+        assert step
+        self.parameters, self._optimizer_state = step.take(self.parameters, self.previous)
 
     def export_state(self) -> State:
         previous = {} if self.previous is None else {"previous": self.previous}
@@ -90,7 +100,7 @@ class Server:
 
     def restore_state(self, state: State) -> None:
         self.parameters, self.previous = state["parameters"], state.get("previous")
-        self._optimizer_state, self._memory = part("optimizer", state), part("defense", state)
+        self._optimizer_state, self._memory, self._probes = part("optimizer", state), part("defense", state), {}
 
     def _step_in(self, round: int) -> ServerStep:
         settings = self._settings

@@ -18,7 +18,8 @@ Row = dict[str, Any]
 class Tally:
     def __init__(self, clients: int, assumed_f: int) -> None:
         self._assumed_f = assumed_f
-        self._rounds = self._weighed_rounds = self._rounds_with_honest = 0
+        self._rounds = self._weighed_rounds = self._rounds_with_honest = self._overruns = 0
+        self._sampled = False
         self._error: float | Tensor = 0.0
         self._drawn, self._byzantine, self._weights = np.zeros(clients, bool), np.zeros(clients), np.zeros(clients)
         self._turns: Counter[str] = Counter()
@@ -35,11 +36,8 @@ class Tally:
             self._error += _error_of(aggregate.vector, played.honest_mean)
         self._drawn[cohort.senders] = True
         self._byzantine[cohort.senders] += cohort.byzantine
-        overrun = float(np.count_nonzero(cohort.byzantine) > self._assumed_f)
-        self.note({"overrun_share": Measurement(overrun, higher_is_better=False, fraction=True)})
-        if len(cohort.senders) < len(self._drawn):
-            alone = float(played.honest_mean is None)
-            self.note({"attackers_only_share": Measurement(alone, higher_is_better=False, fraction=True)})
+        self._overruns += int(np.count_nonzero(cohort.byzantine) > self._assumed_f)
+        self._sampled = len(cohort.senders) < len(self._drawn)
         if aggregate.weights is not None:
             self._weighed_rounds += 1
             self._weights[cohort.senders] += aggregate.weights
@@ -63,7 +61,13 @@ class Tally:
         return float(self._error) / self._rounds_with_honest if self._rounds_with_honest else None
 
     def figures(self) -> dict[str, Measurement]:
+        counts = {"overrun_share": self._overruns} if self._rounds else {}
+        if self._sampled:
+            counts["attackers_only_share"] = self._rounds - self._rounds_with_honest
         return {
+            name: Measurement(count / self._rounds, higher_is_better=False, fraction=True)
+            for name, count in counts.items()
+        } | {
             name: latest if latest.last else replace(latest, value=float(np.mean(self._values[name])))
             for name, latest in self._latest.items()
         }

@@ -26,7 +26,7 @@ class BatchOrder:
                 self._order = stream(self._seed, "batches", self._client, epoch).permutation(self._shard)
             pieces.append(self._order[offset : offset + end - position])
             position += len(pieces[-1])
-        return np.concatenate(pieces).reshape(count, -1)
+        return (np.concatenate(pieces) if len(pieces) > 1 else pieces[0]).reshape(count, -1)
 
 
 def epoch_batches(shard: np.ndarray, batch_size: int, epochs: int, rng: np.random.Generator) -> list[np.ndarray]:

@@ -32,7 +32,11 @@ def content_ranks(keys: list[list[float]], row: Callable[[int], Tensor]) -> np.n
 def _in_whole_order(indices: list[int], row: Callable[[int], Tensor]) -> list[list[int]]:
     """Groups of identical rows."""
     compare = cache(lambda first, second: _compare_rows(row(first), row(second)))
-    key = cmp_to_key(lambda first, second: compare(first, second) if first < second else -compare(second, first))
+
+    def either_way(first: int, second: int) -> int:
+        return compare(first, second) if first < second else -compare(second, first)
+
+    key = cmp_to_key(either_way)
     return [list(members) for _, members in groupby(sorted(indices, key=key), key)]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from torch import Tensor
@@ -35,7 +35,7 @@ class Payoff:
         self.view = view
         self.shape = (len(rules), len(attacks))
         self._rules, self._attacks, self._normalised = rules, attacks, normalised
-        self._server = server
+        self._context_of = cache(partial(member_context, context=server))
         self._received: dict[int, Updates] = {}
         self._by_rule: dict[tuple[Rule, int], float] = {}
         self._by_position: dict[tuple[int, int], float] = {}
@@ -44,7 +44,7 @@ class Payoff:
         if (row, column) not in self._by_position:
             rule = self._rules[row]
             if (rule, column) not in self._by_rule:
-                result = rule.apply(self._under_attack(column), member_context(rule, self._server))
+                result = rule.apply(self._under_attack(column), self._context_of(rule))
                 self._by_rule[rule, column] = self._loss(result.vector)
             self._by_position[row, column] = self._by_rule[rule, column]
         return self._by_position[row, column]
@@ -57,7 +57,7 @@ class Payoff:
         if column not in self._received:
             attack, view = self._attacks[column], self.view
             if view.f:
-                forged = attack.apply(replace(view, state=part(attack.label, view.state)))
+                forged = attack.apply(replace(view, state=part(attack.label, view.state)) if view.state else view)
                 self._received[column] = view.received(forged.rows)
             else:
                 self._received[column] = view.imagined.sent_by(view.participants, view.counts)
