@@ -12,6 +12,8 @@ from fl_core.ground.state import State
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.network import Network
 
+_SAMPLES_HELD = 256  # for each client, where all steps are taken at once
+
 
 @dataclass(frozen=True)
 class LocalTraining:
@@ -34,8 +36,12 @@ class LocalTraining:
         An update is the sum of the directions of its local steps, so a server step of `lr` along the mean update is
         FedAvg. `constrain` gets the sum so far after each step, and returns what is to take its place.
         """
-        self.network.write_gradients(self.parameters, batches(0), rng_of, rows)
-        if steps == 1 and not constrain and not self._redirects:
+        network, first, plain = self.network, batches(0), not constrain and not self._redirects
+        if plain and steps > 1 and network.joins_steps and steps * len(first) <= _SAMPLES_HELD * len(rows):
+            network.write_updates(self.parameters, self.lr, steps, lambda i: batches(i) if i else first, rng_of, rows)
+            return
+        network.write_gradients(self.parameters, first, rng_of, rows)
+        if steps == 1 and plain:
             return
         states = [self._redirect(row, 1, self.parameters, {}) for row in rows]
         for row in rows if constrain else ():

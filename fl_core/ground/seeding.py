@@ -8,10 +8,14 @@ import numpy as np
 import torch
 
 
+def torch_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
+
+
 @contextmanager
 def seeded_torch(rng: np.random.Generator, device: torch.device) -> Iterator[int]:
     """Run code that can only use torch's global generator (initialisers, dropout), then put it back."""
-    seed = int(rng.integers(2**63))
+    seed = torch_seed(rng)
     gpus = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(devices=gpus):
         torch.default_generator.manual_seed(seed)

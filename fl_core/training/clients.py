@@ -14,7 +14,7 @@ from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.material.data.augmentation import augmented
 from fl_core.material.data.base import Dataset
-from fl_core.material.data.batches import BatchOrder, epoch_batches
+from fl_core.material.data.batches import ClientBatches, LocalWork
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.dense import Dense
 from fl_core.material.models.network import Network
@@ -31,10 +31,8 @@ class LocalClients:
         self._train = Samples.sharing(data.x_train, data.y_train)
         if network.device.type == "cuda" and not settings.augment:  # augmentation is done on the CPU
             self._train, shards = _moved_if_small(self._train, shards, network.device)
-        self._orders = {
-            client: BatchOrder(shard, settings.batch_size, settings.seed, client) for client, shard in shards.items()
-        }
-        self._shards = shards
+        self._shards, self._planner = shards, ClientBatches(shards, _local_work(settings), settings.seed)
+        self._dense = network.dense if _takes_plain_steps(settings) else None
         self._alters_training = settings.attack.alters_training
         self._momentum: dict[str, Tensor] = {}
 
@@ -56,52 +54,42 @@ class LocalClients:
     def _compute(self, jobs: Sequence[Job], rows: Tensor) -> None:
         """Neighbours whose batches are alike are computed together, which is faster and changes no bit."""
         start = 0
-        for index, job in enumerate(jobs):
-            if self._settings.local_epochs or self._is_altered(job):
-                self._train_together(jobs[start:index], rows[start:index])
-                self._train_alone(job, rows[index : index + 1])
+        for index, job in enumerate(jobs if self._alters_training else ()):
+            if self._is_altered(job):
+                self._train_honestly(jobs[start:index], rows[start:index])
+                self._train_altered(job, rows[index : index + 1])
                 start = index + 1
-        self._train_together(jobs[start:], rows[start:])
+        self._train_honestly(jobs[start:], rows[start:] if start else rows)
 
-    def _train_together(self, jobs: Sequence[Job], rows: Tensor) -> None:
-        if not jobs:
-            return
-        steps, round = self._settings.local_steps, self._work.round
-        planned = np.array([self._orders[job.client].steps((round - 1) * steps, steps) for job in jobs])
-        self._train_honestly(jobs, list(planned.swapaxes(0, 1)), rows)
+    def _train_honestly(self, jobs: Sequence[Job], rows: Tensor) -> None:
+        training, dense = self._training, self._dense
+        for own, planned in self._planner.alike([job.client for job in jobs], self._work.round) if jobs else ():
+            if dense:
+                x, y = self._train.x.numpy(), self._train.y.numpy()
+                dense.write_updates(training.parameters.numpy(), training.lr, x, y, planned, rows.numpy()[own])
+            else:
+                self._train_together(jobs[own], planned, rows[own])
 
-    def _train_honestly(self, jobs: Sequence[Job], planned: list[np.ndarray], rows: Tensor) -> None:
-        """`planned` has for each step a row of sample indices for each job."""
-        training, dense = self._training, self._network.dense
-        if dense and self._settings.client_optimizer.follows_gradient and not self._settings.augment:
-            x, y = self._train.x.numpy(), self._train.y.numpy()
-            dense.write_updates(training.parameters.numpy(), training.lr, x, y, planned, rows.numpy())
-            return
+    def _train_together(self, jobs: Sequence[Job], planned: list[np.ndarray], rows: Tensor) -> None:
         rng_of = self._rngs(jobs)
-        training.write_updates(len(planned), lambda step: self._batches(list(planned[step]), rng_of), rng_of, rows)
+        self._training.write_updates(len(planned), lambda step: self._batches(planned[step], rng_of), rng_of, rows)
 
-    def _train_alone(self, job: Job, rows: Tensor) -> None:
-        settings, round, rng_of = self._settings, self._work.round, self._rngs([job])
-        if settings.local_epochs:
-            order = stream(settings.seed, "epochs", job.client, round)
-            planned = epoch_batches(self._shards[job.client], settings.batch_size, settings.local_epochs, order)
-        else:
-            planned = list(self._orders[job.client].steps((round - 1) * settings.local_steps, settings.local_steps))
-        if not self._is_altered(job):
-            self._train_honestly([job], [batch[None] for batch in planned], rows)
-            return
+    def _train_altered(self, job: Job, rows: Tensor) -> None:
+        settings, rng_of = self._settings, self._rngs([job])
+        ((_, planned),) = self._planner.alike([job.client], self._work.round)
         attack, client = settings.attack, self._attacking(job)
 
         def poisoned(step: int) -> Samples:
             if step >= len(planned):  # it trains for longer than an honest client
-                planned.append(client.rng.choice(self._shards[job.client], settings.batch_size))
-            return attack.poison(self._batches([planned[step]], rng_of), client)
+                planned.append(client.rng.choice(self._shards[job.client], settings.batch_size)[None])
+            return attack.poison(self._batches(planned[step], rng_of), client)
 
         steps = max(attack.local_steps(len(planned), client), 1)
         self._training.write_updates(steps, poisoned, rng_of, rows, partial(attack.constrain, client=client))
 
-    def _batches(self, indices: list[np.ndarray], rng_of: Callable[[int], np.random.Generator]) -> Samples:
-        samples = self._train.take(np.concatenate(indices))
+    def _batches(self, indices: np.ndarray, rng_of: Callable[[int], np.random.Generator]) -> Samples:
+        """`indices` has a row for each client."""
+        samples = self._train.take(indices.ravel())
         if self._settings.augment:
             for index, batch in enumerate(samples.split(len(indices))):
                 batch.x.copy_(augmented(batch.x, rng_of(index)))
@@ -150,7 +138,7 @@ class LocalClients:
         return dict(self._momentum)
 
     def restore_state(self, state: State) -> None:
-        own = [key for key in state if state_owner(key) in self._orders]
+        own = [key for key in state if state_owner(key) in self._shards]
         self._momentum = {key: state[key].to(self._network.device) for key in own}
 
 
@@ -161,11 +149,17 @@ def state_owner(key: str) -> int:
 
 def dense_training(settings: Settings, model: Dense | None) -> DenseTraining | None:
     """None where the clients do anything that `DenseClients` cannot."""
-    needs_torch = settings.augment or settings.client_momentum or settings.attack.alters_training
-    one_gradient = settings.local_steps == 1 and not settings.local_epochs
-    if not model or needs_torch or not (one_gradient and settings.client_optimizer.follows_gradient):
+    if not model or not _takes_plain_steps(settings) or settings.client_momentum or settings.attack.alters_training:
         return None
-    return DenseTraining(model, settings.seed, settings.batch_size)
+    return DenseTraining(model, settings.seed, _local_work(settings))
+
+
+def _takes_plain_steps(settings: Settings) -> bool:
+    return settings.client_optimizer.follows_gradient and not settings.augment
+
+
+def _local_work(settings: Settings) -> LocalWork:
+    return LocalWork(settings.batch_size, settings.local_steps, settings.local_epochs)
 
 
 def _moved_if_small(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fl_core.material.data.batches import BatchOrder
+from fl_core.material.data.batches import ClientBatches, LocalWork
 from fl_core.material.models.dense import Dense
 
 
@@ -15,7 +15,7 @@ class DenseTraining:
 
     model: Dense
     seed: int
-    batch_size: int
+    work: LocalWork
 
 
 class DenseClients:
@@ -23,10 +23,10 @@ class DenseClients:
 
     def __init__(self, training: DenseTraining, x: np.ndarray, y: np.ndarray, shards: dict[int, np.ndarray]) -> None:
         self._training, self._x, self._y = training, x, y
-        self._orders = {
-            client: BatchOrder(shard, training.batch_size, training.seed, client) for client, shard in shards.items()
-        }
+        self._batches = ClientBatches(shards, training.work, training.seed)
 
-    def write_updates(self, parameters: np.ndarray, round: int, clients: Sequence[int], rows: np.ndarray) -> None:
-        indices = np.array([self._orders[client].indices(round - 1) for client in clients])
-        self._training.model.write_gradients(parameters, self._x.take(indices, axis=0), self._y[indices], rows)
+    def write_updates(
+        self, parameters: np.ndarray, round: int, lr: float, clients: Sequence[int], rows: np.ndarray
+    ) -> None:
+        for own, planned in self._batches.alike(clients, round):
+            self._training.model.write_updates(parameters, lr, self._x, self._y, planned, rows[own])

@@ -22,6 +22,7 @@ class Order(NamedTuple):
     """One actor's part of a round's `Work`."""
 
     round: int
+    lr: float
     clients: list[int]
     ranks: list[int | None]
     attackers: int
@@ -100,7 +101,7 @@ class _NumpyClients:
         self._clients = clients
 
     def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None:
-        self._clients.write_updates(parameters, order.round, order.clients, rows)
+        self._clients.write_updates(parameters, order.round, order.lr, order.clients, rows)
 
     def export_state(self) -> Arrays:
         return {}

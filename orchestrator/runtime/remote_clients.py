@@ -47,7 +47,7 @@ class RemoteClients:
 
     def begin(self, assignment: Assignment, settings: Settings, shards: Shards, network: Network) -> "RemoteClients":
         self._close_links()
-        dense = dense_training(settings, network.dense)
+        dense, self._lr_in = dense_training(settings, network.dense), settings.lr_in
         calls = []
         for actor, (clients, _, gpus) in zip(self._actors, self.shape, strict=True):
             own = {client: shards[client] for client in clients}
@@ -73,7 +73,7 @@ class RemoteClients:
             link, jobs = self._links[home], list(grouped)
             clients, ranks = [job.client for job in jobs], [job.rank for job in jobs]
             attacks = any(rank is not None for rank in ranks)
-            order = work.round, clients, ranks, work.attackers, instructions if attacks else {}
+            order = work.round, self._lr_in(work.round), clients, ranks, work.attackers, instructions if attacks else {}
             link.ask("compute_shared", order, first) if link.nearby else link.ask("compute", order, sent)
             self._asked.append((link, jobs, first))
             first += len(jobs)

@@ -46,7 +46,7 @@ class Functional:
     def __call__(self, tensors: dict[str, Tensor], x: Tensor) -> Tensor:
         """The outputs. Afterwards `tensors` holds the running statistics as this call left them."""
         tensors |= {name: self.module.get_buffer(name).clone() for name in self._counters}
-        return self._outputs_in(functional_call(self.module, tensors, (self._inputs(x),)))
+        return self.outputs_in(functional_call(self.module, tensors, (self._inputs(x),)))
 
     def seeded(self, rng: np.random.Generator, device: torch.device) -> AbstractContextManager[object]:
         return seeded_torch(rng, device) if self.plain else seeded_globally(rng, device, self._generators)
@@ -54,7 +54,7 @@ class Functional:
     def _inputs(self, x: Tensor) -> Tensor:
         return x.long() if self._takes_ids else x
 
-    def _outputs_in(self, returned: Any) -> Tensor:
+    def outputs_in(self, returned: Any) -> Tensor:
         """Of a tuple, a mapping or an output object: what is named `logits`, or else the first that fits."""
         if isinstance(returned, Tensor):
             return returned[:, None] if returned.dim() == 1 and self._output_shape == (1,) else returned
@@ -65,8 +65,8 @@ class Functional:
         for member in (
             members.values() if isinstance(members, Mapping) else members if isinstance(members, tuple | list) else ()
         ):
-            if isinstance(member, Tensor) and self._outputs_in(member).shape[1:] == self._output_shape:
-                return self._outputs_in(member)
+            if isinstance(member, Tensor) and self.outputs_in(member).shape[1:] == self._output_shape:
+                return self.outputs_in(member)
         raise InputError(
             f"model {self._name} returned a {type(returned).__name__} that holds no outputs of shape "
             f"{self._output_shape} for each sample: return the logits, a tuple with them, or an object with `logits`"
@@ -75,7 +75,7 @@ class Functional:
     @torch.no_grad()
     def _try_on(self, example: Tensor) -> None:
         try:
-            outputs = self._outputs_in(self.module.eval()(self._inputs(example).clone()))
+            outputs = self.outputs_in(self.module.eval()(self._inputs(example).clone()))
         except (RuntimeError, IndexError) as error:
             wants_ids = example.is_floating_point() and not self._takes_ids and "indices" in str(error)
             if wants_ids and (example % 1 == 0).all():
@@ -100,7 +100,7 @@ class Functional:
             copies = {name: value.clone() for name, value in buffers.items()}
             copies |= {name: value.clone() for name, value in self.module.named_parameters() if value.requires_grad}
             with self.seeded(stream(0, "trial pass"), _CPU):
-                outputs = self._outputs_in(functional_call(self.module, copies, (self._inputs(example).clone(),)))
+                outputs = self.outputs_in(functional_call(self.module, copies, (self._inputs(example).clone(),)))
             passes.append((outputs, _attributes(self.module)))
         self._require_no_hidden_memory(*passes)
         tracked = {

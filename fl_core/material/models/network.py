@@ -1,5 +1,6 @@
 """A model and its task, as a pure function of one flat parameter vector."""
 
+import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.func import grad, vmap
 
+from fl_core.ground.seeding import torch_seed
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.base import Model, Problem, is_dense, weight_shapes
+from fl_core.material.models.chain import Chain, Step, is_chain
 from fl_core.material.models.cuda import Replay, is_replayable, repeatable
 from fl_core.material.models.dense import Dense
 from fl_core.material.models.functional import Functional
@@ -21,6 +24,8 @@ from fl_core.material.tasks.classification import Classification
 
 # In one pass over a large set, which bounds the memory for activations.
 _MOST_SAMPLES, _MOST_OUTPUTS = 500, 25_000_000
+# Only torch's own allocator for CUDA raises `OutOfMemoryError`; the driver, cuBLAS, cuDNN and the CPU's do not.
+_OUT_OF_MEMORY = re.compile("out of memory|ALLOC_FAILED|ALLOCATION_FAILED|can.t allocate memory|not enough memory")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Network:
         self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
         by_hand = device.type == "cpu" and type(task) is Classification and is_dense(self.module)
         self._dense = Dense(weight_shapes(self.module)) if by_hand else None
+        chained = device.type == "cpu" and not by_hand and is_chain(self.module)
+        self._chain = Chain(self.module, self.layout) if chained else None
         replayed = device.type == "cuda" and type(task) is Classification and is_replayable(self.module)
         self._replay = Replay() if replayed else None
         self._vectorise = device.type == "cuda" and not self.layout.has_statistics
@@ -126,6 +133,9 @@ class Network:
         if self._dense:
             self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy(), rows.numpy())
             return
+        if self._chain:
+            self.write_updates(parameters, 0.0, 1, lambda _: batches, rng_of, rows)
+            return
         if self._replay:
             rows.copy_(self._replay(self._batched_gradients, parameters, x, y))
             return
@@ -137,12 +147,42 @@ class Network:
                 with self._function.seeded(rng_of(0), self.device):
                     self._batched_gradients(parameters, x, y, rows)
                 return
-            except torch.OutOfMemoryError:
-                raise
-            except RuntimeError:  # vmap cannot trace every module; the loop below reports any real fault
+            except RuntimeError as error:  # vmap cannot trace every module; the loop below reports any real fault
+                if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
+                    raise
                 self._vectorise = False
         for index, row in enumerate(rows):
             self._write_by_autograd(parameters, x[index], y[index], rng_of(index), row)
+
+    @property
+    def joins_steps(self) -> bool:
+        """Whether it has `write_updates`, which is faster than a gradient at a time."""
+        return bool(self._dense or self._chain)
+
+    def write_updates(
+        self,
+        parameters: Tensor,
+        lr: float,
+        steps: int,
+        batches: Callable[[int], Samples],
+        rng_of: Callable[[int], np.random.Generator],
+        rows: Tensor,
+    ) -> None:
+        """As `write_gradients`, but the sum over plain steps. It holds `batches(step)` of all steps at once."""
+        if self._dense:
+            drawn = list(map(batches, range(steps)))
+            x, y = torch.cat([each.x for each in drawn]).numpy(), torch.cat([each.y for each in drawn]).numpy()
+            parts = np.split(np.arange(len(y)), np.cumsum(list(map(len, drawn[:-1])), dtype=int))
+            planned = [part.reshape(len(rows), -1) for part in parts]
+            self._dense.write_updates(parameters.numpy(), lr, x, y, planned, rows.numpy())
+            return
+        assert self._chain
+        each_clients: list[list[Step]] = [[] for _ in rows]
+        for step in range(steps):  # in this order, since a batch may be drawn from the same generator as a seed
+            for index, batch in enumerate(batches(step).split(len(rows))):
+                each_clients[index].append((batch, torch_seed(rng_of(index))))
+        for own, row in zip(each_clients, rows, strict=True):
+            self._chain.write_update(parameters, lr, own, self._loss_of, row)
 
     def module_at(self, parameters: Tensor) -> nn.Module:
         """A copy of the module that holds these parameters, ready for evaluation."""
@@ -177,6 +217,9 @@ class Network:
 
     def _batch_loss(self, tensors: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
         return self.task.loss(self._function(tensors, x), self._targets(Samples(x, y)))
+
+    def _loss_of(self, outputs: Tensor, samples: Samples) -> Tensor:
+        return self.task.loss(self._function.outputs_in(outputs), self._targets(samples))
 
     def _targets(self, samples: Samples) -> Tensor:
         return self.task.targets(samples, self.problem.padding)
