@@ -9,7 +9,7 @@ from pathlib import Path
 import joblib
 import torch
 
-from benchmarks import rounds, rules, scale, sweeps, tables
+from benchmarks import pfl_research, population, rounds, rules, scale, sweeps, tables
 from benchmarks.measure import Bench
 from fl_core.ground.errors import InputError
 from fl_core.ground.threads import pin_threads
@@ -18,6 +18,9 @@ from fl_core.material.files import default_data_dir
 SUITES = {
     "rounds": rounds.against_byzfl,
     "defences": rounds.defences,
+    "pfl": pfl_research.against_pfl,
+    "population": population.growth,
+    "bulyan": rules.bulyan,
     "rules": rules.against_byzfl,
     "clients": rounds.many_clients,
     "actors": sweeps.actors,

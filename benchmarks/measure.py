@@ -42,10 +42,12 @@ class Bench:
         passes = [{key: timer() for key, timer in timers.items()} for _ in range(self.repeats)]
         return {key: median(seconds[key] for seconds in passes) for key in timers}
 
+    def trial(self, data: Dataset, **changes: Any) -> Trial:
+        return Trial(Settings.parse(WORK | changes), data, torch.device(self.device))
+
     def round_timer(self, rounds: int, data: Dataset | None = None, /, **changes: Any) -> Callable[[], float]:
         """Seconds a round, with the clients in this process. Each call trains the same trial further."""
-        settings = Settings.parse(WORK | {"rounds": 10**9, "eval_every": rounds} | changes)
-        trial = Trial(settings, data or self.mnist, torch.device(self.device))
+        trial = self.trial(data or self.mnist, **{"rounds": 10**9, "eval_every": rounds} | changes)
 
         def timer() -> float:
             before = trial.result.train_seconds

@@ -1,9 +1,11 @@
 """The memory of a sweep's processes over time."""
 
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -34,6 +36,17 @@ def watching_memory() -> Iterator[dict[str, list[float]]]:
     finally:
         stop.set()
         thread.join()
+
+
+def peak_above_now() -> Callable[[], int]:
+    """Returns a gauge of how many bytes this process has since risen above its present size. Linux only."""
+
+    def status(field: str) -> int:
+        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = status("VmRSS")
+    return lambda: status("VmHWM") - before
 
 
 def by_quarter(values: list[float]) -> list[float]:

@@ -1,17 +1,16 @@
 """The time of a round, with the clients in the driver and one thread."""
 
 import multiprocessing
-import re
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from benchmarks.measure import Bench, Table, ms, times
+from benchmarks.memory import peak_above_now
 from benchmarks.peer import byzfl_round_timer
 from fl_core.ground.threads import pin_threads
 
@@ -92,14 +91,8 @@ def many_clients(bench: Bench) -> Table:
 
 
 def _peak_bytes(bench: Bench, rule: str) -> int:
-    """Of five rounds and an evaluation, above what the interpreter and the data hold. Linux only."""
-
-    def status(field: str) -> int:
-        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
+    """Of five rounds and an evaluation, above what the interpreter and the data hold."""
     pin_threads(1)
-    train = bench.round_timer(5, defense=rule, clients=120, byzantine=20)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = status("VmRSS")
+    train, peak = bench.round_timer(5, defense=rule, clients=120, byzantine=20), peak_above_now()
     train()
-    return status("VmHWM") - before
+    return peak()

@@ -52,3 +52,15 @@ def _steps_for_equal_accuracy(rows: Tensor, f: int) -> int:
     exact = aggregate({"name": "geomed", "tolerance": 1e-12}, rows.double(), f)
     allowed = max((aggregate("geomed", rows, f) - exact).norm(), Geomed().tolerance * (rows[0] - exact).norm())
     return next(t for t in range(1, 100) if (byzfl.GeometricMedian(T=t)(rows) - exact).norm() <= allowed)
+
+
+def bulyan(bench: Bench) -> Table:
+    """Short rows, so that the selection shows beside the distances. A fifth of the rows are copies of the mean."""
+    table = [["Stack", "Bulyan, ms", "Its distances, ms", "Ratio"]]
+    for n in (125, 250, 500, 1000, 2000):
+        rows = torch.randn(n, 5000, generator=torch.Generator().manual_seed(0)).to(bench.device)
+        rows[: n // 5] = rows.mean(dim=0)
+        work = partial(aggregate, "bulyan", rows, n // 5), partial(lambda rows: Updates(rows).distances(), rows)
+        found = bench.medians(dict(enumerate(map(bench.call_timer, work))))
+        table.append([f"{n:,} × 5,000", ms(found[0]), ms(found[1]), times(found[0] / found[1])])
+    return table

@@ -11,7 +11,7 @@ from fl_core.material.updates.geometry import Geometry, about_centre, from_gram,
 from fl_core.material.updates.layout import Layout
 from fl_core.material.updates.provenance import UNKNOWN_SENDER, Provenance
 from fl_core.material.updates.sorting import sort_columns
-from fl_core.material.updates.ties import content_ranks, sort_keys
+from fl_core.material.updates.ties import content_ranks, remoteness, sort_keys
 from fl_core.material.updates.vectors import clamped, mean_row, products
 
 
@@ -203,10 +203,7 @@ class Updates:
         tied = (rising[1:] == rising[:-1]).nonzero()[0]
         if not len(tied) or self.twins[order[tied], order[tied + 1]].all():
             return order
-        distances = np.sort(self.distances(), axis=1)
-        unreachable = np.isinf(distances)
-        remoteness = np.where(unreachable, 0.0, distances).sum(axis=1)
-        return np.lexsort((self._content_ranks, remoteness, unreachable.sum(axis=1), scores))
+        return np.lexsort((self.content_ranks, *remoteness(self.distances()), scores))
 
     def shares(self, chosen: np.ndarray) -> np.ndarray:
         """Client weights for the `average` of the `chosen` rows. Identical rows split their weight evenly."""
@@ -222,7 +219,7 @@ class Updates:
     @cached_property
     def twins(self) -> np.ndarray:
         """`(n, n)`: which pairs of rows are identical."""
-        return np.equal.outer(self._content_ranks, self._content_ranks)
+        return np.equal.outer(self.content_ranks, self.content_ranks)
 
     def subset(self, indices: np.ndarray) -> "Updates":
         """The given rows, with the distances that are already known."""
@@ -230,7 +227,7 @@ class Updates:
         subset._lp_distances = {p: known[np.ix_(indices, indices)] for p, known in self._lp_distances.items()}
         if "geometry" in self.__dict__:
             subset.geometry = self.geometry.subset(indices)
-            subset._content_ranks = self._content_ranks[indices]
+            subset.content_ranks = self.content_ranks[indices]
         return subset
 
     def joined(self, forged: Tensor, copies: int) -> "Updates":
@@ -260,7 +257,7 @@ class Updates:
         return sort_keys(self.rows)
 
     @cached_property
-    def _content_ranks(self) -> np.ndarray:
+    def content_ranks(self) -> np.ndarray:
         """Each row's place in an order that depends on content alone; identical rows share a place."""
         return content_ranks(self._sort_keys, self.row)
 

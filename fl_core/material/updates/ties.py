@@ -29,6 +29,13 @@ def content_ranks(keys: list[list[float]], row: Callable[[int], Tensor]) -> np.n
     return np.array(ranks)
 
 
+def remoteness(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keys for `np.lexsort`: each row's sum of finite distances, and its number of infinite ones."""
+    distances = np.sort(distances, axis=1)
+    unreachable = np.isinf(distances)
+    return np.where(unreachable, 0.0, distances).sum(axis=1), unreachable.sum(axis=1)
+
+
 def _in_whole_order(indices: list[int], row: Callable[[int], Tensor]) -> list[list[int]]:
     """Groups of identical rows."""
     compare = cache(lambda first, second: _compare_rows(row(first), row(second)))

@@ -14,6 +14,7 @@ from fl_core.pieces.rules.comed import Comed
 from fl_core.pieces.rules.geomed import Geomed
 from fl_core.pieces.rules.krum import Krum
 from fl_core.pieces.rules.meamed import Meamed, mean_around_median
+from fl_core.pieces.rules.repeated_krum import repeated_krum
 from fl_core.pieces.rules.trimmed_mean import TrimmedMean
 
 
@@ -52,15 +53,14 @@ class Bulyan(Rule):
         if not context.f:
             return left
         rule = self._rule(self.selection)
-        if isinstance(rule, Krum | Geomed):
-            updates.distances(self.p if isinstance(rule, Krum) else 2)  # once; every subset inherits them
+        if isinstance(rule, Krum):
+            return repeated_krum(updates, rule.squared_distances(updates), context.f, updates.n - 2 * context.f)
+        if isinstance(rule, Geomed):
+            updates.distances()  # once; every subset inherits them
         chosen = []
         for _ in range(updates.n - 2 * context.f):
             rest = updates.subset(left)
-            if isinstance(rule, Krum):
-                best = rule.ranking(rest, context.f)[0]
-            else:
-                best = rest.ranking(norms(rest.rows - rule.apply(rest, context).vector, self.p))[0]
+            best = rest.ranking(norms(rest.rows - rule.apply(rest, context).vector, self.p))[0]
             chosen.append(left[best])
             left = np.delete(left, best)
         return np.array(chosen)

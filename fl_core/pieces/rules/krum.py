@@ -25,8 +25,10 @@ class Krum(Rule):
     def ranking(self, updates: Updates, f: int) -> np.ndarray:
         """Rows from the best score to the worst. Bulyan's last steps run out of neighbours, so at least one counts."""
         count = max(updates.n - f - (2 if self.neighbours == "paper" else 1), 1)
-        squared = updates.geometry.squared_distances if self.p == 2 else updates.distances(self.p) ** 2
-        return updates.ranking(np.sort(squared, axis=1)[:, 1 : count + 1].sum(axis=1))
+        return updates.ranking(np.sort(self.squared_distances(updates), axis=1)[:, 1 : count + 1].sum(axis=1))
+
+    def squared_distances(self, updates: Updates) -> np.ndarray:
+        return updates.geometry.squared_distances if self.p == 2 else updates.distances(self.p) ** 2
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
         return mean_of(updates, self.ranking(updates, context.f)[:1])

@@ -72,9 +72,43 @@ def test_the_dense_path_equals_plain_torch_on_hostile_input(scale):
 def test_the_vectorised_path_for_cuda_equals_the_loop(model):
     network = network_of(model)
     expected = gradients(network)
-    network._dense, network._vectorise = None, True
+    network._dense, network._chain, network._vectorise = None, None, True
     torch.testing.assert_close(gradients(network), expected)
     assert network._vectorise
+
+
+def failing_once(error):
+    """A network that tries vmap, as on CUDA, and whose first pass raises."""
+    network, errors = network_of(Own(flavour="frozen")), [error]
+
+    def fail(*_):
+        if errors:
+            raise errors.pop()
+
+    network._vectorise = True
+    network.module.register_forward_hook(fail)
+    return network
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("no room"),
+        RuntimeError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 8 bytes"),
+    ],
+    ids=str,
+)
+def test_a_lack_of_memory_under_vmap_is_reported(error):
+    with pytest.raises(RuntimeError) as raised:
+        gradients(failing_once(error))
+    assert raised.value is error
+
+
+def test_a_module_that_vmap_cannot_trace_takes_the_loop():
+    network = failing_once(RuntimeError("vmap: data-dependent control flow"))
+    assert torch.equal(gradients(network), gradients(network_of(Own(flavour="frozen"))))
 
 
 @pytest.mark.gpu
