@@ -1,6 +1,7 @@
 """Long trials, many cells and large folders."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -13,6 +14,8 @@ from fl_core import run_trial
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.runtime.cluster import ray_cluster
 from orchestrator.space.space import load_space
+from orchestrator.store.folder import Folder
+from orchestrator.store.upkeep import pack
 
 _HEADER = ["Median in each quarter", "1st", "2nd", "3rd", "4th"]
 _GAME = {"defense": "robust_tailor", "attack": "attack_tailor"}
@@ -50,12 +53,16 @@ def commands(bench: Bench) -> Table:
     huge = bench.new_folder() / "huge.json"
     huge.write_text(json.dumps(_grid(1000)))
     small, large = _stored(bench, 1), _stored(bench, 100)
+    packed = shutil.copytree(large, str(bench.new_folder() / "packed"))
+    pack(Folder(packed), print)
     lines = {
         "`--help`": ["--help"],
         "`status`, 100 runs": ["status", small],
         "`table`, 100 runs": ["table", small],
         "`status`, 10,000 runs": ["status", large],
         "`table`, 10,000 runs": ["table", large],
+        "`status`, 10,000 packed runs": ["status", packed],
+        "`table`, 10,000 packed runs": ["table", packed],
         "`plan`, 100,000 cells": ["plan", str(huge), "--out", str(huge.parent)],
     }
     run = partial(subprocess.run, check=True, capture_output=True)

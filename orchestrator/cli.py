@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from fl_core.ground.errors import InputError
-from orchestrator.commands import analysis, listing, sweeps
+from orchestrator.commands import analysis, listing, sweeps, upkeep
 
 app = typer.Typer(
     help="Find out which federated-learning defence holds against tailored Byzantine attacks.",
@@ -47,6 +47,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "table": analysis.table,
     "plot": analysis.plot,
     "report": analysis.report,
+    "pack": upkeep.pack,
+    "merge": upkeep.merge,
+    "delete": upkeep.delete,
     "list": listing.list_names,
 }
 for _name, _command in _COMMANDS.items():

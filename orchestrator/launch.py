@@ -20,8 +20,9 @@ from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
 from orchestrator.store.history import attempts, awaiting_rerun, earlier_cells, stored_sources
 from orchestrator.store.manifest import DamagedManifest, Manifest
+from orchestrator.store.models import kept_models
 from orchestrator.store.table_files import Damage
-from orchestrator.store.tables import done_ids
+from orchestrator.store.tables import done_ids, read_table
 
 if TYPE_CHECKING:
     from orchestrator.runtime.session import Setup
@@ -77,9 +78,15 @@ class Launch:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        waiting = f"Another sweep is writing to {self.folder}; waiting for it to end"
-        with on_interrupt(raise_interrupt), self.folder.locked(lambda: self.display.say(waiting)):
+        with on_interrupt(raise_interrupt), self.folder.writing(self.display.say):
             yield
+
+    def lacking_models(self, done: set[str]) -> set[str]:
+        """The runs that must be trained again for `keep_models`. One that diverged has no model to keep."""
+        if not self.space.sections.keep_models:
+            return set()
+        runs = read_table(self.folder, "runs", done - kept_models(self.folder), Damage(), ["status"]).to_pylist()
+        return {run["run_id"] for run in runs if run["status"] == "completed"}
 
     def awaiting_rerun(self) -> dict[str, str]:
         return awaiting_rerun(self.folder, self._earlier_manifest())
@@ -132,5 +139,6 @@ class Launch:
 
         resources = self.space.resources
         reuse = not self._cluster.dashboard if resources.reuse_actors == "auto" else resources.reuse_actors
-        records = Records(self.folder, origin, protected, self.display.say)
+        keep_models = self.space.sections.keep_models and origin == "grid"
+        records = Records(self.folder, origin, protected, self.display.say, keep_models=keep_models)
         return Setup(resources, self.planner.plugins, self.preflight, allocation, records, self.display, title, reuse)

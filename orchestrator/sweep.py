@@ -1,7 +1,7 @@
 """Run the cells of a grid that are not yet in its results folder."""
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +11,11 @@ from typing import Any
 from fl_core.ground.errors import InputError
 from orchestrator.analysis.wording import counted
 from orchestrator.launch import ClusterOptions, Launch
+from orchestrator.shared_training import Queue
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.space import Space, SpaceSource, load_space
 from orchestrator.store.results import Results, load_results
+from orchestrator.store.rewriting import unpack
 
 
 @dataclass(frozen=True)
@@ -63,22 +65,29 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
     runnable = feasible(cells)
     stored = launch.done(runnable)
     manifest = launch.write_manifest(space, cells, rerun=stored if rerun else ())
-    done = stored - manifest.reruns.keys()
+    done = stored - manifest.reruns.keys() - launch.lacking_models(stored)
     # Trials of one size follow each other, so that their actors can be reused.
     pending = sorted((cell for cell in runnable if cell.run_id not in done), key=lambda c: c.settings.clients)
     for line in summary(space, cells, len(pending)):
         launch.display.say(line)
     failed: list[str] = []
-    if pending:
-        with launch.connected(pending) as allocation:
+    named = partial(title, keys=varying_settings(cells))
+
+    def copied(cell: Cell, trained: Cell) -> None:
+        launch.display.say(f"{named(cell)}: trains exactly as {named(trained)}, whose result it shares")
+
+    unpack(launch.folder, [cell.run_id for cell in pending])
+    queue = Queue(launch.folder, pending, [cell for cell in runnable if cell.run_id in done], copied)
+    if to_train := list(queue.to_train):
+        with launch.connected(to_train) as allocation:
             from orchestrator.runtime.tuning import run_session
 
-            setup = launch.setup(allocation, partial(title, keys=varying_settings(cells)), "grid", stored)
+            setup = launch.setup(allocation, named, "grid", stored)
             for cell in runnable:
                 if rerun or cell.run_id in done:
                     setup.records.drop_checkpoint(cell.run_id)
-            with launch.display.tracking(len(pending), sum(cell.settings.rounds for cell in pending)):
-                failed = run_session(setup, _Queue(pending))
+            with launch.display.tracking(len(to_train), sum(cell.settings.rounds for cell in to_train)):
+                failed = run_session(setup, queue)
     return SweepOutcome(
         out=launch.folder.location,
         ran=tuple(cell.run_id for cell in pending),
@@ -97,14 +106,3 @@ def summary(space: Space, cells: list[Cell], pending: int) -> list[str]:
         f"{space.name}: {counted(len(unique), 'cell')}; {pending} to run, {done} done, {reasons.total()} infeasible"
     ]
     return lines + [f"  infeasible, {count} cell(s): {reason}" for reason, count in reasons.most_common(20)]
-
-
-class _Queue:
-    def __init__(self, cells: list[Cell]) -> None:
-        self._cells = deque(cells)
-
-    def next_cell(self) -> Cell | None:
-        return self._cells.popleft() if self._cells else None
-
-    def ended(self, cell: Cell, run: dict[str, Any]) -> None:
-        """A grid does not depend on its results."""

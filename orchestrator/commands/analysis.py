@@ -67,14 +67,14 @@ def table(
         results,
         rows=rows or None,
         columns=columns or None,
-        where=_filters(where),
+        where=parse_filters(where),
         metric=metric,
         baseline=baseline,
         format=format,
     )
     _show(text if out is None else f"{write_elsewhere(out, text.encode())}\n")
     if out is not None or format.strip().lower() == "csv":
-        _tell(results.notes)
+        tell(results.notes)
 
 
 def plot(
@@ -96,9 +96,9 @@ def plot(
     from orchestrator.analysis.plot import write_plots
 
     results = _open(directory)
-    paths, notes = write_plots(results, kind or None, _filters(where), metric, limit, out)
+    paths, notes = write_plots(results, kind or None, parse_filters(where), metric, limit, out)
     _show("".join(f"{path}\n" for path in paths))
-    _tell([*results.notes, *notes])
+    tell([*results.notes, *notes])
 
 
 def report(
@@ -113,9 +113,9 @@ def report(
     from orchestrator.analysis.report import make_report
 
     results = _open(directory)
-    path = make_report(results, where=_filters(where), metric=metric, baseline=baseline, limit=limit, out=out)
+    path = make_report(results, where=parse_filters(where), metric=metric, baseline=baseline, limit=limit, out=out)
     _show(f"{path}\n")
-    _tell(results.notes)
+    tell(results.notes)
 
 
 def _open(directory: str) -> "Results":
@@ -125,7 +125,7 @@ def _open(directory: str) -> "Results":
     return Results(Folder(directory))
 
 
-def _filters(pairs: list[str] | None) -> dict[str, list[str]]:
+def parse_filters(pairs: list[str] | None) -> dict[str, list[str]]:
     filters: dict[str, list[str]] = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")
@@ -141,7 +141,7 @@ def _show(text: str) -> None:
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _tell(notes: list[str]) -> None:
+def tell(notes: list[str]) -> None:
     from orchestrator.analysis.wording import at_most, one_line
 
     for note in at_most(20, notes):

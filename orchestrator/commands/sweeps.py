@@ -108,6 +108,7 @@ def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs:
     trials = [cell.settings for cell in runnable]
     launch.preflight.check(trials)
     done = launch.done(runnable) - launch.awaiting_rerun().keys()
+    done -= launch.lacking_models(done)
     typer.echo("\n".join(summary(launch.space, cells, len(runnable) - len(done))))
     keys, shown = varying_settings(cells), 40
     for cell in cells[:shown]:

@@ -5,10 +5,14 @@ import time
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
 from ray import tune
+from safetensors.torch import save_model
+from torch import nn
 
 from fl_core.training.result import TrialResult
 from fl_core.training.tally import Row
@@ -34,6 +38,8 @@ class TrialProgress:
     """These three hold the rows that have not been sent before."""
     checkpoint: bytes | None = None
     result: TrialResult | None = None
+    model: bytes | None = None
+    """The trained model as safetensors, where the sweep keeps it."""
     error: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
 
@@ -93,6 +99,8 @@ class Driver(tune.Trainable):
         self._sent_metrics = len(result.metrics)
         if trial.finished or assignment.stepwise:
             report.result, report.versions = result, _versions()
+        if assignment.keep_model and result.status == "completed":
+            report.model = _as_safetensors(trial.model_builder())
         if not trial.finished and time.monotonic() - self._saved_at >= assignment.checkpoint_seconds:
             report.checkpoint, self._saved_at = trial.checkpoint(), time.monotonic()
         figures = {key: value for key, value in result.rounds[-1].items() if value is not None}
@@ -117,6 +125,13 @@ class Driver(tune.Trainable):
         trial.result.note_devices(self._clients.devices if self._clients else [])
         self._saved_at = time.monotonic()
         return trial
+
+
+def _as_safetensors(module: nn.Module) -> bytes:
+    """Through a file, since only `save_model` copes with tied weights."""
+    with TemporaryDirectory() as scratch:
+        save_model(module.cpu(), path := f"{scratch}/model.safetensors")
+        return Path(path).read_bytes()
 
 
 @cache

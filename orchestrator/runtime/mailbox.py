@@ -45,6 +45,7 @@ class Assignment:
     client_timeout: float
     stepwise: bool
     """TrialProgress every evaluation with all rows so far, since a scheduler may stop the trial at any of them."""
+    keep_model: bool = False
 
 
 class Mailbox:

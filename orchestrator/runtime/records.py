@@ -7,21 +7,24 @@ from typing import Any
 import torch
 
 from fl_core.ground.errors import InputError
-from fl_core.ground.registry import Component, spec_of
 from fl_core.training import checkpoint
 from orchestrator.runtime.driver import TrialProgress
 from orchestrator.space.plan import Cell
+from orchestrator.space.run_rows import axes_of, description_of
 from orchestrator.store.folder import Folder
+from orchestrator.store.models import model_name
 from orchestrator.store.run_info import RunInfo, stored_metric_info
-from orchestrator.store.schema import AXES, DONE
+from orchestrator.store.schema import DONE
 from orchestrator.store.tables import write_run
 
 
 class Records:
     """`protected` are done cells being run again: a failure must not replace their stored results."""
 
-    def __init__(self, folder: Folder, origin: str, protected: set[str], warn: Callable[[str], None]) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Folder, origin: str, protected: set[str], warn: Callable[[str], None], keep_models: bool = False
+    ) -> None:
+        self.folder, self.keep_models = folder, keep_models
         self._origin, self._protected, self._warn = origin, protected, warn
         self._checkpointed = set(folder.names("checkpoints", ".npz"))
 
@@ -50,20 +53,11 @@ class Records:
 
     def save_run(self, cell: Cell, report: TrialProgress) -> dict[str, Any]:
         """Store a cell that has ended in any way, and return its row of `runs`."""
-        settings, result = cell.settings, report.result
-        values = {key: getattr(settings, key) for key in AXES if key != "variant"}
-        axes = {key: value.label if isinstance(value, Component) else value for key, value in values.items()}
-        axes["variant"] = cell.planned.variant
+        result, axes = report.result, axes_of(cell)
         run = {
-            **axes,
+            **description_of(cell, self._origin),
             **(result.summary() if result else {"status": "failed"}),
             "error": report.error,
-            "rounds": settings.rounds,
-            "origin": self._origin,
-            "config": json.dumps(spec_of(settings, defaults=True)),
-            "labels": json.dumps(cell.planned.labels),
-            "variant_keys": json.dumps(cell.planned.variant_keys),
-            "sources": json.dumps(cell.sources, sort_keys=True),
             "versions": json.dumps(report.versions),
         }
         if run["status"] == "running":  # cut short by a scheduler, so it has no final figures
@@ -72,6 +66,8 @@ class Records:
         if result:
             rows["rounds"] = [axes | row for row in result.rounds]
             rows |= {"choices": result.choices, "clients": result.clients, "metrics": result.metrics}
+        if report.model is not None:
+            self.folder.write(model_name(cell.run_id), report.model)
         if run["status"] in DONE or cell.run_id not in self._protected:
             write_run(self.folder, cell.run_id, rows, RunInfo(stored_metric_info(result.metric_info if result else {})))
         if run["status"] != "failed":

@@ -169,4 +169,5 @@ class Session:
             checkpoint_seconds=setup.resources.checkpoint_seconds,
             client_timeout=setup.resources.client_timeout,
             stepwise=setup.stepwise,
+            keep_model=setup.records.keep_models,
         )

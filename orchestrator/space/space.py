@@ -30,6 +30,7 @@ class Sections(Options):
     plugins: tuple[str, ...] = ()
     resources: dict[str, Any] = Field(default_factory=dict)
     search: dict[str, Any] | None = None
+    keep_models: bool = False
 
     @field_validator("name", mode="before")
     @classmethod
@@ -127,6 +128,8 @@ def load_space(source: SpaceSource, overrides: Mapping[str, Any] | None = None) 
         section, dot, option = key.partition(".")
         if dot and section in ("resources", "search"):
             document[section] = _normal_keys(document.get(section, {})) | {option: value}
+        elif key == "keep_models":
+            document[key] = value
         elif (setting := key.removeprefix("base.")) in pinned:
             raise InputError(f"--set {setting} is given twice")
         else:

@@ -1,11 +1,13 @@
 """A local folder or an object store's prefix, with writes that are whole or absent."""
 
+import ctypes
 import os
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +18,7 @@ from fl_core.ground.errors import InputError
 _STAGING = ".staging"
 _LOCK = ".lock"
 _SWAP = ".swap"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 class StoreError(OSError):
@@ -55,6 +58,12 @@ class Folder:
         found = (entry.base_name for entry in self.filesystem.get_file_info(selector) if entry.is_file)
         return sorted(name.removesuffix(suffix) for name in found if name.endswith(suffix) and name[0] != ".")
 
+    def files(self, subfolder: str) -> set[str]:
+        """The full names of the files at any depth in `subfolder`."""
+        selector = fs.FileSelector(self.path(subfolder), allow_not_found=True, recursive=True)
+        found = self.filesystem.get_file_info(selector)
+        return {entry.path.removeprefix(f"{self.root}/") for entry in found if entry.is_file}
+
     def read(self, name: str) -> bytes | None:
         try:
             with self.filesystem.open_input_file(self.path(name)) as file:
@@ -89,9 +98,11 @@ class Folder:
         An object store cannot rename, so there the new files appear first.
         """
         if not self.local:
+            written = set()
             for name, content in new:
                 self.write(f"{subfolder}/{name}", content)
-            for name in dropped:
+                written.add(name)
+            for name in set(dropped) - written:
                 self.delete(f"{subfolder}/{name}")
             return
         live, fresh, old = (self.local / parent / subfolder for parent in ("", f"{_SWAP}/new", f"{_SWAP}/old"))
@@ -105,10 +116,14 @@ class Folder:
                     self.write(f"{_SWAP}/new/{subfolder}/{path.name}", path.read_bytes())
             for name, content in new:
                 self.write(f"{_SWAP}/new/{subfolder}/{name}", content)
-            live.rename(old)
-            fresh.rename(live)
+            if not _exchanged(live, fresh):
+                live.rename(old)
+                fresh.rename(live)
         finally:
             _end_swap(self.local)
+
+    def writing(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
+        return self.locked(lambda: say(f"Another sweep is writing to {self}; waiting for it to end"))
 
     @contextmanager
     def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
@@ -141,6 +156,12 @@ class Folder:
             yield
         finally:
             lock.release()
+
+
+def _exchanged(one: Path, other: Path) -> bool:
+    """Trade two folders' names in one step, where the system and the file system can. `os` has no call for it."""
+    call = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    return call is not None and call(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0
 
 
 def _end_swap(root: Path) -> None:

@@ -23,9 +23,9 @@ def run(cluster, tmp_path, monkeypatch):
         """With `cells`, the sweep ends after that many."""
         resources = {"clients_per_actor": 0, "max_concurrent": 1}
         space = {"base": SMALL | {"byzantine": 3} | (base or {}), "grid": grid, "resources": resources}
-        queue = sweep._Queue
+        queue = sweep.Queue
         with monkeypatch.context() as patch:
-            patch.setattr(sweep, "_Queue", lambda pending: queue(pending[:cells]))
+            patch.setattr(sweep, "Queue", lambda folder, pending, *rest: queue(folder, pending[:cells], *rest))
             return run_sweep(space | {"plugins": list(plugins)}, tmp_path / "out", **options)
 
     return run

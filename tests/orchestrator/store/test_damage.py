@@ -37,7 +37,7 @@ def done(folder):
 def flip_a_stored_bit(path):
     column = pq.read_metadata(path).row_group(0).column(0)
     content = bytearray(path.read_bytes())
-    content[column.data_page_offset + column.total_compressed_size - 1] ^= 1
+    content[(column.dictionary_page_offset or column.data_page_offset) + column.total_compressed_size - 1] ^= 1
     path.write_bytes(content)
 
 
