@@ -12,6 +12,7 @@ run() {
 for space in mnist_main gaa_{mnist,schedules,qv_attacks,sentiment,healthcare} worst_case worst_case_known_public; do
   run "$space"
 done
+run backdoors
 for space in fashion_main mnist_{seeds,non_iid,four_byzantine,public_fraction,poisoned_public,unexpected} \
   mnist_{rejection,subsampling,dynamic,partial_knowledge}; do
   run "$space" --set rounds=1500 --set eval_every=250
