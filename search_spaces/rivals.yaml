@@ -1,0 +1,41 @@
+name: rivals
+description: A short run of each published defence against the kind of attack that it was made for.
+base:
+  dataset: fashion_mnist
+  clients: 20
+  byzantine: 4
+  public_size: 500
+  rounds: 40
+  eval_every: 10
+  local_steps: 10
+  lr: 0.05
+grid:
+  - attack: backdoor
+    defense: [oracle, mean, rlr, flame, alignins]
+  - attack: model_replacement
+    defense: [oracle, mean, weak_dp]
+  - attack: backdoor  # from sybils, among clients that each hold mostly one class
+    defense: [oracle, mean, foolsgold]
+    clients: 14
+    mu: 0.9
+  - attack: [label_flip, sign_flip]  # from a majority
+    defense: [oracle, mean, bant, autobant, simbant, fedgreed]
+    clients: 10
+    byzantine: 6
+  - attack: [{name: alie, z: 1.5}]
+    defense: [oracle, mean, comed, signguard, lasa]
+    local_steps: 1
+    rounds: 150
+  - attack: [{name: reverse, epsilon: 10}]  # among clients that each hold two classes
+    defense: [oracle, comed, multi_krum, boba]
+    clients: 34
+    partition: [{name: shards}]
+    local_steps: 1
+    rounds: 100
+  - attack: [{name: fang, against: comed}]
+    defense: [oracle, comed, {name: fldetector, start: 10}]
+    batch_size: 500
+    local_steps: 1
+    rounds: 60
+resources:
+  clients_per_actor: 0
