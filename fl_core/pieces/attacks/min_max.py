@@ -50,5 +50,10 @@ class MinSum(_WithinTheCrowd):
     """As far from the honest mean as it can be while its sum of squared distances to the honest updates is no
     greater than one of theirs (Shejwalkar and Houmansadr, 2021)."""
 
+    bound: Literal["largest", "least"] = Field(
+        default="largest", description="of the honest sums: the paper has the largest, the authors' code the least"
+    )
+
     def reach(self, between: np.ndarray, from_mean: np.ndarray, along: np.ndarray) -> float:
-        return float(np.sqrt(max(between.sum(axis=1).max() - from_mean.sum(), 0) / len(from_mean)))
+        sums = between.sum(axis=1)
+        return float(np.sqrt(max((sums.max() if self.bound == "largest" else sums.min()) - from_mean.sum(), 0) / len(from_mean)))

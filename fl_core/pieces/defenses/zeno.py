@@ -1,11 +1,12 @@
 """Xie, Koyejo and Gupta, "Zeno: Distributed SGD with Suspicion-based Fault-tolerance", ICML 2019."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -18,15 +19,27 @@ class Zeno(Rule):
     uses_public_data: ClassVar[bool] = True
 
     rho: float = Field(default=0.0005, ge=0, description="ρ, the penalty on an update's squared norm")
+    rho_ratio: float | None = Field(default=None, gt=0, description="makes ρ = lr / this; the authors' code has 200")
+    penalty: Literal["sum", "mean"] = Field(
+        default="sum", description="of an update's squares: the paper has their sum, the authors' code their mean"
+    )
     samples: int = Field(default=100, ge=1, description="public samples scored in a round, at most")
+
+    @model_validator(mode="after")
+    def _one_rho(self) -> Self:
+        if self.rho_ratio and "rho" in self.changed():
+            raise InputError("rho_ratio stands in place of rho: give one of them")
+        return self
 
     def check_rows(self, n: int, f: int) -> None:
         self.require(n > f, "n > f", n, f)
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
         samples = context.probe.at_most(self.samples, context.rng)
+        rho = context.lr / self.rho_ratio if self.rho_ratio else self.rho
+        rho /= updates.d if self.penalty == "mean" else 1
         costs = [
-            context.probe.loss_after(updates.row(index), samples) + self.rho * norm**2 if norm < np.inf else np.inf
+            context.probe.loss_after(updates.row(index), samples) + rho * norm**2 if norm < np.inf else np.inf
             for index, norm in enumerate(updates.norms)
         ]
         return mean_of(updates, updates.ranking(np.array(costs))[: updates.n - context.f])

@@ -17,7 +17,7 @@ class Bandit:
 
     @classmethod
     def lemma3(cls, actions: int, steps: int) -> "Bandit":
-        """The step sizes under which the regret bound holds, for losses in [0, 1]."""
+        """As the lemma prints them. `play` divides a rate by the actions, so the lemma's bound does not follow."""
         size = math.sqrt(math.log(actions) / (steps * actions))
         return cls(actions, size, size)
 

@@ -45,6 +45,13 @@ def test_zeno_averages_the_best_scores():
     torch.testing.assert_close(played.aggregate.vector, rows[np.argsort(costs)[:5]].mean(dim=0))
 
 
+@pytest.mark.parametrize(("options", "rho"), [({}, 0.1 / 0.01), ({"penalty": "mean"}, 0.1 / 0.01 / 610)])
+def test_zeno_with_the_authors_rho(options, rho):
+    played, rows, probe = one_round({"name": "zeno", "rho_ratio": 0.01, **options}, byzantine=7)
+    costs = [loss_after(probe, row) + rho * float(row @ row) for row in rows]
+    torch.testing.assert_close(played.aggregate.vector, rows[np.argsort(costs)[:5]].mean(dim=0))
+
+
 def test_fltrust_weighs_normalised_updates_by_their_cosines():
     played, rows, probe = one_round("fltrust")
     own = probe.network.gradient(probe.parameters, probe.samples)

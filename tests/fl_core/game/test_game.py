@@ -115,3 +115,14 @@ def test_the_pool_of_64():
     norms = {rule.p for rule in pool if rule.name != "comed"}
     assert len(norms) > 10 and norms <= set(range(1, 17))
     assert pool != pool_of_64(1)
+
+
+def test_lemma3s_step_sizes_miss_its_bound_and_those_of_the_lemma_before_it_keep_it():
+    rules, steps = 16, 2000
+    bound, printed = 2 * np.sqrt(rules * np.log(rules) / steps), Bandit.lemma3(rules, steps)
+
+    def loss(server):
+        strategy, _ = play(lambda rule, _: float(rule > 0), server, Bandit(1, 0, 0), steps, np.random.default_rng(0))
+        return 1 - strategy[0]
+
+    assert loss(Bandit(rules, 0, rules * printed.rate)) < bound < 0.3 < 0.9 < loss(printed)
