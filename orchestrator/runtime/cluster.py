@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from fl_core.ground.errors import InputError
+from orchestrator.runtime.head import forking_workers, lean_head
 from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.placement import Node
 
@@ -105,15 +106,15 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
 
+    forking = stack.enter_context(forking_workers(scratch))
     stack.callback(ray.shutdown)
-    with environment(head_home):
+    with environment(head_home), lean_head(workers_home | forking, dashboard=dashboard):
         context = ray.init(
             address="local",
             num_cpus=int(machine.cpus),
             num_gpus=machine.gpus,
             include_dashboard=dashboard,
             dashboard_host="127.0.0.1",
-            runtime_env={"env_vars": workers_home},
             _temp_dir=str(scratch),
             **_QUIET,
         )
