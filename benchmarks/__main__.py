@@ -9,7 +9,7 @@ from pathlib import Path
 import joblib
 import torch
 
-from benchmarks import pfl_research, population, rounds, rules, scale, sweeps, tables
+from benchmarks import pfl_research, population, rounds, rules, scale, start, sweeps, tables
 from benchmarks.measure import Bench
 from fl_core.ground.errors import InputError
 from fl_core.ground.threads import pin_threads
@@ -24,6 +24,7 @@ SUITES = {
     "rules": rules.against_byzfl,
     "clients": rounds.many_clients,
     "actors": sweeps.actors,
+    "start": start.quickstart,
     "cores": sweeps.cores,
     "long": scale.long_trial,
     "cells": scale.many_cells,

@@ -32,7 +32,7 @@ class CifarBenchmarkCnn(Model):
 
 def against_pfl(bench: Bench) -> Table:
     if not find_spec("pfl"):
-        raise InputError('this suite needs pfl-research: pip install ".[benchmarks]"')
+        raise InputError('this suite needs pfl-research: pip install ".[pfl]"')
     table = [["Model", "Ours, ms", "pfl-research, ms", "Speed-up"]]
     for name, model, data, rounds, repeats in (
         ("`mlp`", Mlp(), bench.mnist, 10, bench.repeats),

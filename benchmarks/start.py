@@ -1,0 +1,44 @@
+"""The command `tailorbench run quickstart`, from a cold start."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchmarks.measure import Bench, Table
+
+
+def quickstart(bench: Bench) -> Table:
+    table = [["Clients", "First cell stored, s", "The whole command, s", "Peak memory, GB"]]
+    for name, packing in {"an actor each": 1, "in the driver": 0}.items():
+        first, whole, memory = map(
+            median, zip(*(_run(bench, packing) for _ in range(min(bench.repeats, 3))), strict=True)
+        )
+        table.append([name, f"{first:.1f}", f"{whole:.0f}", f"{memory / 1e9:.2f}"])
+    return table
+
+
+def _run(bench: Bench, packing: int) -> tuple[float, float, float]:
+    out, started, peak = bench.new_folder(), time.time(), 0
+    words = ["run", "quickstart", "--out", str(out), "--set", f"resources.clients_per_actor={packing}"]
+    with psutil.Popen(
+        [sys.executable, "-m", "orchestrator.cli", *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as command:
+        while command.poll() is None:
+            peak = max(peak, sum(map(_share_of_memory, [command, *command.children(recursive=True)])))
+            time.sleep(1)
+    if command.returncode:
+        raise RuntimeError(f"tailorbench {' '.join(words)} ended with {command.returncode}")
+    first = min(path.stat().st_mtime for path in Path(out, "runs").iterdir())
+    return first - started, time.time() - started, peak
+
+
+def _share_of_memory(process: psutil.Process) -> int:
+    """A page that several processes share is split among them, so that the sum counts it once."""
+    with suppress(psutil.Error):
+        return int(process.memory_full_info().pss)
+    return 0
