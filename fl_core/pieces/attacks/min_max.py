@@ -56,4 +56,6 @@ class MinSum(_WithinTheCrowd):
 
     def reach(self, between: np.ndarray, from_mean: np.ndarray, along: np.ndarray) -> float:
         sums = between.sum(axis=1)
-        return float(np.sqrt(max((sums.max() if self.bound == "largest" else sums.min()) - from_mean.sum(), 0) / len(from_mean)))
+        return float(
+            np.sqrt(max((sums.max() if self.bound == "largest" else sums.min()) - from_mean.sum(), 0) / len(from_mean))
+        )

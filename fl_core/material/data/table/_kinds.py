@@ -55,7 +55,9 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
             f"{column.cite(present)}, one of {present.sum():,} different values in {len(column.codes):,} rows, "
             "like an identifier or free text: list it under drop, text, categorical or numeric, or make it the group"
         )
-    if mostly(alike & ~column.matching(_CODE) & ~column.matching(_RANGE)) and alike.sum() > max(most_categories, _FEW_CODES):
+    if mostly(alike & ~column.matching(_CODE) & ~column.matching(_RANGE)) and alike.sum() > max(
+        most_categories, _FEW_CODES
+    ):
         raise _decorated(column.cite(alike))
     if mostly(codes := alike & ~column.matching(_RANGE)) and codes.sum() > 2:
         raw.log.warnings.append(
