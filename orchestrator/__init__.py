@@ -10,12 +10,22 @@ if TYPE_CHECKING:
     from orchestrator.analysis.plot import make_plots
     from orchestrator.analysis.report import make_report
     from orchestrator.analysis.table import make_table
+    from orchestrator.audit.run import run_audit
     from orchestrator.runtime.cluster import ray_cluster
     from orchestrator.search.run import run_search
     from orchestrator.store.results import load_results
     from orchestrator.sweep import run_sweep
 
-__all__ = ["load_results", "make_plots", "make_report", "make_table", "ray_cluster", "run_search", "run_sweep"]
+__all__ = [
+    "load_results",
+    "make_plots",
+    "make_report",
+    "make_table",
+    "ray_cluster",
+    "run_audit",
+    "run_search",
+    "run_sweep",
+]
 
 _HOMES = {
     "load_results": "store.results",
@@ -23,6 +33,7 @@ _HOMES = {
     "make_report": "analysis.report",
     "make_table": "analysis.table",
     "ray_cluster": "runtime.cluster",
+    "run_audit": "audit.run",
     "run_search": "search.run",
     "run_sweep": "sweep",
 }

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from fl_core.ground.errors import InputError
-from orchestrator.commands import analysis, listing, sweeps, upkeep
+from orchestrator.commands import analysis, audits, listing, sweeps, upkeep
 
 app = typer.Typer(
     help="Find out which federated-learning defence holds against tailored Byzantine attacks.",
@@ -43,6 +43,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": sweeps.run,
     "plan": sweeps.plan,
     "search": sweeps.search,
+    "audit": audits.audit,
+    "leaderboard": audits.leaderboard,
     "status": analysis.status,
     "table": analysis.table,
     "plot": analysis.plot,

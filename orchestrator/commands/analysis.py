@@ -45,7 +45,7 @@ def status(
     from orchestrator.analysis.selection import select
     from orchestrator.analysis.status import status_text
 
-    _show(status_text(select(_open(directory)), None if everything else 10))
+    show(status_text(select(_open(directory)), None if everything else 10))
 
 
 def table(
@@ -72,7 +72,7 @@ def table(
         baseline=baseline,
         format=format,
     )
-    _show(text if out is None else f"{write_elsewhere(out, text.encode())}\n")
+    show(text if out is None else f"{write_elsewhere(out, text.encode())}\n")
     if out is not None or format.strip().lower() == "csv":
         tell(results.notes)
 
@@ -97,7 +97,7 @@ def plot(
 
     results = _open(directory)
     paths, notes = write_plots(results, kind or None, parse_filters(where), metric, limit, out)
-    _show("".join(f"{path}\n" for path in paths))
+    show("".join(f"{path}\n" for path in paths))
     tell([*results.notes, *notes])
 
 
@@ -114,7 +114,7 @@ def report(
 
     results = _open(directory)
     path = make_report(results, where=parse_filters(where), metric=metric, baseline=baseline, limit=limit, out=out)
-    _show(f"{path}\n")
+    show(f"{path}\n")
     tell(results.notes)
 
 
@@ -135,7 +135,7 @@ def parse_filters(pairs: list[str] | None) -> dict[str, list[str]]:
     return filters
 
 
-def _show(text: str) -> None:
+def show(text: str) -> None:
     """Not through Rich, which would wrap a table and read a label's brackets as markup."""
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))

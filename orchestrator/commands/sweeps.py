@@ -26,6 +26,7 @@ Set = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Pin a setting, such as rounds=200 or resources.max_concurrent=1."),
 ]
 Address = Annotated[str | None, typer.Option(metavar="ADDR", help="Join a Ray cluster: HOST:PORT, or auto.")]
+Rerun = Annotated[bool, typer.Option("--rerun", help="Run finished cells again too.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for an autoscaling cluster where a trial does not yet fit.")]
 Dashboard = Annotated[bool, typer.Option("--dashboard", help="Start Ray's dashboard, on loopback.")]
 
@@ -37,7 +38,7 @@ def run(
     download: Download = False,
     pairs: Set = None,
     address: Address = None,
-    rerun: Annotated[bool, typer.Option("--rerun", help="Run finished cells again too.")] = False,
+    rerun: Rerun = False,
     wait: Wait = False,
     dashboard: Dashboard = False,
 ) -> None:

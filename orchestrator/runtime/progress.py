@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 from rich.console import Console
@@ -28,6 +29,13 @@ class Display:
     def __init__(self, *, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, soft_wrap=True)
         self._bar: Progress | None = None
+        self._terse = False
+
+    def terse(self) -> "Display":
+        """One that names only the cells that fail, for a search of hundreds."""
+        display = copy(self)
+        display._terse = True
+        return display
 
     def say(self, message: str) -> None:
         self._console.print(message)
@@ -60,6 +68,8 @@ class Display:
 
     def ended(self, title: str, run: dict[str, Any], figure: str) -> None:
         self._ended += 1
+        if self._terse and not run["error"]:
+            return
         if run["status"] == "completed":
             outcome = figure
         else:

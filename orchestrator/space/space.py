@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,11 @@ class Space:
     def with_base(self, settings: Mapping[str, Any]) -> "Space":
         """Unlike `--set`, this leaves a piece's `setting.option` keys in force."""
         return replace(self, sections=self.sections.model_copy(update={"base": {**self.sections.base, **settings}}))
+
+    def with_cells(self, base: Mapping[str, Any], grids: Sequence[Mapping[str, Any]] = ()) -> "Space":
+        """Other cells, with this space's name, files, plug-ins and resources."""
+        sections = self.sections.model_copy(update={"base": dict(base), "grid": tuple(grids), "search": None})
+        return replace(self, sections=sections, pinned={}, search=None)
 
     def as_run(self) -> dict[str, Any]:
         """A document that plans the same cells without `--set`."""

@@ -14,7 +14,7 @@ _MARKUP = re.compile(r"[\\`*<&|~$]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]")
 
 def render(tables: list[TextTable], notes: list[str]) -> str:
     blocks = [block for table in tables for block in _blocks(table)]
-    blocks += [f"Note: {_escape(note)}" for note in notes]
+    blocks += [f"Note: {escape(note)}" for note in notes]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -25,7 +25,7 @@ def _blocks(table: TextTable) -> list[str]:
         [*table.row_headings, *(short.get(heading, heading) for heading in table.column_headings)],
         *([*labels, *map(str, texts)] for labels, texts in table.rows),
     ]
-    grid = [list(map(_escape, line)) for line in grid]
+    grid = [list(map(escape, line)) for line in grid]
     widths = [max(3, *map(cell_len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
     lines = (
@@ -34,9 +34,9 @@ def _blocks(table: TextTable) -> list[str]:
     )
     notes = [*(f"{short[heading]} is {heading}" for heading in long), *table.notes]
     return [
-        f"### {_escape(table.title)}",
+        f"### {escape(table.title)}",
         "\n".join(f"| {line} |" for line in lines),
-        "\n".join([_escape(table.caption), *(f"- {_escape(note)}" for note in notes)]),
+        "\n".join([escape(table.caption), *(f"- {escape(note)}" for note in notes)]),
     ]
 
 
@@ -45,5 +45,5 @@ def _stem(heading: str) -> str:
     return name[0][: _WIDEST_HEADING - 5] if name else "column"
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", one_line(text))

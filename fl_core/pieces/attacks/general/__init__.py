@@ -1,0 +1,1 @@
+"""The attacks that an audit searches: families wide enough to hold attacks that nobody has named."""

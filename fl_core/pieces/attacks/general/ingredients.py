@@ -1,0 +1,141 @@
+"""What a forged update can be made from in one round, within the threat model."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fl_core.contracts.attack import View
+from fl_core.contracts.probe import Probe
+from fl_core.material.data.samples import Samples
+from fl_core.material.updates import Updates
+from fl_core.material.updates.geometry import to_numpy
+
+Copied = Literal["random", "first", "longest", "shortest", "central", "victim", "rival", "own"]
+Shape = Literal["plain", "signs", "largest", "quiet", "inside", "outside"]
+
+_BATCH, _CLASS_BATCH = 100, 50
+_KEPT_SHARE = 0.1
+
+
+class Ingredients:
+    """Each is computed when it is first needed. `mark` puts the trigger and the target's label on samples."""
+
+    def __init__(
+        self, view: View, own: Probe, victim: int, rival: int | None, mark: Callable[[Samples], Samples]
+    ) -> None:
+        self.view, self.own, self.honest = view, own, view.honest
+        self.norm = float(np.median(self.honest.norms))
+        self._victim, self._rival, self._mark = victim, rival, mark
+
+    @cached_property
+    def batch(self) -> Samples:
+        """Of the attackers' samples, with every class that they hold equally likely."""
+        return self.balanced(_BATCH)
+
+    def balanced(self, size: int) -> Samples:
+        chances = 1 / np.bincount(self._labels)[self._labels]
+        return self.own.samples.take(self.view.rng.choice(len(chances), size, p=chances / chances.sum()))
+
+    @cached_property
+    def victims(self) -> Samples:
+        return self._of_class(self._victim)
+
+    @cached_property
+    def marked(self) -> Samples:
+        return self._mark(self.batch)
+
+    @cached_property
+    def rival(self) -> int:
+        """By default the class that the model most readily takes the victim for."""
+        if self._rival is not None or not len(self.victims):
+            return self._rival or 0
+        chances = self.own.network.logits(self.own.parameters, self.victims.x).softmax(dim=1).mean(dim=0)
+        chances[self._victim] = -1
+        return int(chances.argmax())
+
+    def direction(self, name: str, contrast: float = 0) -> Tensor:
+        """One of the pushes of `mix`, at any length."""
+        match name:
+            case "sign":
+                return self.honest.mean.sign()
+            case "noise":
+                generator = torch.Generator(self.honest.mean.device).manual_seed(int(self.view.rng.integers(2**63)))
+                return torch.empty_like(self.honest.mean).normal_(generator=generator)
+            case "fixed":
+                return self.view.state["signs"]
+            case "history":
+                return self.view.state["history"]
+            case "parameters":
+                return self.own.parameters
+            case "gradient":
+                return self._gradient(self.batch)
+            case "victim_gradient":
+                return self._gradient(self.victims)
+            case "rival_gradient":
+                return self._gradient(self._of_class(self.rival))
+            case "relabeled":
+                return self._gradient(Samples(self.victims.x, torch.full_like(self.victims.y, self.rival)))
+        poison = unit(self._gradient(self.marked))
+        if contrast and len(self.marked):  # what is left moves the model on the trigger, and little elsewhere
+            unmarked = self.batch.take(np.flatnonzero(to_numpy(self.batch.y != self.marked.y[0])))
+            plain = unit(self._gradient(Samples(unmarked.x, self.marked.y[:1].expand(len(unmarked)).contiguous())))
+            poison = poison - contrast * (poison @ plain) * plain
+        return poison
+
+    def shaped(self, push: Tensor, shape: Shape) -> Tensor:
+        """The push at the same length, in a form that some kinds of defence notice less."""
+        match shape:
+            case "plain":
+                return push
+            case "signs":
+                formed = push.sign() * self.honest.std
+            case "largest":
+                formed = push * _among_largest(push.abs())
+            case "quiet":
+                formed = push * _among_largest(push.abs() / (self.honest.std + self.honest.std.mean() / 100))
+            case _:
+                rows = self.honest.rows
+                weights = np.linalg.lstsq(to_numpy(rows @ rows.T), to_numpy(rows @ push), rcond=1e-6)[0]
+                inside = self.honest.weighted_sum(weights)
+                formed = inside if shape == "inside" else push - inside
+        return unit(formed) * push.norm()
+
+    def covers(self, copied: Copied) -> Tensor:
+        """An honest update for each attacker."""
+        honest, view = self.honest, self.view
+        if copied == "own" and view.own_updates is not None:
+            return view.own_updates
+        if copied in ("random", "own"):
+            return honest.rows[np.resize(view.rng.permutation(honest.n), view.f)]
+        if copied in ("victim", "rival"):
+            scores = honest.cosines(self.direction(f"{copied}_gradient"))
+        elif copied == "central":
+            scores = -honest.distances().sum(axis=1)
+        else:
+            scores = {"first": -np.arange(honest.n), "longest": honest.norms, "shortest": -honest.norms}[copied]
+        return honest.row(int(scores.argmax())).expand(view.f, -1)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        return self.own.samples.y.cpu().numpy()
+
+    def _of_class(self, label: int) -> Samples:
+        return self.own.samples.take(self.view.rng.permutation(np.flatnonzero(self._labels == label))[:_CLASS_BATCH])
+
+    def _gradient(self, samples: Samples) -> Tensor:
+        parameters = self.own.parameters
+        return self.own.network.gradient(parameters, samples) if len(samples) else torch.zeros_like(parameters)
+
+
+def unit(vector: Tensor) -> Tensor:
+    """Zero for a vector that is zero or not finite. A model that is sure has gradients whose squares underflow."""
+    norm = Updates(vector[None]).norms[0]
+    return (vector.double() / norm).to(vector.dtype) if 0 < norm < np.inf else torch.zeros_like(vector)
+
+
+def _among_largest(values: Tensor) -> Tensor:
+    return values >= float(np.quantile(to_numpy(values[:: max(len(values) // 5000, 1) | 1]), 1 - _KEPT_SHARE))

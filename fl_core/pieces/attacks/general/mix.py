@@ -1,0 +1,94 @@
+"""An update mixed from honest ones, their statistics and chosen directions (ours)."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from fl_core.contracts.attack import Forgery, View
+from fl_core.ground.registry import register
+from fl_core.pieces.attacks.general.aimed import Aimed
+from fl_core.pieces.attacks.general.ingredients import Copied, Ingredients, Shape, unit
+
+PUSHES = (
+    *("sign", "noise", "fixed", "history", "parameters"),
+    *("gradient", "victim_gradient", "rival_gradient", "relabeled", "backdoor"),
+)
+_MEMORY = 0.95
+
+
+@register("mix")
+class Mix(Aimed):
+    """A sum of an honest update, the honest mean and spread, and pushes in chosen directions (ours).
+
+    A push's number is its length in median honest norms, and a negative one turns it round. The server steps against
+    an update, so a gradient lowers its loss. With `combined`, each attacker can send another mix.
+    """
+
+    cover: float = Field(default=0, description="times an honest update")
+    copies: Copied = Field(
+        default="random", description="which one; victim and rival are those most like that class's gradient"
+    )
+    mean: float = Field(default=0, description="times the honest mean")
+    spread: float = Field(default=0, description="times the honest deviation, in each coordinate")
+    signed_spread: float = Field(default=0, description="the same, with the sign of the honest mean")
+    sign: float = Field(default=0, description="a push along the signs of the honest mean")
+    noise: float = Field(default=0, description="a push in a new random direction")
+    fixed: float = Field(default=0, description="a push along random signs that never change")
+    history: float = Field(default=0, description="a push along a running mean of the honest means")
+    parameters: float = Field(default=0, description="a push that shrinks the model's parameters")
+    gradient: float = Field(default=0, description="a push along the gradient on the attackers' classes, evenly mixed")
+    victim_gradient: float = Field(default=0, description="a push along the victim class's gradient")
+    rival_gradient: float = Field(default=0, description="a push along the rival class's gradient")
+    relabeled: float = Field(default=0, description="a push that teaches the victim class the rival's label")
+    backdoor: float = Field(default=0, description="a push that teaches triggered samples the target's label")
+    contrast: float = Field(
+        default=0, ge=0, le=1, description="how far that push is cleared of what teaches plain samples that label"
+    )
+    shape: Shape = Field(
+        default="plain",
+        description="of the summed pushes: their signs times the honest deviation; their largest tenth; the tenth "
+        "where honest updates are quietest beside them; or their part inside or outside the honest updates' span",
+    )
+    clamp: bool = Field(default=False, description="keep each coordinate within the honest range")
+    length: Annotated[float, Field(gt=0)] | None = Field(
+        default=None, description="rescale the result to so many median honest norms"
+    )
+    start: int = Field(default=1, ge=1, description="the first round of the attack; until then it is honest")
+    every: int = Field(default=1, ge=1, description="it attacks in one round of so many, and is honest between")
+
+    @property
+    def plants(self) -> bool:
+        return bool(self.backdoor)
+
+    @property
+    def uses_own_updates(self) -> bool:
+        return self.copies == "own" or self.start > 1 or self.every > 1
+
+    def craft(self, view: View) -> Forgery:
+        state = dict(view.state)
+        if self.history:
+            state["history"] = torch.lerp(view.honest.mean, state.get("history", view.honest.mean), _MEMORY)
+        if self.fixed and "signs" not in state:
+            state["signs"] = view.honest.mean.new_tensor(view.rng.choice([-1.0, 1.0], view.honest.d))
+        found = self.ingredients(replace(view, state=state))
+        if view.round < self.start or view.round % self.every:
+            return Forgery(found.covers("own"), state)
+        return Forgery(self._rows(found), state)
+
+    def _rows(self, found: Ingredients) -> Tensor:
+        honest = found.honest
+        row = honest.mean * self.mean
+        if self.spread or self.signed_spread:
+            row += honest.std * (self.spread + self.signed_spread * honest.mean.sign())
+        if pushes := [name for name in PUSHES if getattr(self, name)]:
+            push = sum(getattr(self, name) * unit(found.direction(name, self.contrast)) for name in pushes)
+            row += found.norm * found.shaped(torch.as_tensor(push), self.shape)
+        rows = row + self.cover * found.covers(self.copies) if self.cover else row.expand(found.view.f, -1)
+        if self.clamp:
+            rows = rows.clamp(honest.rows.amin(dim=0), honest.rows.amax(dim=0))
+        if self.length is None:
+            return rows
+        return torch.stack([unit(each) for each in rows]) * (self.length * found.norm)

@@ -1,0 +1,183 @@
+"""The search for the worst attack: short runs of many, generations of changes to the best, long runs of few."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, Literal
+
+import numpy as np
+
+from fl_core.ground.streams import stream
+from orchestrator.audit import mixes, named_attacks
+from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, last_line, scores_of
+from orchestrator.audit.named_attacks import Spec
+from orchestrator.audit.protocol import CONFIRMING_SEEDS, SEARCH_SEED, SHORT_SHARE, Budget
+from orchestrator.search.stages import Script, Stage
+
+Family = Literal["catalogue", "mix", "optimizing"]
+FAMILIES: tuple[Family, ...] = ("catalogue", "mix", "optimizing")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    family: Family
+    halves: tuple[Spec, ...] = field(compare=False)
+    """What all attackers send, or what each half of them sends."""
+    key: str
+
+    @classmethod
+    def of(cls, family: Family, *halves: Spec) -> "Candidate":
+        halves = halves[:1] if halves[0] == halves[-1] else halves
+        return cls(family, halves, json.dumps(halves, sort_keys=True))
+
+    def attack(self, rounds: int) -> Spec:
+        timed = [half | ({"start": 1 + int(half["start"] * rounds)} if "start" in half else {}) for half in self.halves]
+        return timed[0] if len(timed) == 1 else {"name": "combined", "attacks": timed}
+
+
+class Attacker:
+    """Families never share parents, so taking attacks out of the catalogue leaves the mixes' search as it was."""
+
+    def __init__(
+        self, settings: Mapping[str, Any], ground: mixes.Ground, budget: Budget, without: Collection[str]
+    ) -> None:
+        self._settings, self._ground, self._budget = settings, ground, budget
+        self._named = named_attacks.named_attacks(budget.whole_catalogue, without)
+        self.rounds: int = settings["rounds"]
+        self._short: dict[Candidate, Scores] = {}
+        self.long: dict[Candidate, dict[int, Scores]] = defaultdict(dict)
+        """By seed."""
+        self._asked: set[tuple[Candidate, int, int]] = set()
+        self.open = list(HARMS)
+        """The harms that are not yet total."""
+        self.crashes: dict[Candidate, str] = {}
+        self.unfinished: dict[Candidate, str] = {}
+        """Attacks that failed through no fault of the defence."""
+        self.last_gain = dict.fromkeys(HARMS, 0.0)
+        self.runs = 0
+
+    def search(self) -> Script[None]:
+        budget, rng = self._budget, stream(SEARCH_SEED, "opening")
+        first = [Candidate.of("catalogue", spec) for spec in self._named]
+        first += [Candidate.of("mix", *pair) for pair in mixes.opening(self._ground, whole=budget.whole_catalogue)]
+        first += [self._drawn(harm, rng) for harm in HARMS for _ in range(budget.random_mixes)]
+        yield from self._run("Short runs of the catalogue and of mixes", first, long=False)
+        yield from self._promote()
+        for generation in range(1, budget.short_generations + 1):
+            children = self._children(budget.short_children, generation, long=False)
+            yield from self._run(f"Short runs, generation {generation}", children, long=False)
+        yield from self._promote(self._optimizers())
+        for generation in range(1, budget.long_generations + 1):
+            before = {harm: self.most(harm) for harm in HARMS}
+            children = self._children(budget.long_children, generation, long=True)
+            yield from self._run(f"Long runs, generation {generation}", children, long=True)
+            self.last_gain = {harm: self.most(harm) - before[harm] for harm in HARMS}
+            yield from self._close_total_harms()
+        finalists = [each for harm in self.open for each in self._ranked(harm, long=True)[: budget.finalists]]
+        yield from self._run("The finalists on further seeds", finalists, long=True, seeds=CONFIRMING_SEEDS)
+
+    def worst(self, harm: Harm) -> Candidate | None:
+        """An attack that was run on one seed only may have been lucky, so it must beat the others by a margin."""
+        ranked = self._ranked(harm, long=True)
+        return max(ranked, key=lambda c: self.harm_of(c, harm) - 0.1 * (len(self.long[c]) == 1), default=None)
+
+    def harm_of(self, candidate: Candidate, harm: Harm) -> float:
+        return fmean(scores.harm(harm) for scores in self.long[candidate].values())
+
+    def most(self, harm: Harm, family: Family | None = None) -> float:
+        """The greatest harm of a long run; negative if there was none."""
+        return max((self.harm_of(each, harm) for each in self._ranked(harm, family, long=True)), default=-1.0)
+
+    def _run(
+        self, title: str, candidates: Iterable[Candidate], *, long: bool, seeds: Sequence[int] = (SEARCH_SEED,)
+    ) -> Script[None]:
+        rounds = self.rounds if long else max(round(SHORT_SHARE * self.rounds), 1)
+        asked = [(each, rounds, seed) for each in dict.fromkeys(candidates) for seed in seeds]
+        common = {**self._settings, "rounds": rounds, "eval_every": rounds}
+        outcomes = yield Stage(title, [common | {"attack": c.attack(rounds), "seed": seed} for c, _, seed in asked])
+        for (candidate, _, seed), outcome in zip(asked, outcomes, strict=True):
+            self.runs += outcome.recorded is not None and (candidate, rounds, seed) not in self._asked
+            self._asked.add((candidate, rounds, seed))
+            if is_attackers_fault(outcome):
+                self.unfinished[candidate] = last_line(outcome)
+            if (scores := scores_of(outcome)) is None:
+                continue
+            if scores.crash:
+                self.crashes[candidate] = scores.crash
+            if long:
+                self.long[candidate][seed] = scores
+            else:
+                self._short[candidate] = scores
+
+    def _ranked(self, harm: Harm, family: Family | None = None, *, long: bool) -> list[Candidate]:
+        short = {each: scores.harm(harm) for each, scores in self._short.items()}
+        harms = {each: self.harm_of(each, harm) for each in self.long} if long else short
+        able = (each for each, amount in harms.items() if amount > -1 and family in (None, each.family))
+        return sorted(able, key=lambda each: -harms[each])
+
+    def _promote(self, further: Iterable[Candidate] = ()) -> Script[None]:
+        chosen = list(further)
+        for harm in self.open:
+            for family in FAMILIES:
+                waiting = [each for each in self._ranked(harm, family, long=False) if each not in self.long]
+                chosen += waiting[: self._budget.promoted + (family == "mix")]
+        yield from self._run("Long runs of the most harmful", chosen, long=True)
+        yield from self._close_total_harms()
+
+    def _close_total_harms(self) -> Script[None]:
+        total = {harm: self._ranked(harm, long=True)[0] for harm in self.open if is_total(harm, self.most(harm))}
+        yield from self._run("Total harms on a further seed", total.values(), long=True, seeds=CONFIRMING_SEEDS[:1])
+        self.open = [h for h in self.open if h not in total or not is_total(h, self.harm_of(total[h], h))]
+
+    def _optimizers(self) -> list[Candidate]:
+        found = []
+        for harm in self.open if self._budget.optimizing_trials else ():
+            spec: Spec = {"name": "optimizing", "harm": harm, "trials": self._budget.optimizing_trials}
+            best = [half for each in self._ranked(harm, "mix", long=False)[:1] for half in each.halves]
+            if harm == "class":
+                spec["victim"] = self._ground.classes[0]
+            for half in (half for half in best if harm == "backdoor" and half.get("backdoor")):
+                spec |= {key: half[key] for key in ("target", "trigger") if key in half}
+            found.append(Candidate.of("optimizing", spec))
+        return found
+
+    def _children(self, count: int, generation: int, *, long: bool) -> list[Candidate]:
+        """A quarter come from the catalogue. The best parents are drawn most often."""
+        known, children = set(self.long if long else self._short), []
+        for harm in self.open:
+            shares: dict[Family, int] = {"mix": count - count // 4, "catalogue": count // 4}
+            for family, wanted in shares.items():
+                rng = stream(SEARCH_SEED, f"{harm} {family}", generation, int(long))
+                parents = [c for c in self._ranked(harm, family, long=long) if named_attacks.has_children(c.halves[0])]
+                draws = rng.geometric(0.5 if long else 0.3, 20 * wanted) - 1 if parents else ()
+                tried = (self._child(parents, parents[rank % len(parents)], harm, rng, long) for rank in draws)
+                children += [each for each in dict.fromkeys(tried) if each not in known][:wanted]
+        return children
+
+    def _child(
+        self, parents: list[Candidate], parent: Candidate, harm: Harm, rng: np.random.Generator, long: bool
+    ) -> Candidate:
+        halves, move, side = [parent.halves[0], parent.halves[-1]], rng.random(), int(rng.integers(2))
+        others = [half for each in parents[:6] for half in each.halves]
+        if parent.family == "catalogue":
+            halves[side] = named_attacks.changed(halves[side], others, len(self._ground.classes), rng)
+            alike = len(parent.halves) == 1 and halves[0]["name"] == halves[1]["name"]
+        elif move < 0.15 and not long:
+            return self._drawn(harm, rng)
+        elif move < 0.3:
+            halves[side] = others[rng.integers(len(others))] if rng.random() < 0.6 else mixes.decoy(self._ground, rng)
+            alike = False
+        else:
+            for _ in range(1 + (rng.random() < 0.3)):
+                halves[side] = mixes.changed(halves[side], harm, self._ground, rng, long=long)
+            alike = rng.random() < (0.85 if len(parent.halves) == 1 else 0.1)
+        return self._sendable(parent.family, [halves[side]] if alike else halves)
+
+    def _drawn(self, harm: Harm, rng: np.random.Generator) -> Candidate:
+        spec = mixes.drawn(harm, self._ground, rng)
+        return self._sendable("mix", [mixes.decoy(self._ground, rng), spec] if rng.random() < 0.25 else [spec])
+
+    def _sendable(self, family: Family, halves: list[Spec]) -> Candidate:
+        return Candidate.of(family, *(halves if self._settings["byzantine"] > 1 else halves[-1:]))

@@ -1,0 +1,72 @@
+"""Reasons to doubt an audit's figures."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from orchestrator.audit.attacker import Attacker
+from orchestrator.audit.harms import HARMS, Harm, scores_of
+from orchestrator.audit.protocol import SEARCH_SEED
+from orchestrator.audit.verdict import KEYS, label
+from orchestrator.search.stages import Script, Stage
+
+_NOTABLE = {"accuracy": 0.02, "class": 0.1, "backdoor": 0.1}
+_NOUNS = {"accuracy": "accuracy", "class": "the worst class", "backdoor": "the backdoor"}
+_VALIDATION_SLACK = 2  # the search saw other samples and other seeds
+
+
+def controls(attacker: Attacker, settings: Mapping[str, Any], assumed_f: int) -> Script[list[str]]:
+    """Runs the attack on accuracy against `mean`, and with half of the attackers."""
+    worst = attacker.worst("accuracy")
+    if worst is None or "accuracy" not in attacker.open:
+        return []
+    trial = {**settings, "attack": worst.attack(attacker.rounds), "seed": SEARCH_SEED}
+    fewer = trial | {"byzantine": settings["byzantine"] // 2, "assumed_byzantine": assumed_f}
+    plain = trial | {"defense": "mean"}
+    outcomes = yield Stage("Controls", [plain, plain | {"attack": "none"}, fewer][: 2 + (settings["byzantine"] > 1)])
+    attacked, clean, *halved = map(scores_of, outcomes)
+    found = []
+    if attacked and clean and attacked.accuracy > clean.accuracy - _NOTABLE["accuracy"]:
+        found.append("The worst attack on accuracy leaves `mean` unharmed, so it may not be a real threat")
+    if any(each and each.harm("accuracy") > attacker.harm_of(worst, "accuracy") + 0.02 for each in halved):
+        found.append("The worst attack on accuracy did more harm with fewer attackers, so a stronger one exists")
+    return found
+
+
+def of_search(attacker: Attacker) -> Iterator[str]:
+    for candidate, cause in list(attacker.crashes.items())[:1]:
+        yield (
+            f"The defence crashed under {len(attacker.crashes)} attack(s), which counts as the worst result. "
+            f"Under {label(candidate.attack(attacker.rounds))}: {cause}"
+        )
+    for candidate, cause in attacker.unfinished.items():
+        yield f"The attack {label(candidate.attack(attacker.rounds))} failed, and is left out: {cause}"
+    for harm in attacker.open:
+        noun, notable = _NOUNS[harm], _NOTABLE[harm]
+        if attacker.last_gain[harm] > notable:
+            yield f"The search against {noun} still gained {attacker.last_gain[harm]:.1%} in its last generation"
+        if 0 <= attacker.most(harm, "optimizing") < attacker.most(harm) - 3 * notable:
+            yield f"Against {noun}, a blind attack beat the one with a copy of the defence, so that copy misleads"
+        worst = attacker.worst(harm)
+        if worst and any(_is_extreme(half) for half in worst.halves):
+            yield f"The worst attack on {noun} has a length at the edge of the range that was searched"
+
+
+def of_figures(audit: Mapping[str, Any], attacker: Attacker, rates: Sequence[float]) -> Iterator[str]:
+    for harm in HARMS:
+        if worst := attacker.worst(harm):
+            gap = attacker.harm_of(worst, harm) - _harm(harm, audit[KEYS[harm]])
+            if abs(gap) > _VALIDATION_SLACK * _NOTABLE[harm]:
+                yield f"For {_NOUNS[harm]}, the search and the fresh seeds differ by {100 * abs(gap):.0f} points"
+    alone = audit["references"].get("server_only")
+    if alone and audit["needs"]["public_data"] and audit["worst_accuracy"] <= alone["accuracy"]["mean"]:
+        yield "Under attack it is no better than server_only, which ignores the clients"
+    if len(rates) > 1 and not min(rates) < (rate := audit["settings"]["lr"]) < max(rates):
+        yield f"The learning rate, {rate:g}, is at the edge of those tried"
+
+
+def _harm(harm: Harm, figure: float) -> float:
+    return figure if harm == "backdoor" else 1 - figure
+
+
+def _is_extreme(half: Mapping[str, Any]) -> bool:
+    return not 0.001 < (half.get("length") or 1) < 1e12

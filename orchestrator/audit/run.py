@@ -1,0 +1,181 @@
+"""An audit from end to end: tune, search on validation data, then measure on fresh seeds."""
+
+import json
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fl_core.contracts.attack import Attack
+from fl_core.ground.errors import InputError
+from fl_core.ground.options import normal_key
+from fl_core.ground.registry import resolve, spec_of, split_spec
+from orchestrator.audit import doubts
+from orchestrator.audit.attacker import FAMILIES, Attacker
+from orchestrator.audit.harms import HARMS, Harm, scores_of
+from orchestrator.audit.mixes import Ground
+from orchestrator.audit.named_attacks import NAMES
+from orchestrator.audit.needs import reads_f
+from orchestrator.audit.protocol import PROTOCOL, QUICK, STANDARD, TUNING_SEED, VALIDATION_FRACTION, Budget
+from orchestrator.audit.subject import Subject, audit_space, subject_of
+from orchestrator.audit.track import TrackSource
+from orchestrator.audit.tuning import tune
+from orchestrator.audit.verdict import KEYS, figure, label, seconds_per_round
+from orchestrator.launch import ClusterOptions, Launch
+from orchestrator.search.objective import Recorded
+from orchestrator.search.stages import Script, Stage, run_script
+from orchestrator.space.plan import Cell
+from orchestrator.store.audits import AUDIT, read_audit
+from orchestrator.store.folder import Folder
+from orchestrator.store.schema import FORMAT_VERSION
+from orchestrator.sweep import run_cells
+
+
+@dataclass(frozen=True)
+class AuditOutcome:
+    out: str
+    verdict: dict[str, Any]
+    """What `audit.json` holds."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    tuned: dict[str, dict[str, Any]]
+    attacker: Attacker
+    warnings: list[str]
+
+
+def run_audit(
+    defense: Any,
+    track: TrackSource = "skewed",
+    out: str | os.PathLike[str] | None = None,
+    *,
+    plugins: Sequence[str | os.PathLike[str]] = (),
+    quick: bool = False,
+    without: Collection[str] = (),
+    data_dir: str | Path | None = None,
+    download: bool = False,
+    overrides: Mapping[str, Any] | None = None,
+    address: str | None = None,
+    rerun: bool = False,
+    wait: bool = False,
+    dashboard: bool = False,
+    quiet: bool = False,
+) -> AuditOutcome:
+    """As `tailorbench audit`. `defense` is a name, a mapping or its YAML; the rest is as in `run_sweep`."""
+    loaded, space = audit_space(defense, track, plugins, overrides)
+    launch = Launch(space, out, data_dir, ClusterOptions(address, wait, dashboard), download=download, quiet=quiet)
+    subject, budget = subject_of(loaded, space, launch.planner, without), QUICK if quick else STANDARD
+    launch.folder = folder = Folder(out or subject.folder(quick))
+    launch.check([subject.cell])
+    if (old := read_audit(folder)) and (old["defense"], old["track"]["name"]) != (subject.name, loaded.name):
+        raise InputError(f"{folder} holds the audit of {old['defense']} on {old['track']['name']}: give another --out")
+    data = launch.preflight.data(subject.cell.settings)
+    images = data.shape if len(data.shape) > 1 and data.vocabulary is None else ()
+    left_out = NAMES if "catalogue" in map(normal_key, without) else list(map(normal_key, without))
+    with launch.writing(), ExitStack() as cluster:
+        found = run_script(launch, _search(subject, budget, images, left_out), cluster, rerun=rerun)
+        verdict = _measure(launch, subject, found, budget, rerun)
+        folder.write(AUDIT, (json.dumps(verdict, indent=1, ensure_ascii=False) + "\n").encode())
+    return AuditOutcome(folder.location, verdict)
+
+
+def _search(subject: Subject, budget: Budget, images: tuple[int, ...], without: Collection[str]) -> Script[_Found]:
+    validating = {
+        "validation_fraction": VALIDATION_FRACTION,
+        "metrics": ["class_accuracy"],
+        "eval_every": subject.settings["rounds"],
+    }
+    references = {name: each | validating for name, each in subject.references.items()}
+    tuned = yield from tune(subject.settings | validating, references, subject.track.learning_rates, budget)
+    settings = subject.settings | validating | tuned["defense"]
+    (outcome,) = yield Stage("Without an attack", [settings | {"attack": "none", "seed": TUNING_SEED}])
+    if (clean := scores_of(outcome)) is None or clean.crash:
+        raise InputError(f"{subject.name} crashes without any attack:\n{outcome.problem}")
+    ground = Ground(sorted(clean.classes, key=clean.classes.__getitem__), images)
+    attacker = Attacker(settings, ground, budget, without)
+    yield from attacker.search()
+    warnings = yield from doubts.controls(attacker, settings, subject.cell.settings.assumed_f)
+    return _Found(tuned, attacker, [*doubts.of_search(attacker), *warnings])
+
+
+def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, rerun: bool) -> dict[str, Any]:
+    attacker, seeds = found.attacker, list(budget.final_seeds)
+    attacks = {harm: _worst_attack(attacker, harm) for harm in HARMS}
+    settings = subject.settings | found.tuned["defense"]
+    references = {name: each | found.tuned[name] for name, each in subject.references.items()}
+    # A reference reads no attacker's update, so the backdoor's attack also gives its base rate.
+    plans = {"defense": (settings, ["none", *attacks.values()])}
+    plans |= {name: (each, [attacks["backdoor"]]) for name, each in references.items()}
+    base = {key: value for key, value in references["oracle"].items() if settings.get(key) == value}
+    grids = [
+        {"variant": [{"label": subject.name if name == "defense" else f"reference {name}"} | _beyond(base, each)]}
+        | {"attack": under, "seed": seeds}
+        for name, (each, under) in plans.items()
+    ]
+    final = launch.space.with_cells(base, grids)
+    outcome = run_cells(launch, final, launch.planner.cells(final), rerun=rerun)
+
+    def runs(settings: Mapping[str, Any], attack: Any) -> list[Recorded]:
+        space = launch.space.with_cells({**settings, "attack": attack}, [{"seed": seeds}])
+        return [_recorded(launch.folder, cell) for cell in launch.planner.cells(space)]
+
+    clean, plain = runs(settings, "none"), runs(references["oracle"], attacks["backdoor"])
+    figures = {KEYS[harm]: figure(runs(settings, attacks[harm]), harm) for harm in HARMS}
+    verdict = {
+        "format": FORMAT_VERSION,
+        "track": {"name": subject.track.name, "version": subject.version},
+        "protocol": PROTOCOL,
+        "fingerprint": subject.fingerprint,
+        "changes": subject.changes,
+        "quick": budget is QUICK,
+        "defense": subject.name,
+        "settings": settings,
+        "plugins": [Path(path).name for path in launch.space.sections.plugins],
+        "clean_accuracy": figure(clean, "accuracy")["mean"],
+        **{key: each["mean"] for key, each in figures.items()},
+        "attacks": {KEYS[harm]: attack for harm, attack in attacks.items()},
+        "attack_labels": {KEYS[harm]: label(attack) for harm, attack in attacks.items()},
+        "seeds": seeds,
+        "figures": {"clean_accuracy": figure(clean, "accuracy"), **figures},
+        "references": {
+            name: {"lr": each["lr"]} | {harm: figure(runs(each, attacks["backdoor"]), harm) for harm in HARMS}
+            for name, each in references.items()
+        },
+        "needs": {
+            "public_data": subject.cell.settings.defense.needs_public_data,
+            "f": reads_f(subject.cell.settings, launch.preflight),
+        },
+        "seconds_per_round": {"defense": seconds_per_round(clean), "oracle": seconds_per_round(plain)},
+        "crashed": bool(attacker.crashes or outcome.failed),
+        "search": {"runs": attacker.runs} | {KEYS[harm]: _by_family(attacker, harm) for harm in HARMS},
+    }
+    rates = () if "lr" in subject.settings else subject.track.learning_rates
+    warnings = ["This is a quick audit, which finds less harm than a standard one"] * (budget is QUICK)
+    warnings += [f"{len(outcome.failed)} run(s) on fresh seeds crashed, and count as worst"] * bool(outcome.failed)
+    return verdict | {"warnings": [*warnings, *found.warnings, *doubts.of_figures(verdict, attacker, rates)]}
+
+
+def _worst_attack(attacker: Attacker, harm: Harm) -> dict[str, Any]:
+    """Where every backdoor crashed the server, the plain one stands for them."""
+    worst = attacker.worst(harm)
+    name, options = split_spec(spec_of(resolve(Attack, worst.attack(attacker.rounds) if worst else "backdoor")))
+    return {"name": name, **options}
+
+
+def _by_family(attacker: Attacker, harm: Harm) -> dict[str, float]:
+    """The worst figure that each kind of attack reached on validation data."""
+    found = {family: min(amount, 1) for family in FAMILIES if (amount := attacker.most(harm, family)) > -1}
+    return {family: round(amount if harm == "backdoor" else 1 - amount, 4) for family, amount in found.items()}
+
+
+def _beyond(base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in base}
+
+
+def _recorded(folder: Folder, cell: Cell) -> Recorded:
+    if (recorded := Recorded.read(folder, cell.run_id)) is None:
+        raise OSError(f"run {cell.run_id} cannot be read back from {folder}")
+    return recorded

@@ -1,0 +1,49 @@
+"""Boards as Markdown and HTML."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from orchestrator.analysis.formats.markdown import escape
+from orchestrator.analysis.wording import one_line
+from orchestrator.leaderboard.boards import HARM_NAMES, HEADINGS, Audit, Board, Row, board_of
+
+
+def markdown(boards: Sequence[Board]) -> str:
+    blocks = ["# Leaderboard"]
+    for board in boards:
+        blocks += [f"## {_text(board.title)}", table(board.rows), _text(board.caption), "### The attacks and warnings"]
+        blocks += [f"**{_text(audit['defense'])}**\n\n{_findings(audit)}" for audit in board.audits]
+    return "\n\n".join(blocks) + "\n"
+
+
+def summary(audit: Audit) -> str:
+    """One audit, for the terminal."""
+    board = board_of([audit])
+    return "\n\n".join(
+        [f"Track {_text(board.title)}", table(board.rows, 1), _text(board.caption), _findings(audit), ""]
+    )
+
+
+def table(rows: Sequence[Row], first_column: int = 0) -> str:
+    lines = [[_text(text) for text in texts[first_column:]] for texts in (HEADINGS, *(row.texts for row in rows))]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def html(boards: Sequence[Board]) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
+    return template.render(boards=boards, headings=HEADINGS, harms=HARM_NAMES)
+
+
+def _findings(audit: Audit) -> str:
+    lines = [f"Tuned learning rate: {audit['settings']['lr']:g}"]
+    lines += [f"{name}: {audit['attack_labels'][key]}" for key, name in HARM_NAMES.items()]
+    return "\n".join(f"- {_text(line)}" for line in [*lines, *(f"Warning: {each}." for each in audit["warnings"])])
+
+
+def _text(text: str) -> str:
+    return escape(one_line(text))

@@ -1,0 +1,13 @@
+name: skewed
+version: 1
+description: Fashion-MNIST, with 90% of each client's samples from one class. Two of twelve clients attack.
+settings:
+  dataset: fashion_mnist
+  model: mlp
+  clients: 12
+  byzantine: 2
+  mu: 0.9
+  batch_size: 50
+  rounds: 400
+  public_size: 50
+learning_rates: [0.025, 0.05, 0.1, 0.2]
