@@ -1,0 +1,1 @@
+"""GuardedTailor (ours)."""
