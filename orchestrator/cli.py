@@ -1,6 +1,8 @@
 """The `tailorbench` command. Exit codes: 0 all done, 1 a cell or a write failed, 2 bad input, 130 interrupted."""
 
+import io
 import logging
+import sys
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -59,6 +61,8 @@ for _name, _command in _COMMANDS.items():
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows console has no Greek letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("fl_core")  # says, for one, how a table's columns were read
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -15,7 +15,6 @@ from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.progress import Display
 from orchestrator.space.manifest_sections import corrected_ids, typed_values
 from orchestrator.space.plan import Cell, Planner, manifest_of
-from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
 from orchestrator.store.history import attempts, awaiting_rerun, earlier_cells, stored_sources
@@ -48,7 +47,7 @@ class Launch:
     ) -> None:
         self.space, self._cluster = space, cluster
         self.planner = Planner.for_space(space, data_dir, download=download)
-        self.preflight = Preflight(self.planner.files)
+        self.preflight = self.planner.preflight
         self.folder = Folder(out or Path("results", space.name))
         self.display = Display(quiet=quiet)
         self._said: set[str] = set()

@@ -51,7 +51,7 @@ class Queue:
             if model is not None:
                 folder.write(model_name(cell.run_id), model)
             write_run(folder, cell.run_id, *_as_run_of(cell, trained, rows, info))
-            folder.delete(f"checkpoints/{cell.run_id}.npz")
+            folder.discard(f"checkpoints/{cell.run_id}.npz")
             self._copied(cell, trained)
 
 

@@ -134,6 +134,9 @@ class Attack(Component):
     def check_data(self, problem: Problem) -> None:
         """Raise `InputError` if this does not fit the data. It is asked of every attack inside another, too."""
 
+    def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
+        """Raise `Infeasible` if it cannot work from the classes that its first clients and the public set hold."""
+
     def relabel(self, labels: Tensor, classes: int) -> Tensor:
         """The labels on which a Byzantine client computes its own update."""
         return labels
@@ -171,6 +174,10 @@ class Attack(Component):
     def alters_training(self) -> bool:
         hooks = ("relabel", "poison", "constrain", "local_steps")
         return any(getattr(type(self), hook) is not getattr(Attack, hook) for hook in hooks)
+
+    @property
+    def checks_classes(self) -> bool:
+        return type(self).check_classes is not Attack.check_classes
 
     @property
     def relabels(self) -> bool:

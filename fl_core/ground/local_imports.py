@@ -60,7 +60,7 @@ def _local_spec(name: str) -> ModuleSpec | None:
         return None
     try:
         spec = find_spec(name)
-    except Exception:  # its package's own code may raise anything, which loading the plug-in then reports
+    except (Exception, SystemExit):  # its package's own code may raise anything, which loading the plug-in then reports
         return None
     places = [spec.origin] if spec and spec.origin else list((spec and spec.submodule_search_locations) or ())
     return spec if places and not any(map(_is_installed, places)) else None

@@ -72,12 +72,14 @@ def _load(name: str, plugin: Plugin) -> None:
         sys.modules.pop(imported, None)
     try:
         exec(compile(plugin.source, plugin.filename, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         _unload(name)
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == plugin.filename]
         line = lines[-1] if lines else getattr(error, "lineno", "?")
         cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, SystemExit):
+            cause = 'it calls exit as it is imported: put that under `if __name__ == "__main__":`'
         if isinstance(error, ModuleNotFoundError):
             cause = (
                 f"{cause}. Only the plug-in file is sent: install that module on every node, or put it on PYTHONPATH"

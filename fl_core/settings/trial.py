@@ -11,6 +11,7 @@ from fl_core.contracts.metric import Metric
 from fl_core.contracts.optimizers import ClientOptimizer, ServerOptimizer
 from fl_core.contracts.schedule import LrSchedule, Schedule
 from fl_core.ground.errors import Infeasible, NoPublicData
+from fl_core.ground.limits import MOST_BATCH, MOST_ROUNDS, MOST_STEPS
 from fl_core.ground.options import Options
 from fl_core.ground.registry import ByName, Component
 from fl_core.material.data.base import DataSource
@@ -72,13 +73,15 @@ class Settings(Options):
     )
     public_poison_share: float = Field(default=1 / 6, ge=0, le=1, description="the share that public_poison hits")
 
-    rounds: int = Field(default=1500, ge=1, description="training rounds")
+    rounds: int = Field(default=1500, ge=1, le=MOST_ROUNDS, description="training rounds")
     eval_every: int = Field(default=50, ge=1, description="rounds between evaluations; the last is always evaluated")
-    batch_size: int = Field(default=50, ge=1, description="samples behind one gradient")
+    batch_size: int = Field(default=50, ge=1, le=MOST_BATCH, description="samples behind one gradient")
     lr: float = Field(default=0.01, gt=0, le=1e30, description="the learning rate")
     lr_schedule: Annotated[LrSchedule, ByName] = Field(default=Constant(), description="how the rate changes")
-    local_steps: int = Field(default=1, ge=1, description="steps of a client in a round (FedAvg)")
-    local_epochs: int | None = Field(default=None, ge=1, description="passes over its data, in place of local_steps")
+    local_steps: int = Field(default=1, ge=1, le=MOST_STEPS, description="steps of a client in a round (FedAvg)")
+    local_epochs: int | None = Field(
+        default=None, ge=1, le=MOST_STEPS, description="passes over its data, in place of local_steps"
+    )
     client_optimizer: Annotated[ClientOptimizer, ByName] = Field(default=ClientSgd(), description="for local steps")
     client_momentum: float = Field(default=0.0, ge=0, lt=1, description="β in m ← β·m + (1 − β)·g, at each client")
     server_optimizer: Annotated[ServerOptimizer, ByName] = Field(

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from fl_core.contracts.attack import Attack
 from fl_core.ground.errors import InputError
 from fl_core.material.data.base import Dataset, Files
 from fl_core.material.data.public import PublicSet, donated, mislabelled
@@ -67,6 +68,18 @@ def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> P
         return public
     flip = settings.public_poison == "flip"
     return mislabelled(public, data.classes, share=settings.public_poison_share, flip=flip, seed=settings.seed)
+
+
+def class_checkers(settings: Settings) -> list[Attack]:
+    """The attacks that can run only where the attackers hold certain classes."""
+    return [each for each in settings.attack.parts() if isinstance(each, Attack) and each.checks_classes]
+
+
+def require_classes(settings: Settings, data: Dataset, shards: list[np.ndarray], public: PublicSet) -> None:
+    attackers = np.flatnonzero(first_attackers(settings))
+    for attack in class_checkers(settings) if len(attackers) else ():
+        own = data.y_train[np.concatenate([shards[client] for client in attackers])]
+        attack.check_classes(frozenset(own.tolist()), frozenset(public.samples.y.tolist()), data.classes)
 
 
 def problem_of(settings: Settings, data: Dataset) -> Problem:

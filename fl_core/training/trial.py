@@ -26,7 +26,7 @@ from fl_core.training.evaluation import Evaluator, Moment
 from fl_core.training.result import TrialResult
 from fl_core.training.round import Diverged, Played, play_round
 from fl_core.training.server import Server
-from fl_core.training.setup import ModelFiles, build_network, public_set, split_data
+from fl_core.training.setup import ModelFiles, build_network, public_set, require_classes, split_data
 from fl_core.training.tally import Tally
 from fl_core.training.work import Clients
 
@@ -48,6 +48,7 @@ class Trial:
         self._network = network = build_network(settings, data, device, model_files)
         split = split_data(settings, data)
         public = public_set(settings, data, split.shards)
+        require_classes(settings, data, split.shards, public)
         self._train, self._shards = Samples.sharing(data.x_train, data.y_train), split.shards
         test, validation = Samples.sharing(data.x_test, data.y_test), self._train.take(split.validation)
         self._evaluator = Evaluator(settings, data, network, test.to(device), validation.to(device))

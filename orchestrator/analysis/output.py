@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder, StoreError
+from orchestrator.store.remote import upload
 
 Location = str | os.PathLike[str]
 
@@ -26,8 +27,7 @@ def write_elsewhere(location: Location, content: bytes, name: str = "") -> str:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_bytes(content)
         else:
-            with place.filesystem.open_output_stream(path, compression=None) as file:
-                file.write(content)
+            upload(place.filesystem, path, content)
     except OSError as error:
         raise InputError(f"could not write {shown}: {error.strerror or error}") from None
     return shown

@@ -39,6 +39,8 @@ class Allocation:
     def describe(self, trials: Iterable[Settings]) -> list[str]:
         """A line or two for each size of trial."""
         lines = []
+        if idle := sum(node.gpus for node in self._nodes if not node.cuda):
+            lines.append(f"Warning: torch cannot use {idle} GPU(s) that Ray counts, so trials there run on the CPU")
         for clients in self._sizes(trials):
             placement, needs = self.placement(clients), self._needs[clients]
             lines.append(

@@ -11,17 +11,20 @@ import secrets
 import shutil
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from fl_core.ground.errors import InputError
 from orchestrator.runtime.head import forking_workers, lean_head
-from orchestrator.runtime.machine import this_machine
+from orchestrator.runtime.machine import cluster_nodes, this_machine
 from orchestrator.runtime.placement import Node
+from orchestrator.runtime.worker_output import LOGS_VARIABLE
 
 OFFLINE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this is what keeps Linux on 127.0.0.1
@@ -29,8 +32,9 @@ OFFLINE = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_PROMETHEUS_HOST": "disabled:",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+_QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL}
 _LONGEST_TEMP = 20  # Ray puts sockets far below it, and a socket's path may have 107 bytes
 
 
@@ -43,7 +47,12 @@ class Cluster:
 
 def cluster_address(address: str | None) -> str | None:
     """The cluster to join, if any. `ray job submit` names its own in RAY_ADDRESS."""
-    address = address or os.environ.get("RAY_ADDRESS")
+    origin, address = "--address" if address else "RAY_ADDRESS", address or os.environ.get("RAY_ADDRESS")
+    if address and "://" in address:
+        raise InputError(
+            f"{origin} = {address} is not allowed: that is an address for `ray job submit` or Ray Client. Submit "
+            "the sweep as a job, give the head's HOST:PORT, or pass --address local to run on this machine"
+        )
     return None if address in (None, "", "local") else address
 
 
@@ -56,11 +65,12 @@ def ray_cluster(
 
     with ExitStack() as stack:
         if ray.is_initialized():
-            yield Cluster(_nodes())
+            yield Cluster(cluster_nodes())
         elif address := cluster_address(address):
             stack.callback(ray.shutdown)
-            _join(address)
-            yield Cluster(_nodes())
+            with _same_imports_in_workers(stack.enter_context(tempfile.TemporaryDirectory())):
+                _join(address)
+            yield Cluster(cluster_nodes())
         else:
             machine = machine or this_machine()
             yield Cluster([machine], _start(stack, machine, dashboard))
@@ -82,6 +92,31 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
         apply(before)
 
 
+def scratch_parent() -> str:
+    """Windows has neither /tmp nor Unix sockets, whose paths must be short."""
+    parent = tempfile.gettempdir()
+    return parent if sys.platform == "win32" or len(os.fsencode(parent)) <= _LONGEST_TEMP else "/tmp"
+
+
+@contextmanager
+def _same_imports_in_workers(empty_folder: str | Path) -> Iterator[None]:
+    """Around `ray.init`, which puts the working folder first on the workers' path, where any file can hide a package.
+
+    Under `uv run` it would also have each worker build an environment of its own.
+    """
+    from ray._private import ray_constants
+
+    on_path = Path.cwd() in (Path(folder).absolute() for folder in sys.path)
+    folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    absolute = os.pathsep.join(str(Path(folder).absolute()) for folder in folders)
+    with (
+        environment({"PYTHONPATH": absolute or None}),
+        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        chdir(Path.cwd() if on_path else empty_folder),
+    ):
+        yield
+
+
 def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
     import ray
     from ray._private import ray_constants
@@ -89,8 +124,7 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
 
     if dashboard and importlib.util.find_spec("aiohttp_cors") is None:
         raise InputError('--dashboard needs the extra: pip install ".[dashboards]"')
-    parent = tempfile.gettempdir()
-    scratch = Path(tempfile.mkdtemp(prefix="tb-", dir=parent if len(os.fsencode(parent)) <= _LONGEST_TEMP else "/tmp"))
+    scratch = Path(tempfile.mkdtemp(prefix="tb-", dir=scratch_parent()))
     stack.callback(shutil.rmtree, scratch, ignore_errors=True)
     # The head asks for cloud metadata unless its home holds this file, so it gets a home of its own.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
@@ -99,6 +133,7 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
 
     token = secrets.token_hex(32)
     private = {"RAY_ADDRESS": None, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
+    private[LOGS_VARIABLE] = str(scratch / "session_latest" / "logs")
     stack.enter_context(environment(OFFLINE | private))
     # Ray reads these two once, perhaps before the variables above were set.
     AuthenticationTokenLoader.instance().reset_cache()
@@ -108,7 +143,11 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
 
     forking = stack.enter_context(forking_workers(scratch))
     stack.callback(ray.shutdown)
-    with environment(head_home), lean_head(workers_home | forking, dashboard=dashboard):
+    with (
+        environment(head_home),
+        lean_head(workers_home | forking, dashboard=dashboard),
+        _same_imports_in_workers(scratch),
+    ):
         context = ray.init(
             address="local",
             num_cpus=int(machine.cpus),
@@ -116,6 +155,7 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
             include_dashboard=dashboard,
             dashboard_host="127.0.0.1",
             _temp_dir=str(scratch),
+            log_to_driver=False,
             **_QUIET,
         )
     return f"http://{context.dashboard_url} (token: {token})" if dashboard else None
@@ -124,8 +164,6 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
 def _join(address: str) -> None:
     import ray
 
-    if "://" in address:
-        raise InputError(f"--address = {address} is not allowed: give HOST:PORT or auto, or use `ray job submit`")
     try:
         if address != "auto":  # Ray itself would keep trying for minutes
             host, _, port = address.rpartition(":")
@@ -135,17 +173,3 @@ def _join(address: str) -> None:
         raise InputError(
             f"--address = {address}: cannot join a Ray cluster there (HOST:PORT or auto): {error}"
         ) from None
-
-
-def _nodes() -> list[Node]:
-    import ray
-
-    nodes = []
-    for resources in (node["Resources"] for node in ray.nodes() if node["Alive"]):
-        # A GPU that is only declared has no type, and Apple's cannot run CUDA.
-        types = [key.lower() for key in resources if key.startswith("accelerator_type:")]
-        gpus = int(resources.get("GPU", 0))
-        cuda = gpus > 0 and any("apple" not in name for name in types)
-        memory = resources.get("memory", 0) + resources.get("object_store_memory", 0)
-        nodes.append(Node(resources.get("CPU", 0), gpus, memory, cuda))
-    return nodes

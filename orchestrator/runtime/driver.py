@@ -20,6 +20,7 @@ from fl_core.training.trial import Trial
 from orchestrator.runtime.failures import account_of, is_loss
 from orchestrator.runtime.mailbox import Assignment
 from orchestrator.runtime.remote_clients import RemoteClients
+from orchestrator.runtime.watchdog import watching
 from orchestrator.runtime.worker import prepare_worker
 from orchestrator.space.identity import code_sources
 
@@ -61,7 +62,9 @@ class Driver(tune.Trainable):
         return f"driver of {getattr(self, '_name', 'a trial')}"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        fetched: ray.ObjectRef[Assignment] = ray.get_actor(new_config["mailbox"]).fetch.remote(new_config["assignment"])
+        self._mailbox: Any = ray.get_actor(new_config["mailbox"])
+        self._key = new_config["assignment"]
+        fetched: ray.ObjectRef[Assignment] = self._mailbox.fetch.remote(self._key)
         self._assignment: Assignment = ray.get(fetched)
         self._trial: Trial | None = None
         self._sent_rounds = self._sent_choices = self._sent_metrics = 0
@@ -69,8 +72,9 @@ class Driver(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         try:
-            return self._advance()
-        except Exception as error:
+            with watching(self._round, self._assignment.trial_timeout, self._report_hang):
+                return self._advance()
+        except (Exception, SystemExit) as error:  # the latter: a plug-in's `sys.exit`
             if is_loss(error):
                 self.cleanup()
                 raise
@@ -80,6 +84,12 @@ class Driver(tune.Trainable):
         if self._clients:
             self._clients.close()
             self._clients = None
+
+    def _round(self) -> int:
+        return self._trial.round if self._trial else 0
+
+    def _report_hang(self, account: str) -> None:
+        ray.get(self._mailbox.note_hang.remote(self._key, account))
 
     def _advance(self) -> dict[str, Any]:
         assignment = self._assignment

@@ -6,14 +6,14 @@ import traceback
 from ray.exceptions import RayError, RayTaskError
 
 
-def is_loss(error: Exception) -> bool:
+def is_loss(error: BaseException) -> bool:
     """Whether Ray raised this, here or in a client actor, so that another attempt may succeed."""
     cause = error.cause if isinstance(error, RayTaskError) else error
     # A bare RayError stands in for a client's own exception that could not be pickled.
     return isinstance(cause, RayError) and type(cause) is not RayError
 
 
-def account_of(error: Exception) -> str:
+def account_of(error: BaseException) -> str:
     """The traceback, from the process that raised it."""
     return _plain(str(error) if isinstance(error, RayTaskError) else "".join(traceback.format_exception(error)))
 

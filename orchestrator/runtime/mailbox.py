@@ -46,6 +46,8 @@ class Assignment:
     stepwise: bool
     """TrialProgress every evaluation with all rows so far, since a scheduler may stop the trial at any of them."""
     keep_model: bool = False
+    pickled_pieces: bytes | None = None
+    trial_timeout: float | None = None
 
 
 class Mailbox:
@@ -53,12 +55,19 @@ class Mailbox:
 
     def __init__(self) -> None:
         self._assignments: dict[str, Assignment] = {}
+        self._hangs: dict[str, str] = {}
 
     def leave(self, key: str, assignment: Assignment) -> None:
         self._assignments[key] = assignment
 
     def fetch(self, key: str) -> Assignment:
         return self._assignments[key]
+
+    def note_hang(self, key: str, account: str) -> None:
+        self._hangs[key] = account
+
+    def hang(self, key: str) -> str | None:
+        return self._hangs.pop(key, None)
 
     def discard(self, key: str) -> None:
         del self._assignments[key]

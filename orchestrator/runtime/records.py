@@ -48,7 +48,8 @@ class Records:
 
     def drop_checkpoint(self, run_id: str) -> None:
         if run_id in self._checkpointed:
-            self.folder.delete(_checkpoint_name(run_id))
+            if refusal := self.folder.discard(_checkpoint_name(run_id)):
+                self._warn(f"A checkpoint that is no longer needed stays behind: {refusal}")
             self._checkpointed.remove(run_id)
 
     def save_run(self, cell: Cell, report: TrialProgress) -> dict[str, Any]:

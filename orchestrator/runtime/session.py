@@ -14,11 +14,14 @@ from fl_core.ground.registry import spec_of
 from fl_core.training.result import TrialResult
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.driver import TrialProgress
+from orchestrator.runtime.failures import cause_in
 from orchestrator.runtime.mailbox import Assignment, SharedData
 from orchestrator.runtime.progress import Display, final_figure
 from orchestrator.runtime.records import Records
 from orchestrator.runtime.tensorboard_log import TensorBoardLog
+from orchestrator.runtime.worker_output import WorkerOutput
 from orchestrator.space.identity import code_sources
+from orchestrator.space.interactive import pickled_pieces
 from orchestrator.space.plan import Cell
 from orchestrator.space.preflight import Preflight, data_key
 from orchestrator.space.resources import Resources
@@ -62,6 +65,7 @@ class Session:
     def __init__(self, setup: Setup, feed: Feed, mailbox: Any, scratch: Path) -> None:
         self.setup = setup
         self.failed: list[str] = []
+        self.output = WorkerOutput(setup.display.say)
         self._feed, self._mailbox, self._scratch = feed, mailbox, scratch
         self._waiting: deque[_Attempt] = deque()
         self._live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
@@ -113,10 +117,13 @@ class Session:
         if done:
             self._release(key)
 
-    def lost(self, key: str, cause: str) -> None:
+    def lost(self, key: str, account: str) -> None:
+        """`account` is Ray's."""
         if key not in self._live:  # its result was already stored
             return
-        attempt = self._release(key)
+        attempt, cause = self._release(key), self.output.crash_in(account) or cause_in(account)
+        if hang := ray.get(self._mailbox.hang.remote(key)):  # it would hang again
+            return self._end(attempt, TrialProgress(error=hang))
         attempt.losses += 1
         if attempt.losses < MAX_LOSSES:
             self.setup.display.say(f"{self.setup.title(attempt.cell)}: lost a process, trying again ({cause})")
@@ -131,6 +138,8 @@ class Session:
         for _, log in self._live.values():
             with suppress(OSError):  # it must not hide that fault
                 log.close()
+        with suppress(OSError):
+            self.output.save(self.setup.records.folder)
 
     def _end(self, attempt: _Attempt, report: TrialProgress) -> None:
         setup, cell = self.setup, attempt.cell
@@ -170,4 +179,6 @@ class Session:
             client_timeout=setup.resources.client_timeout,
             stepwise=setup.stepwise,
             keep_model=setup.records.keep_models,
+            pickled_pieces=pickled_pieces(settings),
+            trial_timeout=setup.resources.trial_timeout,
         )

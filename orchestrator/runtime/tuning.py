@@ -6,15 +6,18 @@ Tune places, reuses and stops the drivers. What is left to run is decided by the
 
 import logging
 import tempfile
+import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import Searcher
@@ -44,7 +47,12 @@ def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialSc
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     mailbox: Any = ray.remote(Mailbox).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
     try:
-        with tempfile.TemporaryDirectory() as scratch, environment(_TUNE_ENVIRONMENT), _quiet_tune():
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            environment(_TUNE_ENVIRONMENT),
+            _quiet_tune(),
+            _aws_keys(setup.resources.share_aws_keys),
+        ):
             session = Session(setup, feed, mailbox, Path(scratch))
             bridge = _Bridge(session, name)
             with closing(session), on_interrupt(bridge.interrupt):
@@ -66,7 +74,7 @@ class _Bridge(tune.Callback, tune.Stopper):
         self.session, self._mailbox = session, mailbox
         self.fault: BaseException | None = None
         self.finished = False
-        self.budget = 0
+        self.budget, self._next_poll = 0, 0.0
         self._running: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -103,10 +111,14 @@ class _Bridge(tune.Callback, tune.Stopper):
         with self._catching():
             # `trial.get_error()` looks in Tune's storage, which gets the file only at the end.
             account = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
-            self.session.lost(trial.trial_id, cause_in(account))
+            self.session.lost(trial.trial_id, account)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
         self.session.setup.display.refresh(self.session.reporting)
+        if time.monotonic() > self._next_poll:
+            self._next_poll = time.monotonic() + 1
+            with self._catching():
+                self.session.output.poll()
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return False
@@ -165,6 +177,12 @@ def _fit(bridge: _Bridge, scratch: str, scheduler: TrialScheduler | None) -> Non
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
+
+
+def _aws_keys(shared: bool) -> AbstractContextManager[object]:
+    """Tune has no option for the variables that it copies to its actors."""
+    copied = {name for name in class_cache.ENV_VARS_TO_PROPAGATE if shared or not name.startswith("AWS_")}
+    return patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", copied)
 
 
 @contextmanager

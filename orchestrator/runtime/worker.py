@@ -13,11 +13,15 @@ from fl_core.training.setup import build_network
 from fl_core.training.work import Job, Work
 from orchestrator.runtime.client_actor import Arrays, Order, Shards
 from orchestrator.runtime.mailbox import Assignment
+from orchestrator.space.identity import forget_sources
+from orchestrator.space.interactive import use_pickled_pieces
 
 
 def prepare_worker(assignment: Assignment) -> tuple[Settings, Dataset, torch.device]:
     pin_threads(1)
     use_plugins(assignment.plugins)
+    use_pickled_pieces(assignment.pickled_pieces)
+    forget_sources()
     # A Ray GPU need not be a CUDA device, and an actor without a share can still see the devices.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
     return Settings.parse(assignment.settings), assignment.data.get(), device

@@ -12,6 +12,7 @@ from fl_core.material.data.base import DataSource, Files
 from fl_core.material.models.base import Model
 from fl_core.settings import CORE_REVISION, Settings
 from fl_core.settings.corrections import corrections, data_corrections
+from orchestrator.space.interactive import digest_of
 
 _FIRST_REVISION = "1"
 
@@ -72,6 +73,11 @@ def run_id(settings: Settings, sources: dict[str, str]) -> str:
     return hashlib.sha256(json.dumps([spec_of(settings), revised], sort_keys=True).encode()).hexdigest()[:16]
 
 
+def forget_sources() -> None:
+    """A notebook may have changed a function that a piece calls."""
+    _piece_sources.cache_clear()
+
+
 @lru_cache(maxsize=4096)
 def _piece_sources(piece: Component) -> dict[str, str]:
     sources = {}
@@ -91,7 +97,7 @@ def _piece_sources(piece: Component) -> dict[str, str]:
 
 
 def _revision(piece: type[Component]) -> str | None:
-    """None for a piece that is neither built in nor from a plug-in."""
+    """None for a piece from a module that the user imported."""
     if plugin := plugin_of(piece):
         return plugin.digest
-    return str(piece.revision) if is_built_in(piece) else None
+    return str(piece.revision) if is_built_in(piece) else digest_of(piece)

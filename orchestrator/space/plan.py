@@ -10,7 +10,8 @@ from fl_core.ground.registry import label_of
 from fl_core.material.files import Files, default_data_dir
 from fl_core.settings import Settings
 from orchestrator.space.grid import expand
-from orchestrator.space.identity import FileHashes, code_sources, refreshed, run_id
+from orchestrator.space.identity import FileHashes, code_sources, forget_sources, refreshed, run_id
+from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.manifest import Manifest, PlannedCell
 
@@ -32,11 +33,13 @@ class Planner:
 
     files: Files
     plugins: list[Plugin]
+    preflight: Preflight = field(init=False)
     _hashes: FileHashes = field(init=False)
     _shared_sources: dict[tuple[tuple[str, str], ...], dict[str, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._hashes = FileHashes(self.files)
+        self.preflight, self._hashes = Preflight(self.files), FileHashes(self.files)
+        forget_sources()
 
     @classmethod
     def for_space(cls, space: Space, data_dir: str | Path | None = None, *, download: bool = False) -> "Planner":
@@ -55,7 +58,7 @@ class Planner:
             sources = code_sources(settings) | self._hashes.of(settings)
             sources = self._shared_sources.setdefault(tuple(sources.items()), sources)
             labels = {key: label_of(value) for key, value in settings.changed().items()}
-            problem = _problem(settings)
+            problem = _problem(settings, self.preflight)
             reason = None if problem is None else str(problem)
             planned = PlannedCell(run_id(settings, sources), labels, reason, point.variant, point.variant_keys)
             yield Cell(planned, settings, sources)
@@ -102,9 +105,11 @@ def title(cell: Cell, keys: list[str]) -> str:
     return ", ".join(parts)
 
 
-def _problem(settings: Settings) -> Infeasible | None:
+def _problem(settings: Settings, preflight: Preflight | None = None) -> Infeasible | None:
     try:
         settings.check()
+        if preflight:
+            preflight.require_classes(settings)
     except Infeasible as problem:
         return problem
     return None

@@ -11,10 +11,12 @@ from fl_core.settings import Settings
 from fl_core.training.setup import (
     ModelFiles,
     build_network,
+    class_checkers,
     load_data,
     load_model_files,
     problem_of,
     public_set,
+    require_classes,
     split_data,
 )
 from orchestrator.space.cautions import public_set_cautions
@@ -75,6 +77,13 @@ class Preflight:
                     available = len(data.foreign[1] if data.foreign else data.y_train)
                     self._warn(public_set_cautions(settings, size, available))
                 seeds.add(settings.seed)
+
+    def require_classes(self, settings: Settings) -> None:
+        """Raise `Infeasible` if the attackers lack the samples that the attack needs."""
+        if class_checkers(settings):
+            data = self.data(settings)
+            shards = split_data(settings, data).shards
+            require_classes(settings, data, shards, public_set(settings, data, shards))
 
     def _warn(self, cautions: Iterable[str]) -> None:
         for caution in sorted(set(cautions) - self._said):

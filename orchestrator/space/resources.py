@@ -28,3 +28,7 @@ class Resources(Options):
     )
     checkpoint_seconds: float = Field(default=60, ge=0, description="least time between a trial's checkpoints")
     client_timeout: float = Field(default=600, gt=0, description="seconds after which a silent client counts as lost")
+    trial_timeout: Annotated[float, Field(gt=0)] | None = Field(
+        default=7200, description="seconds in one round after which a trial counts as hung, and fails"
+    )
+    share_aws_keys: bool = Field(default=True, description="let Tune copy the AWS keys in the environment to workers")

@@ -5,15 +5,17 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
 
 from fl_core.ground.errors import InputError
+from orchestrator.store.remote import patiently, upload
 
 _STAGING = ".staging"
 _LOCK = ".lock"
@@ -55,19 +57,25 @@ class Folder:
     def names(self, subfolder: str, suffix: str) -> list[str]:
         """The files in `subfolder` that end in `suffix`, without it. Hidden ones (macOS's `._x`) are not ours."""
         selector = fs.FileSelector(self.path(subfolder), allow_not_found=True)
-        found = (entry.base_name for entry in self.filesystem.get_file_info(selector) if entry.is_file)
+        found = (entry.base_name for entry in self._listing(selector) if entry.is_file)
         return sorted(name.removesuffix(suffix) for name in found if name.endswith(suffix) and name[0] != ".")
 
     def files(self, subfolder: str) -> set[str]:
         """The full names of the files at any depth in `subfolder`."""
         selector = fs.FileSelector(self.path(subfolder), allow_not_found=True, recursive=True)
-        found = self.filesystem.get_file_info(selector)
+        found = self._listing(selector)
         return {entry.path.removeprefix(f"{self.root}/") for entry in found if entry.is_file}
 
+    def _listing(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
+        return patiently(lambda: list(self.filesystem.get_file_info(selector)))
+
     def read(self, name: str) -> bytes | None:
-        try:
+        def content() -> bytes:
             with self.filesystem.open_input_file(self.path(name)) as file:
                 return bytes(file.read())
+
+        try:
+            return content() if self.local else patiently(content)
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -75,15 +83,22 @@ class Folder:
         try:
             if self.local:
                 _write_and_rename(self.local / _STAGING / uuid.uuid4().hex, self.local / name, content)
-            else:  # an object appears whole when its upload completes
-                with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
-                    file.write(content)
+            else:
+                upload(self.filesystem, self.path(name), content)
         except OSError as error:
             raise StoreError(f"could not write {self.shown(name)}: {error.strerror or error}") from error
 
     def delete(self, name: str) -> None:
         with suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path(name))
+            patiently(lambda: self.filesystem.delete_file(self.path(name)))
+
+    def discard(self, name: str) -> str | None:
+        """Delete a file that does no harm if it stays. Returns the reason if that is refused."""
+        try:
+            self.delete(name)
+        except OSError as error:
+            return f"could not delete {self.shown(name)}: {error.strerror or error}"
+        return None
 
     def current(self, subfolder: str) -> str:
         """Where a subfolder's files are: elsewhere, if `swap` was killed between its two renames."""
@@ -123,6 +138,10 @@ class Folder:
             _end_swap(self.local)
 
     def writing(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
+        if self.local and not _can_lock(self.local):
+            say(f"Warning: the file system of {self} has no locks. Run one command at a time in that folder")
+            _end_swap(self.local)
+            return nullcontext()
         return self.locked(lambda: say(f"Another sweep is writing to {self}; waiting for it to end"))
 
     @contextmanager
@@ -156,6 +175,22 @@ class Folder:
             yield
         finally:
             lock.release()
+
+
+def _can_lock(folder: Path) -> bool:
+    """Lustre and some NFS mounts refuse every `flock`, which a waiting lock would take for another sweep."""
+    if sys.platform == "win32":
+        return True
+    import fcntl
+
+    with suppress(OSError):  # a folder that cannot be written is reported with the real lock
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, prefix=".") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                return False
+    return True
 
 
 def _exchanged(one: Path, other: Path) -> bool:

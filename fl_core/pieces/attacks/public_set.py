@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from fl_core.contracts.attack import Attack, Forgery, View
 from fl_core.contracts.probe import Probe
-from fl_core.ground.errors import InputError
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
 
 
@@ -29,13 +29,15 @@ class MissingClasses(Attack):
     def knows_public_classes(self) -> bool:
         return True
 
+    def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
+        if len(public) < classes and own <= public:
+            raise Infeasible("missing_classes: the attackers hold no sample of a class that the public set lacks")
+
     def craft(self, view: View) -> Forgery:
         if view.own_data is None or view.public_classes is None:
             raise self.needs_trial()
         covered = np.isin(view.own_data.samples.y.cpu().numpy(), view.public_classes)
         missing = view.own_data.network.classes - len(view.public_classes)
-        if missing and covered.all():
-            raise InputError("missing_classes: the attackers hold no sample of a class that the public set lacks")
         helpful, harmful = (_direction(view.own_data, rows, view) for rows in (covered, ~covered))
         return Forgery(
             (helpful - self.strength * harmful) * _typical_norm(view), metrics={"missing_classes.count": missing}
@@ -59,17 +61,19 @@ class KnownPublic(Attack):
     def knows_public_data(self) -> bool:
         return True
 
+    def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
+        if self.victim != "all" and self.victim not in own:
+            why = "the attackers hold no sample of that class"
+            why = why if self.victim < classes else f"the classes are 0 to {classes - 1}"
+            raise Infeasible(f"known_public: victim = {self.victim}, but {why}")
+
     def craft(self, view: View) -> Tensor:
         own, public = view.own_data, view.public
         if own is None or public is None:
             raise self.needs_trial()
         helpful = normalize(public.network.gradient(public.parameters, public.samples), dim=0, eps=1e-30)
-        if self.victim == "all":
-            harmful = view.honest.mean
-        elif (rows := own.samples.y.cpu().numpy() == self.victim).any():
-            harmful = _direction(own, rows, view)
-        else:
-            raise InputError(f"known_public: victim = {self.victim}, but the attackers hold no sample of that class")
+        victims = own.samples.y.cpu().numpy() == self.victim
+        harmful = view.honest.mean if self.victim == "all" else _direction(own, victims, view)
         harmful = normalize(harmful - (harmful @ helpful) * helpful, dim=0, eps=1e-30)
         return (self.bait * helpful - self.strength * harmful) * _typical_norm(view)
 

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from fl_core.contracts.attack import CraftedAttack
 from fl_core.ground.errors import InputError
+from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.options import Options
 from fl_core.ground.registry import ByName
 from fl_core.ground.state import State
@@ -23,7 +24,7 @@ Attacks = Annotated[
 class Player(Options):
     attacks: Attacks
     solver: Literal["exp3", "exact"] = Field(default="exp3", description="the paper's Exp3, or linear programming")
-    steps: int = Field(default=10, ge=1, description="K, the Exp3 steps in one game")
+    steps: int = Field(default=10, ge=1, le=MOST_STEPS, description="K, the Exp3 steps in one game")
     rule_exploration: float = Field(default=0.3, ge=0, le=1, description="λ₁")
     attack_exploration: float = Field(default=0.3, ge=0, le=1, description="λ₂")
     rule_rate: float = Field(default=0.3, ge=0, le=1e6, description="λ̃₁")

@@ -7,6 +7,7 @@ from pydantic import Field
 from torch import Tensor
 
 from fl_core.contracts.defense import Context, Rule
+from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import shrinkage
@@ -24,7 +25,7 @@ class CenteredClipping(Rule):
     weighting: ClassVar[str | None] = "The clipped offsets are averaged by their samples."
 
     radius: float = Field(default=100, gt=0, description="τ")
-    iterations: int = Field(default=1, ge=1, description="clipping steps in a round")
+    iterations: int = Field(default=1, ge=1, le=MOST_STEPS, description="clipping steps in a round")
 
     def combine(self, updates: Updates, context: Context) -> Tensor:
         centre = torch.zeros_like(updates.row(0)) if context.previous is None else context.previous

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
+from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -40,7 +41,7 @@ class DivideAndConquer(Rule):
     weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
 
     coordinates: int = Field(default=10_000, ge=1, description="b, the coordinates looked at")
-    iterations: int = Field(default=1, ge=1, description="sets of coordinates; an update must pass all")
+    iterations: int = Field(default=1, ge=1, le=MOST_STEPS, description="sets of coordinates; an update must pass all")
     filtering: float = Field(default=1, gt=0, description="c: each set drops c·f updates")
 
     def check_rows(self, n: int, f: int) -> None:

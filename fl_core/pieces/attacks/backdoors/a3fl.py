@@ -8,6 +8,7 @@ from torch.nn.functional import cosine_similarity
 
 from fl_core.contracts.poisoning import RoundStart
 from fl_core.contracts.probe import Probe
+from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.data.samples import Samples
@@ -27,9 +28,13 @@ class Learned(OnImages):
     """
 
     size: int = Field(default=5, ge=1, description="its side in pixels; its corner is in row 2 and column 2")
-    passes: int = Field(default=2, ge=1, description="in each round, each against a newly unlearned copy")
-    batches: int = Field(default=5, ge=1, description="steps of the patch in a pass")
-    unlearning: int = Field(default=5, ge=1, description="batches on which the copy is trained before a pass")
+    passes: int = Field(
+        default=2, ge=1, le=MOST_STEPS, description="in each round, each against a newly unlearned copy"
+    )
+    batches: int = Field(default=5, ge=1, le=MOST_STEPS, description="steps of the patch in a pass")
+    unlearning: int = Field(
+        default=5, ge=1, le=MOST_STEPS, description="batches on which the copy is trained before a pass"
+    )
 
     def fits(self, height: int, width: int) -> bool:
         return _CORNER + self.size <= min(height, width)

@@ -12,6 +12,7 @@ from fl_core.contracts.attack import Attack, Forgery, View
 from fl_core.contracts.backdoor import Delivery, Trigger
 from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
 from fl_core.ground.errors import InputError
+from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import ByName, Component, register
 from fl_core.ground.state import State, nest, part
 from fl_core.material.data.samples import Samples
@@ -43,7 +44,9 @@ class Backdoor(Attack):
     poisoned_share: ShareOption = 0.5
     trigger: TriggerOption = "auto"
     delivery: DeliveryOption = ()
-    steps: int | None = Field(default=None, ge=1, description="an attacker's local steps; default an honest client's")
+    steps: int | None = Field(
+        default=None, ge=1, le=MOST_STEPS, description="an attacker's local steps; default an honest client's"
+    )
 
     @model_validator(mode="after")
     def _two_classes(self) -> Self:

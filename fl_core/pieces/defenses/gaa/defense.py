@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fl_core.contracts.defense import Aggregate, Context, Defense
 from fl_core.contracts.measurement import Measurement
+from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import register
 from fl_core.ground.state import State, nest, part
 from fl_core.material.updates import Updates
@@ -29,7 +30,7 @@ class Gaa(Defense):
     uses_public_data: ClassVar[bool] = True
 
     features: Literal["paper", "agreement"] = Field(default="paper", description="the paper's policy, or ours")
-    episode: int = Field(default=5, ge=1, description="T, the rounds between two steps of the policy")
+    episode: int = Field(default=5, ge=1, le=MOST_STEPS, description="T, the rounds between two steps of the policy")
     discount: float = Field(default=0.9, ge=0, le=1, description="γ, on later rounds' QV losses")
     policy_lr: float = Field(default=0.01, ge=0, description="Adam's step size for the policy")
     trusted_worker: bool = Field(default=False, description="the server joins as one more worker, on the QV set")
