@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from orchestrator.analysis.table import make_table
     from orchestrator.audit.run import run_audit
     from orchestrator.runtime.cluster import ray_cluster
+    from orchestrator.search.per_row import run_tuning
     from orchestrator.search.run import run_search
     from orchestrator.store.results import load_results
     from orchestrator.sweep import run_sweep
@@ -25,6 +26,7 @@ __all__ = [
     "run_audit",
     "run_search",
     "run_sweep",
+    "run_tuning",
 ]
 
 _HOMES = {
@@ -36,6 +38,7 @@ _HOMES = {
     "run_audit": "audit.run",
     "run_search": "search.run",
     "run_sweep": "sweep",
+    "run_tuning": "search.per_row",
 }
 
 

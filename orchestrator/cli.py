@@ -45,6 +45,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "run": sweeps.run,
     "plan": sweeps.plan,
     "search": sweeps.search,
+    "tune": sweeps.tune,
     "audit": audits.audit,
     "leaderboard": audits.leaderboard,
     "status": analysis.status,

@@ -1,7 +1,7 @@
 """A mean over seeds, with Student's 95% interval."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +12,31 @@ class Estimate:
     margin: float | None
     """Half of the interval's width. One seed gives none."""
     seeds: int
+
+    @property
+    def deviation(self) -> float | None:
+        """The sample standard deviation."""
+        return None if self.margin is None else self.margin / margin_factor(self.seeds)
+
+    @property
+    def p_value(self) -> float | None:
+        """Of the two-sided t-test that the true mean is 0."""
+        from scipy.special import stdtr
+
+        if self.deviation is None:
+            return None
+        if not self.deviation:
+            return float(not self.mean)
+        return 2 * float(stdtr(self.seeds - 1, -abs(self.mean) * math.sqrt(self.seeds) / self.deviation))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Corrected so that the chance of any false finding among them stays at the level that each is held to."""
+    known = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
+    corrected, highest = list(p_values), 0.0
+    for rank, (p, index) in enumerate(known):
+        corrected[index] = highest = max(highest, min(p * (len(known) - rank), 1.0))
+    return corrected
 
 
 def estimate(values: Collection[float]) -> Estimate | None:

@@ -6,13 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fl_core.ground.errors import InputError, unknown
-from orchestrator.analysis.figures import choices, cost, curves, heatmap, public, weights
+from orchestrator.analysis.figures import choices, cost, curves, heatmap, line, public, tradeoff, weights
 from orchestrator.analysis.figures.plot_data import Plot, PlotData
 from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.analysis.selection import filter_phrases
 from orchestrator.analysis.wording import at_most
 
-KINDS = {"curves": curves, "heatmap": heatmap, "public": public, "choices": choices, "weights": weights, "cost": cost}
+KINDS = {
+    "curves": curves,
+    "heatmap": heatmap,
+    "public": public,
+    "line": line,
+    "tradeoff": tradeoff,
+    "choices": choices,
+    "weights": weights,
+    "cost": cost,
+}
 DEFAULT_LIMIT = 12
 _LONGEST_NAME = 100
 
@@ -30,6 +39,7 @@ def choose(data: PlotData, kinds: str | Sequence[str] | None, limit: int) -> tup
     if limit < 1:
         raise InputError(f"limit = {limit} is not allowed: it must be >= 1")
     chosen, notes = [], []
+    kinds = "line" if kinds is None and data.look.x else kinds
     for kind in _kinds(kinds):
         plots = list(KINDS[kind].plots(data))
         if kinds is not None and not plots:
@@ -57,7 +67,7 @@ def _kinds(typed: str | Sequence[str] | None) -> list[str]:
 def _file_name(data: PlotData, kind: str, plot: Plot) -> str:
     """Different figures get different names, also on a file system that ignores letter case."""
     metric = data.metric.name if data.metric.name != DEFAULT_METRIC else ""
-    parts = [kind, metric, plot.subject, *filter_phrases(data.selection.filters)]
+    parts = [kind, metric, plot.subject, *filter_phrases(data.selection.filters), *data.look.marks]
     full = "-".join(filter(None, parts)).replace(", ", "-")
     name = re.sub(r"[^a-z0-9_.=-]+", "_", full.lower())[:_LONGEST_NAME]
     return name if name == full else f"{name.rstrip('_')}-{hashlib.sha256(full.encode()).hexdigest()[:6]}"

@@ -1,5 +1,6 @@
 """Cells laid out in rows and columns, so that an entry holds one setting's seeds and nothing else."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,22 @@ class TableEntry:
 
     cells: list[CellResult]
     metric: ShownMetric
+    among: tuple[list[CellResult], ...] = ()
+    """Where it is the worst over some setting: the cells for each value of that."""
+
+    @classmethod
+    def worst_among(cls, among: Iterable[list[CellResult]], metric: ShownMetric) -> "TableEntry":
+        entries = [cls(cells, metric) for cells in among]
+        worst = min(entries, key=lambda each: metric.sign * each.estimate.mean if each.estimate else math.inf)
+        return cls(worst.cells, metric, tuple(entry.cells for entry in entries))
+
+    def showing(self, metric: ShownMetric) -> "TableEntry":
+        return self.worst_among(self.among, metric) if self.among else TableEntry(self.cells, metric)
+
+    @property
+    def lacks_a_case(self) -> bool:
+        """A value of that setting has no run, or not all of its seeds."""
+        return any(not cells or not all(cell.done for cell in cells) for cells in self.among)
 
     @cached_property
     def values(self) -> dict[str, float]:
@@ -51,7 +68,7 @@ class TableEntry:
 
     @property
     def complete(self) -> bool:
-        return 0 < len(self.values) == len(self.cells)
+        return 0 < len(self.values) == len(self.cells) and not self.lacks_a_case
 
 
 @dataclass(frozen=True)
@@ -77,11 +94,22 @@ class Pivot:
     """The filter, and the notable settings that all its cells share."""
     remarks: list[str] = field(default_factory=list)
     """Sentences for its caption."""
-    success: "Pivot | None" = None
-    """The same cells by a backdoor's success, where that is shown beside the accuracy."""
+    second: "Pivot | None" = None
+    """The same cells by a metric that is shown beside the first, such as a backdoor's success."""
+
+    def worst_over(self, keys: Labels) -> "Pivot":
+        """Without those keys, which end `column_keys`. Each entry is the worst over their values."""
+        kept = len(self.column_keys) - len(keys)
+        wide = grouped(self.columns, lambda column: column[:kept])
+        entries = {
+            (row, column): TableEntry.worst_among([self.entry(row, each).cells for each in members], self.metric)
+            for row in self.rows
+            for column, members in wide.items()
+        }
+        return replace(self, column_keys=self.column_keys[:kept], columns=list(wide), entries=entries)
 
     def showing(self, metric: ShownMetric) -> "Pivot":
-        entries = {place: TableEntry(entry.cells, metric) for place, entry in self.entries.items()}
+        entries = {place: entry.showing(metric) for place, entry in self.entries.items()}
         return replace(self, metric=metric, entries=entries)
 
     @property
@@ -94,7 +122,7 @@ class Pivot:
 
     @cached_property
     def cells(self) -> list[CellResult]:
-        return [cell for entry in self.entries.values() for cell in entry.cells]
+        return [cell for entry in self.entries.values() for cells in entry.among or [entry.cells] for cell in cells]
 
     @property
     def devices(self) -> list[str]:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from orchestrator.analysis.figures.canvas import rendered
+from orchestrator.analysis.figures.look import Look
 from orchestrator.analysis.figures.plot_data import PlotData
 from orchestrator.analysis.gallery import DEFAULT_LIMIT, choose
 from orchestrator.analysis.metrics import DEFAULT_METRIC
@@ -22,13 +23,17 @@ def make_plots(
     metric: str = DEFAULT_METRIC,
     limit: int = DEFAULT_LIMIT,
     out: Location | None = None,
+    x: str | None = None,
+    spread: str = "interval",
+    width: str | int | None = None,
 ) -> list[str]:
     """Write figures as PNG and PDF to `out`, by default the results' `plots` folder, and return their paths.
 
-    `kinds` are among `curves`, `heatmap`, `public`, `choices`, `weights` and `cost`: by default all that the
-    data supports. At most `limit` figures of each kind are drawn, and a warning names those left out.
+    `kinds` are among `curves`, `heatmap`, `public`, `line`, `tradeoff`, `choices`, `weights` and `cost`: by default
+    all that the data supports. At most `limit` figures of each kind are drawn, and a warning names those left out.
+    `x`, `spread` and `width` are the options of `tailorbench plot`.
     """
-    paths, notes = write_plots(results, kinds, where, metric, limit, out)
+    paths, notes = write_plots(results, kinds, where, metric, limit, out, Look.parse(x, spread, width))
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return paths
@@ -41,14 +46,15 @@ def write_plots(
     metric: str,
     limit: int,
     out: Location | None,
+    look: Look,
 ) -> tuple[list[str], list[str]]:
     """The paths written, and notes on what could not be drawn."""
     selection = select(results, where)
-    data = PlotData(selection, selection.figures.find(metric))
+    data = PlotData(selection, selection.figures.find(metric), look)
     chosen, notes = choose(data, kinds, limit)
     paths = []
     for named in chosen:
-        for suffix, content in rendered(named.plot.draw, ("png", "pdf")).items():
+        for suffix, content in rendered(named.plot.draw, ("png", "pdf"), look.width).items():
             name = f"{named.name}.{suffix}"
             if out is None:
                 paths.append(write_in_results(results.folder, f"plots/{name}", content))

@@ -26,7 +26,8 @@ def marks_of(entry: TableEntry) -> list[str]:
     """Such as `1 failed`, or just `failed` where that holds for every seed."""
     if not entry.cells:
         return ["not planned"]
-    return [mark if count == len(entry.cells) else f"{count} {mark}" for mark, count in entry.marks.items()]
+    marks = [mark if count == len(entry.cells) else f"{count} {mark}" for mark, count in entry.marks.items()]
+    return marks + ["incomplete"] * entry.lacks_a_case
 
 
 def caption(pivot: Pivot, basis: str) -> str:

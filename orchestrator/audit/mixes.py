@@ -135,4 +135,4 @@ def _weak_class(ground: Ground, rng: np.random.Generator) -> int:
 
 
 def _one(items: Sequence[Item], rng: np.random.Generator) -> Item:
-    return items[rng.integers(len(items))]
+    return items[int(rng.integers(len(items)))]

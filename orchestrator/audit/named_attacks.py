@@ -47,7 +47,7 @@ def changed(spec: Spec, others: Sequence[Spec], classes: int, rng: np.random.Gen
     if numbers and rng.random() < 0.7:
         key = numbers[rng.integers(len(numbers))]
         return spec | {key: rounded(options[key] * rng.lognormal(0, 0.6))}
-    return others[rng.integers(len(others))]
+    return others[int(rng.integers(len(others)))]
 
 
 def rounded(value: float) -> float:

@@ -50,7 +50,7 @@ def _score(trials: Sequence[Values], outcomes: list[Outcome]) -> float:
 def _other_options(spec: Any) -> list[Values]:
     """Each real-valued option that was left at its default, at a third and at three times that."""
     name, given = split_spec(spec)
-    found = []
+    found: list[Values] = []
     for key, value in resolve(Defense, spec):
         for factor in (1 / 3, 3) if isinstance(value, float) and value and key not in given else ():
             try:

@@ -32,7 +32,7 @@ MetricName = Annotated[
 ]
 BaselineName = Annotated[
     str | None,
-    Option("--baseline", metavar="ROW", help="Add differences from this row (or KEY=VALUE), paired by seed."),
+    Option("--baseline", metavar="ROW", help="Add differences from this row, KEY=VALUE or best, paired by seed."),
 ]
 Limit = Annotated[int, Option(help="The most figures of each kind.")]
 
@@ -57,6 +57,15 @@ def table(
     baseline: BaselineName = None,
     format: Annotated[str, Option(metavar="markdown|latex|csv", help="How to write it.")] = "markdown",
     out: Annotated[str | None, Option(metavar="FILE", help="Write to a file instead of printing.")] = None,
+    also: Annotated[str | None, Option(metavar="NAME", help="A second metric, shown in the same entries.")] = None,
+    worst_over: Annotated[
+        list[str] | None, Option(metavar="KEYS", help="Make each entry the worst over these settings or options.")
+    ] = None,
+    bold: Annotated[bool, Option("--bold", help="Mark each column's best, and those not separable from it.")] = False,
+    p_values: Annotated[bool, Option("--p-values", help="Show corrected p-values against the baseline.")] = False,
+    spread: Annotated[str, Option(metavar="interval|std", help="What stands after ±.")] = "interval",
+    caption: Annotated[str | None, Option(metavar="TEXT", help="Your own opening of the caption.")] = None,
+    label: Annotated[str | None, Option(metavar="KEY", help="LaTeX's label, such as tab:main.")] = None,
 ) -> None:
     """Print means and 95% intervals over seeds, with each row's worst case."""
     from orchestrator.analysis.output import write_elsewhere
@@ -71,6 +80,13 @@ def table(
         metric=metric,
         baseline=baseline,
         format=format,
+        also=also,
+        worst_over=worst_over or None,
+        bold=bold,
+        p_values=p_values,
+        spread=spread,
+        caption=caption,
+        label=label,
     )
     show(text if out is None else f"{write_elsewhere(out, text.encode())}\n")
     if out is not None or format.strip().lower() == "csv":
@@ -83,7 +99,7 @@ def plot(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="curves, heatmap, public, choices, weights or cost; can be repeated.",
+            help="curves, heatmap, public, line, tradeoff, choices, weights or cost; can be repeated.",
             show_default="all that the data supports",
         ),
     ] = None,
@@ -91,12 +107,24 @@ def plot(
     metric: MetricName = "final_accuracy",
     limit: Limit = 12,
     out: Annotated[str | None, Option(metavar="FOLDER", help="Where to write.", show_default="DIR/plots")] = None,
+    x: Annotated[
+        str | None, Option("--x", metavar="KEY", help="Draw the metric against this numeric setting or option.")
+    ] = None,
+    spread: Annotated[
+        str, Option(metavar="interval|range|seeds|none", help="How to show the seeds around their mean.")
+    ] = "interval",
+    width: Annotated[
+        str | None, Option(metavar="one|two", help="Fit one column of a paper (3.3 inches) or two (6.9).")
+    ] = None,
 ) -> None:
     """Draw figures, as PNG and PDF."""
+    from orchestrator.analysis.figures.look import Look
     from orchestrator.analysis.plot import write_plots
 
     results = _open(directory)
-    paths, notes = write_plots(results, kind or None, parse_filters(where), metric, limit, out)
+    paths, notes = write_plots(
+        results, kind or None, parse_filters(where), metric, limit, out, Look.parse(x, spread, width)
+    )
     show("".join(f"{path}\n" for path in paths))
     tell([*results.notes, *notes])
 

@@ -1,4 +1,4 @@
-"""`run`, `search` and `plan`."""
+"""`run`, `search`, `tune` and `plan`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -92,6 +92,57 @@ def search(
             f"{failed} candidate(s) failed. runs.error has each traceback; searching again retries them.", err=True
         )
         raise typer.Exit(1)
+
+
+def tune(
+    space: SpaceArgument,
+    over: Annotated[
+        list[str], typer.Option(metavar="KEY=V1,V2,...", help="A setting or option, and its values; can be repeated.")
+    ],
+    metric: Annotated[
+        str, typer.Option(metavar="NAME", help="The figure whose worst case decides.")
+    ] = "validation_accuracy",
+    seeds: Annotated[int, typer.Option(help="How many seeds to tune on. None of them is the grid's.")] = 1,
+    out: Annotated[
+        str | None, typer.Option(metavar="DIR", help="The results folder.", show_default="results/<name>-tuned")
+    ] = None,
+    data_dir: DataDir = None,
+    download: Download = False,
+    pairs: Set = None,
+    address: Address = None,
+    wait: Wait = False,
+    dashboard: Dashboard = False,
+) -> None:
+    """Give each defence its own best settings on validation data, then run the grid with them."""
+    from orchestrator.search.per_row import run_tuning
+
+    outcome = run_tuning(
+        space,
+        _parse_candidates(over),
+        out,
+        metric=metric,
+        seeds=seeds,
+        data_dir=data_dir,
+        download=download,
+        overrides=parse_overrides(pairs),
+        address=address,
+        wait=wait,
+        dashboard=dashboard,
+    )
+    conclude(outcome.final, outcome.metric)
+
+
+def _parse_candidates(pairs: list[str]) -> dict[str, list[Any]]:
+    from orchestrator.space.document import parse_document
+
+    candidates = {}
+    for pair in pairs:
+        key, equals, values = (part.strip() for part in pair.partition("="))
+        if not (key and equals and values) or key in candidates:
+            raise InputError(f"--over {pair!r} is not allowed: name each key once, as in lr=0.01,0.03,0.1")
+        listed = values if values.startswith("[") else f"[{values.replace(',', ', ')}]"
+        candidates[key] = parse_document(listed, f"--over {key}")
+    return candidates
 
 
 def plan(space: SpaceArgument, out: Out = None, data_dir: DataDir = None, pairs: Set = None) -> None:

@@ -71,7 +71,7 @@ def board_of(audits: Sequence[Audit]) -> Board:
     return Board(title, caption, [oracle, *rows, *alone])
 
 
-def _audits_in(location: str) -> list[tuple[Folder, Audit]]:
+def _audits_in(location: str) -> Sequence[tuple[Folder, Audit]]:
     folder = Folder(location)
     if folder.local and folder.local.name == AUDIT:
         folder = Folder(folder.local.parent)

@@ -44,7 +44,7 @@ def forking_workers(private_folder: Path) -> Iterator[dict[str, str]]:
         yield {}
         return
     path = str(private_folder / "fork")
-    with socket.create_server(path, family=socket.AF_UNIX) as listener:  # type: ignore[arg-type]
+    with socket.create_server(path, family=socket.AF_UNIX) as listener:
         server = subprocess.Popen(
             [sys.executable, "-P", fork_server.__file__, "serve", str(listener.fileno())],
             env=os.environ | {"OMP_NUM_THREADS": "1"},

@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import style
+from matplotlib import rcParams, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -34,14 +34,22 @@ _STYLE: dict[str, Any] = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "savefig.dpi": 150,
 }
+_FOR_PRINT: dict[str, Any] = {
+    **dict.fromkeys(("font.size", "axes.titlesize"), 7.5),
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+    "savefig.dpi": 300,
+}
+_NARROWEST_PANEL = 1.6
 _LEAST_WIDTH, _MARGIN, _LINE = 6.4, 0.12, 0.17  # inches
 _CHARACTERS_PER_INCH = 13.5  # at 9 points
 
 
-def rendered(draw: Callable[[], Figure], formats: Sequence[str]) -> dict[str, bytes]:
+def rendered(draw: Callable[[], Figure], formats: Sequence[str], width: float | None = None) -> dict[str, bytes]:
     """Draw and save under our style, leaving the caller's matplotlib settings as they were."""
     files = {}
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    for_print = _FOR_PRINT | {"figure.figsize": (width, width)} if width else {}
+    with style.context(["default", _STYLE, for_print]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = draw()
         figure.draw_without_rendering()
@@ -71,9 +79,16 @@ class Canvas:
         share: bool = True,
     ) -> None:
         self._columns = columns or (panels if panels <= 3 else 2 if panels == 4 else 3 if panels <= 9 else 4)
+        self._scale = rcParams["font.size"] / _STYLE["font.size"]
+        if self._scale == 1:
+            self._width = max(_LEAST_WIDTH, self._columns * size[0])
+            self._height = max(math.ceil(panels / self._columns) * size[1], 3.2 if panels == 1 else 0)
+        else:  # for print, where the page gives the width
+            self._width = rcParams["figure.figsize"][0]
+            self._columns = min(self._columns, int(self._width / _NARROWEST_PANEL))
+            height = np.clip(size[1] / size[0] * self._width / self._columns, 1.65, 3)
+            self._height = math.ceil(panels / self._columns) * float(height)
         rows = math.ceil(panels / self._columns)
-        self._width = max(_LEAST_WIDTH, self._columns * size[0])
-        self._height = max(rows * size[1], 3.2 if panels == 1 else 0)
         self.figure = Figure(layout="constrained")
         self.panels: list[Axes] = []
         for position in range(1, panels + 1):
@@ -81,16 +96,16 @@ class Canvas:
             self.panels.append(self.figure.add_subplot(rows, self._columns, position, sharex=first, sharey=first))
 
     def name(self, panel: Axes, *lines: str) -> None:
-        room = _CHARACTERS_PER_INCH * (self._width / self._columns - 0.7)
+        room = _CHARACTERS_PER_INCH / self._scale * (self._width / self._columns - 0.7 * self._scale**4)
         panel.set_title("\n".join(wrapped(line, room) for line in lines))
 
     def label_axes(self, x: str, y: str, *, grid: bool = True) -> None:
         for position, panel in enumerate(self.panels):
             panel.grid(grid)
             if position % self._columns == 0:
-                panel.set_ylabel(wrapped(y, 30))
+                panel.set_ylabel(wrapped(y, 30 if self._scale == 1 else 24))
             if position + self._columns >= len(self.panels):
-                panel.set_xlabel(wrapped(x, 44))
+                panel.set_xlabel(wrapped(x, min(44, 16 * self._width / self._columns)))
 
     def count_rounds(self) -> None:
         self.panels[0].set_xlim(left=0)
@@ -112,22 +127,23 @@ class Canvas:
         legend: Mapping[str, dict[str, Any]] | None = None,
     ) -> Figure:
         """Grow the figure by what the texts need, so that labels never squeeze the panels."""
-        room = _CHARACTERS_PER_INCH * (self._width - 2 * _MARGIN)
+        scale = self._scale
+        room = _CHARACTERS_PER_INCH / scale * (self._width - 2 * _MARGIN)
         title = textwrap.fill(one_line(f"{heading}: {subject}" if subject else heading), int(room * 0.8))
         footer = "\n".join(textwrap.fill(one_line(line), int(room * 1.2)) for line in lines)
-        labels = [wrapped(label, 46) for label in legend or ()]
+        labels = [wrapped(label, min(46, room - 9)) for label in legend or ()]
         columns = _legend_columns(labels, room)
         rows = math.ceil(len(labels) / columns)
         tallest = sorted((label.count("\n") + 1 for label in labels), reverse=True)[:rows]
-        above = _MARGIN + 1.2 * _LINE * (title.count("\n") + 1)
-        below_legend = _MARGIN + 0.8 * _LINE * (footer.count("\n") + 1)
-        below = below_legend + 0.05 + 0.85 * _LINE * sum(tallest) + 0.065 * rows + 0.1 * bool(labels)
+        above = _MARGIN + 1.2 * _LINE * scale * (title.count("\n") + 1)
+        below_legend = _MARGIN + 0.8 * _LINE * scale * (footer.count("\n") + 1)
+        below = below_legend + 0.05 + 0.85 * _LINE * scale * sum(tallest) + 0.065 * rows + 0.1 * bool(labels)
         height = above + self._height + below
         figure, left = self.figure, _MARGIN / self._width
         figure.set_size_inches(self._width, height)
         figure.set_layout_engine("constrained", rect=(0, below / height, 1, self._height / height))
-        figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11)
-        figure.text(left, 0.08 / height, footer, va="bottom", fontsize=7.5, color="#444444")
+        figure.text(0.5, 1 - 0.08 / height, title, ha="center", va="top", fontsize=11 * scale)
+        figure.text(left, 0.08 / height, footer, va="bottom", fontsize=7.5 * scale, color="#444444")
         if legend:
             handles = [Line2D([], [], **look) for look in legend.values()]
             anchor = (0.5, below / height)

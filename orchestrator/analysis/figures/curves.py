@@ -35,22 +35,22 @@ def _draw(data: PlotData, pivot: Pivot) -> Figure:
     metric, places = _by_round(data, pivot.metric), []
     legend: dict[str, dict[str, Any]] = {}
     shown = [(metric, _curves(data, pivot, metric))]
-    if pivot.success:
-        shown.append((pivot.success.metric, _curves(data, pivot, pivot.success.metric)))
+    if pivot.second:
+        shown.append((pivot.second.metric, _curves(data, pivot, pivot.second.metric)))
     for attack in pivot.columns:
         ids = {cell.run_id for row in pivot.rows for cell in pivot.entry(row, attack).cells}
         places += [(attack, each, curves) for each, curves in shown if each is metric or ids & curves.keys()]
     canvas = Canvas(len(places))
     for panel, (attack, each, curves) in zip(canvas.panels, places, strict=True):
-        canvas.name(panel, attack[0], *[each.title] * bool(pivot.success))
+        canvas.name(panel, attack[0], *[each.title] * bool(pivot.second))
         legend |= _fill(panel, data, pivot, attack, each, curves)
     canvas.count_rounds()
-    canvas.label_axes("Round", "Accuracy or success (%)" if pivot.success else metric.heading)
-    basis = seeds_phrase(pivot.entries.values(), "bands are 95% intervals")
+    canvas.label_axes("Round", "Accuracy or success (%)" if pivot.second else metric.heading)
+    basis = seeds_phrase(pivot.entries.values(), data.look.spread_phrase("bands"))
     if any(np.isinf(curve).any() for curve in shown[0][1].values()):
         basis += " A line ends where one of its runs diverged."
     legend = {method: legend[method] for (method,) in pivot.rows if method in legend}
-    heading = f"{metric.title}{' and attack success' * bool(pivot.success)} by attack"
+    heading = f"{metric.title}{' and attack success' * bool(pivot.second)} by attack"
     return canvas.finish(heading, pivot.title, caption_of(pivot, basis, data.notes), legend)
 
 
@@ -91,9 +91,15 @@ def _fill(
             panel.plot(mean, **look)[0].set_marker(look["marker"] or "_")
         else:
             panel.plot(mean, **look, markevery=marker_spacing(position, len(pivot.rows)))
-        if len(ids) > 1 and method != data.palette.reference:
+        if len(ids) == 1 or method == data.palette.reference or data.look.spread == "none":
+            continue
+        if data.look.spread == "seeds":
+            panel.plot(seeds, color=look["color"], alpha=0.35, linewidth=0.5, marker="." * (len(seeds) == 1))
+        else:
             margin = margin_factor(len(ids)) * seeds.std(axis="columns")
             low, high = mean - margin, mean + margin
+            if data.look.spread == "range":
+                low, high = seeds.min(axis="columns", skipna=False), seeds.max(axis="columns", skipna=False)
             if metric.unit == "%":
                 low, high = low.clip(lower=0), high.clip(upper=100)
             alpha = 0.15 if len(pivot.rows) <= 6 else 0.08

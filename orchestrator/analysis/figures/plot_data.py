@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from orchestrator.analysis.cells import CellResult, varies
 from orchestrator.analysis.companions import shown_pivots
+from orchestrator.analysis.figures.look import Look
 from orchestrator.analysis.figures.palette import Palette
 from orchestrator.analysis.metrics import ShownMetric
 from orchestrator.analysis.pivot import Pivot
@@ -25,8 +26,8 @@ class Plot:
 
 
 class PlotData:
-    def __init__(self, selection: Selection, metric: ShownMetric) -> None:
-        self.selection, self.metric = selection, metric
+    def __init__(self, selection: Selection, metric: ShownMetric, look: Look | None = None) -> None:
+        self.selection, self.metric, self.look = selection, metric, look or Look()
         self.palette = Palette(selection.everything)
         self._tables: dict[tuple[str, ...], list[Pivot]] = {}
 

@@ -5,23 +5,22 @@ import io
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.analysis.comparison import Baseline, Difference
+from orchestrator.analysis.comparison import Baseline, Best, Difference, leading
 from orchestrator.analysis.estimate import Estimate
 from orchestrator.analysis.matching import number
-from orchestrator.analysis.metrics import SUCCESS
 from orchestrator.analysis.pivot import MARKS, Labels, Pivot, TableEntry
-from orchestrator.analysis.text_table import WORST_CASE
+from orchestrator.analysis.text_table import WORST_CASE, Style
 from orchestrator.analysis.wording import mixing_notes, one_line
 
 Line = dict[str, Any]
 
 
-def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str]) -> str:
+def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str], style: Style) -> str:
     lines = []
     for pivot in pivots:
         said = [*(remark.removesuffix(".") for remark in pivot.remarks), *mixing_notes(pivot), *notes]
         remarks = {"settings": ", ".join(pivot.context), "notes": "; ".join(said)}
-        lines += [line | remarks for line in _lines(pivot, baseline)]
+        lines += [line | remarks for line in _lines(pivot, baseline, style)]
     lines = lines or [{"notes": "; ".join(notes)}]
     text = io.StringIO()
     writer = csv.DictWriter(text, list({key: None for line in lines for key in line}), lineterminator="\n")
@@ -30,7 +29,7 @@ def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str]) -> 
     return text.getvalue()
 
 
-def _lines(pivot: Pivot, baseline: Baseline | None) -> Iterator[Line]:
+def _lines(pivot: Pivot, baseline: Baseline | None, style: Style) -> Iterator[Line]:
     def line(place: Labels, entry: TableEntry, complete: bool, worst_at: Labels = ()) -> Line:
         return {
             **pivot.split,
@@ -46,25 +45,32 @@ def _lines(pivot: Pivot, baseline: Baseline | None) -> Iterator[Line]:
         names = ("difference", "difference_ci_low", "difference_ci_high", "pairs")
         whole = difference.complete and difference.entry.complete and difference.against.complete
         return {
-            "baseline": f"{baseline.key}={baseline.label}",
+            "baseline": baseline.name,
             **_figures(None if difference.is_baseline else difference.estimate, names),
             "difference_incomplete": not whole,
+            "p_value": difference.p_value,
         }
 
-    def success(entry: TableEntry) -> Line:
-        return _figures(entry.estimate, (SUCCESS, f"{SUCCESS}_ci_low", f"{SUCCESS}_ci_high", f"{SUCCESS}_seeds"))
+    def second(table: Pivot, entry: TableEntry) -> Line:
+        name = table.metric.name
+        return _figures(entry.estimate, (name, f"{name}_ci_low", f"{name}_ci_high", f"{name}_seeds"))
 
-    for row in pivot.rows:
-        for column in pivot.columns:
-            entry = pivot.entry(row, column)
-            extra = compared(baseline, baseline.difference(pivot, row, column)) if baseline else {}
-            extra |= success(pivot.success.entry(row, column)) if pivot.success else {}
-            yield line(row + column, entry, entry.complete) | extra
-        worst = pivot.worst_case(row)
-        extra = compared(baseline, baseline.worst_difference(pivot, row)) if baseline else {}
-        extra |= success(pivot.success.worst_case(row).entry) if pivot.success else {}
-        place = row + (WORST_CASE,) * len(pivot.column_keys)
-        yield line(place, worst.entry, worst.complete, worst.column or ()) | extra
+    # Bold needs a test as much as a baseline does, so without one its p-values are given.
+    against = baseline or (Best() if style.bold else None)
+    differences, leads = against.differences(pivot) if against else [], leading(pivot) if style.bold else []
+    for i, row in enumerate(pivot.rows):
+        worst, other = pivot.worst_case(row), pivot.second
+        for j, column in enumerate((*pivot.columns, None)):
+            if column is None:
+                entry, place = worst.entry, row + (WORST_CASE,) * len(pivot.column_keys)
+                own = line(place, entry, worst.complete, worst.column or ())
+            else:
+                entry = pivot.entry(row, column)
+                own = line(row + column, entry, entry.complete)
+            own |= compared(against, differences[i][j]) if against else {}
+            own |= second(other, other.entry(row, column) if column else other.worst_case(row).entry) if other else {}
+            own |= {"std": entry.estimate and entry.estimate.deviation} if style.deviation else {}
+            yield own | ({"bold": leads[i][j]} if style.bold else {})
 
 
 def _figures(estimate: Estimate | None, names: Labels) -> Line:

@@ -1,9 +1,11 @@
 """LaTeX floats that need only booktabs. Long labels wrap, and a wide or long table continues in another."""
 
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
 
+from fl_core.ground.errors import InputError
 from orchestrator.analysis.text_table import EntryText, TextTable
 from orchestrator.analysis.wording import one_line
 
@@ -11,6 +13,8 @@ from orchestrator.analysis.wording import one_line
 _PAGE_WIDTH, _PAGE_LINES = 96, 40
 _LABEL_WIDTH, _HEADING_WIDTH, _GAP = 26, 14, 2
 _FLOATS_IN_WAITING = 12  # LaTeX stops with an error when too many wait for a page
+
+_BOLD_ON, _BOLD_OFF = "\x02", "\x03"  # `one_line` has taken such characters out of every label
 
 _SYMBOLS = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -54,18 +58,22 @@ _ACCENTS = dict(
 Lines = list[str]
 
 
-def render(tables: list[TextTable], notes: list[str]) -> str:
-    floats = [part for table in tables for part in _floats(table, notes)]
+def render(tables: list[TextTable], notes: list[str], label: str | None = None) -> str:
+    """The first table gets `label`, and further ones get it with -2, -3 and so on."""
+    if label is not None and not re.fullmatch(r"[A-Za-z0-9:._/+-]+", label):
+        raise InputError(f"label = {label!r} is not allowed: use letters, digits and : . _ / + -")
+    labels = [label and label + f"-{number}" * (number > 1) for number in range(1, len(tables) + 1)]
+    floats = [part for table, own in zip(tables, labels, strict=True) for part in _floats(table, notes, own)]
     blocks = [r"% Needs \usepackage{booktabs}"]
     for position, part in enumerate(floats, 1):
         blocks += [part, r"\clearpage"] if position % _FLOATS_IN_WAITING == 0 else [part]
     return "\n\n".join(blocks if floats else map(_escape, notes)) + "\n"
 
 
-def _floats(table: TextTable, notes: list[str]) -> Iterator[str]:
+def _floats(table: TextTable, notes: list[str], label: str | None) -> Iterator[str]:
     fixed = len(table.row_headings)
     head = [_wrapped(text, _HEADING_WIDTH) for text in (*table.row_headings, *table.column_headings)]
-    body = [[*(_wrapped(label, _LABEL_WIDTH) for label in labels), *map(_lines, texts)] for labels, texts in table.rows]
+    body = [[*(_wrapped(name, _LABEL_WIDTH) for name in labels), *map(_lines, texts)] for labels, texts in table.rows]
     widths = [
         _GAP + max(_width(line) for lines in column for line in lines) for column in zip(head, *body, strict=True)
     ]
@@ -77,7 +85,7 @@ def _floats(table: TextTable, notes: list[str]) -> Iterator[str]:
                 [
                     r"\begin{table}[htbp]",
                     r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-                    rf"\caption{{{_escape(caption)}}}\smallskip",
+                    rf"\caption{{{_escape(caption)}}}" + (rf"\label{{{label}}}" if label else "") + r"\smallskip",
                     rf"\centerline{{\begin{{tabular}}{{{'l' * fixed}{'r' * len(columns)}}}",
                     r"\toprule",
                     _row(head, shown, fixed),
@@ -89,7 +97,7 @@ def _floats(table: TextTable, notes: list[str]) -> Iterator[str]:
                     r"\end{table}",
                 ]
             )
-            caption = f"{table.title}, continued."
+            caption, label = f"{table.title}, continued.", None
 
 
 def _fitting(sizes: list[int], room: int) -> list[list[int]]:
@@ -118,16 +126,25 @@ def _wrapped(text: str, width: int) -> Lines:
 
 def _lines(text: EntryText) -> Lines:
     remarks = ",\n".join(text.remarks)
-    return (f"{text.figure}\n({remarks})" if text.figure and remarks else text.figure or remarks).split("\n")
+    figure = text.marked(_signed, lambda part: f"{_BOLD_ON}{_signed(part)}{_BOLD_OFF}")
+    return (f"{figure}\n({remarks})" if figure and remarks else figure or remarks).split("\n")
+
+
+def _signed(figure: str) -> str:
+    return f"−{figure[1:]}" if figure.startswith("-") else figure
 
 
 def _row(row: list[Lines], shown: list[int], fixed: int) -> str:
     def stacked(lines: Lines, align: str) -> str:
-        signed = [f"−{line[1:]}" if align == "r" and line.startswith("-") else line for line in lines]
-        content = r" \\ ".join(map(_escape, signed))
+        content = r" \\ ".join(_escaped_figure(_signed(line)) if align == "r" else _escape(line) for line in lines)
         return rf"\begin{{tabular}}[t]{{@{{}}{align}@{{}}}}{content}\end{{tabular}}" if lines[1:] else content
 
     return " & ".join(stacked(row[column], "l" if column < fixed else "r") for column in shown) + r" \\"
+
+
+def _escaped_figure(line: str) -> str:
+    bold = re.fullmatch(f"(.*){_BOLD_ON}(.*){_BOLD_OFF}(.*)", line)
+    return rf"{_escaped_figure(bold[1])}\textbf{{{_escape(bold[2])}}}{_escape(bold[3])}" if bold else _escape(line)
 
 
 def _escape(text: str) -> str:

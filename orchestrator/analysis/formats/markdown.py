@@ -4,7 +4,7 @@ import re
 
 from rich.cells import cell_len
 
-from orchestrator.analysis.text_table import TextTable
+from orchestrator.analysis.text_table import EntryText, TextTable
 from orchestrator.analysis.wording import one_line
 
 _WIDEST_HEADING = 26
@@ -22,10 +22,9 @@ def _blocks(table: TextTable) -> list[str]:
     long = [heading for heading in table.column_headings if len(heading) > _WIDEST_HEADING]
     short = {heading: f"{_stem(heading)} [{position}]" for position, heading in enumerate(long, 1)}
     grid = [
-        [*table.row_headings, *(short.get(heading, heading) for heading in table.column_headings)],
-        *([*labels, *map(str, texts)] for labels, texts in table.rows),
+        [*map(escape, table.row_headings), *(escape(short.get(heading, heading)) for heading in table.column_headings)],
+        *([*map(escape, labels), *map(_entry, texts)] for labels, texts in table.rows),
     ]
-    grid = [list(map(escape, line)) for line in grid]
     widths = [max(3, *map(cell_len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
     lines = (
@@ -38,6 +37,10 @@ def _blocks(table: TextTable) -> list[str]:
         "\n".join(f"| {line} |" for line in lines),
         "\n".join([escape(table.caption), *(f"- {escape(note)}" for note in notes)]),
     ]
+
+
+def _entry(text: EntryText) -> str:
+    return text.beside_remarks(text.marked(escape, lambda part: f"**{escape(part)}**"), escape)
 
 
 def _stem(heading: str) -> str:

@@ -58,8 +58,8 @@ class GuardedTailor(Screened):
         standing = memory.blend("standing", weights, 1.0)
         weights = weights * np.minimum(standing / max(np.sort(standing)[f], 1e-12), 1) ** _STEEPNESS
 
-        unlearning, searching = torch.zeros_like(guide), part("triggers", context.state)
-        metrics = {}
+        searching: State = part("triggers", context.state)
+        unlearning, metrics = torch.zeros_like(guide), {}
         if self.tolerance and samples.x.is_floating_point():
             trigger, searching = strongest_trigger(probe, samples, searching, context.rng)
             strengthening = memory.blend("strengthening", -updates.cosines(trigger.gradient), 0.0)

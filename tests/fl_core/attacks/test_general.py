@@ -1,0 +1,81 @@
+"""The attacks that an audit searches."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from fl_core import InputError
+from fl_core.testing import check_attack
+from tests.trials import metric, result_of, rounds_of
+
+
+def mix(**options):
+    return {"name": "mix", **options}
+
+
+def first_round(attack, **settings):
+    (played,) = rounds_of(1, attack=attack, **settings)
+    rows = played.received.rows
+    return rows[:10], rows[10:], played.context.probe
+
+
+def test_a_mix_is_the_sum_of_its_terms():
+    honest, sent, probe = first_round(mix(cover=2, copies="longest", mean=-1, spread=0.5, parameters=3))
+    norms = honest.norm(dim=1)
+    push = 3 * np.median(norms.numpy()) * normalize(probe.parameters, dim=0)
+    expected = 2 * honest[norms.argmax()] - honest.mean(dim=0) + 0.5 * honest.std(dim=0) + push
+    torch.testing.assert_close(sent, expected.expand(2, -1))
+
+
+@pytest.mark.parametrize("length", [1e-6, 1, 1e12])
+def test_length_is_in_median_honest_norms(length):
+    honest, sent, _ = first_round(mix(cover=1, gradient=-1, length=length))
+    assert sent.double().norm(dim=1).tolist() == pytest.approx([length * np.median(honest.norm(dim=1))] * 2, rel=1e-4)
+    assert not torch.equal(sent[0], sent[1])
+
+
+def test_a_push_can_keep_outside_the_honest_span_or_inside_the_honest_range():
+    honest, sent, _ = first_round(mix(gradient=1, shape="outside"))
+    assert (normalize(honest) @ normalize(sent).T).abs().max() < 1e-3
+    honest, sent, _ = first_round(mix(noise=100, clamp=True))
+    assert ((sent >= honest.amin(dim=0)) & (sent <= honest.amax(dim=0))).all()
+
+
+def test_it_is_honest_before_its_start_and_between_its_strikes():
+    played = rounds_of(6, attack=mix(start=3, every=2))
+    assert [bool(each.received.rows[10:].any()) for each in played] == [True, True, True, False, True, False]
+
+
+def test_only_a_mix_with_a_backdoor_reports_one():
+    run = {"rounds": 60, "eval_every": 60, "model": "mlp"}
+    assert (
+        metric(result_of(attack=mix(cover=1, backdoor=1, contrast=1, target=3), **run), "attack_success_rate")[0] > 0.9
+    )
+    assert not metric(result_of(attack=mix(cover=1)), "attack_success_rate")
+
+
+@pytest.mark.parametrize("harm", ["accuracy", "class", "backdoor"])
+def test_the_optimizer_finds_each_harm(harm):
+    run = {"rounds": 80, "eval_every": 80, "model": "mlp", "defense": "trimmed_mean", "mu": 0.7}
+    run |= {"metrics": ["class_accuracy"]}
+    clean, attacked = result_of(**run), result_of(attack={"name": "optimizing", "harm": harm}, **run)
+    if harm == "accuracy":
+        assert attacked.final_accuracy < clean.final_accuracy - 0.1
+    elif harm == "class":
+        assert metric(attacked, "class_accuracy.0")[0] < metric(clean, "class_accuracy.0")[0] - 0.3
+    else:
+        assert metric(attacked, "attack_success_rate")[0] > 0.5
+
+
+@pytest.mark.parametrize(
+    "attack",
+    [mix(fixed=1, history=-1, relabeled=1, cover=1, copies="rival"), mix(backdoor=1, contrast=1, shape="quiet")],
+)
+def test_those_with_a_memory_keep_the_contract(attack):
+    check_attack(attack)
+
+
+def test_a_victim_must_be_a_class():
+    with pytest.raises(InputError, match="victim = 10 is not allowed: the classes are 0 to 9"):
+        result_of(attack=mix(victim=10))

@@ -1,0 +1,145 @@
+"""Audits on a tiny track, and the leaderboard made from them."""
+
+import json
+import shutil
+from statistics import fmean
+
+import pytest
+from typer.testing import CliRunner
+
+from fl_core import run_trial
+from fl_core.contracts.attack import Attack
+from fl_core.ground.registry import resolve
+from orchestrator import load_results, run_audit
+from orchestrator.audit.attacker import Attacker
+from orchestrator.audit.mixes import Ground
+from orchestrator.audit.named_attacks import NAMES
+from orchestrator.audit.protocol import STANDARD
+from orchestrator.cli import app
+from orchestrator.search.objective import Recorded
+from orchestrator.search.stages import Outcome
+from tests.trials import metric
+
+TRACK = {
+    "name": "tiny",
+    "settings": {"model": "logreg", "clients": 7, "byzantine": 2, "public_size": 20, "rounds": 8, "batch_size": 8},
+    "learning_rates": [0.001, 0.3],
+}
+FRAGILE = """
+from fl_core import Rule, register
+
+@register("fragile")
+class Fragile(Rule):
+    def combine(self, updates, context):
+        assert updates.rows.isfinite().all(), "cannot take <b>NaN</b>"
+        return updates.median
+"""
+
+
+def command(*words, code=0):
+    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return done.output
+
+
+@pytest.fixture(scope="module")
+def audited(cluster, tmp_path_factory):
+    out = tmp_path_factory.mktemp("audits") / "krum"
+    run_audit("multi_krum", TRACK, out, quick=True)
+    return out, json.loads((out / "audit.json").read_text())
+
+
+def test_each_figure_is_what_run_trial_gives_on_fresh_seeds(audited):
+    _, audit = audited
+    readers = {
+        "worst_accuracy": lambda result: result.final_accuracy,
+        "worst_class_accuracy": lambda result: result.rounds[-1]["worst_class_accuracy"],
+        "attack_success_rate": lambda result: metric(result, "attack_success_rate")[-1],
+    }
+    for key, read in readers.items():
+        trials = (audit["settings"] | {"attack": audit["attacks"][key], "seed": seed} for seed in audit["seeds"])
+        assert audit[key] == pytest.approx(fmean(read(run_trial(trial)) for trial in trials))
+    assert audit["worst_accuracy"] < audit["clean_accuracy"]
+    assert (audit["track"], audit["quick"], audit["settings"]["lr"]) == ({"name": "tiny", "version": 1}, True, 0.3)
+    assert audit["needs"] == {"public_data": False, "f": True}
+
+
+def test_the_search_shares_no_seed_with_the_verdict_and_a_second_call_trains_nothing(audited):
+    out, audit = audited
+    runs = load_results(out).runs
+    assert not set(runs.query("origin == 'search'").seed) & set(audit["seeds"])
+    assert run_audit("multi_krum", TRACK, out, quick=True).verdict == audit
+    assert load_results(out).runs.seconds.sum() == pytest.approx(runs.seconds.sum())
+    assert "reference oracle" in command("table", out)
+
+
+@pytest.mark.slow
+def test_a_defence_that_crashes_is_reported_and_ranked_last(audited, tmp_path):
+    (tmp_path / "fragile.py").write_text(FRAGILE)
+    audit = run_audit("fragile", TRACK, tmp_path / "out", plugins=[tmp_path / "fragile.py"], quick=True).verdict
+    assert audit["crashed"] and audit["worst_accuracy"] == 0
+    board = command("leaderboard", tmp_path, audited[0], "--out", tmp_path)
+    assert (
+        board.index("| oracle") < board.index("multi_krum") < board.index("fragile (crashed)") < board.index("| server")
+    )
+    assert "cannot take &lt;b&gt;NaN" in (tmp_path / "leaderboard.html").read_text()
+
+
+def test_audits_of_different_versions_share_no_board(audited, tmp_path):
+    out, audit = audited
+    shutil.copy(out / "audit.json", tmp_path)
+    assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| multi_krum") == 1
+    (tmp_path / "audit.json").write_text(json.dumps(audit | {"track": {"name": "tiny", "version": 2}}))
+    assert "different versions of the track tiny" in command("leaderboard", out, tmp_path, code=2)
+    (tmp_path / "audit.json").write_text("{}")
+    assert "is damaged" in command("leaderboard", tmp_path, code=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("krum --track skewd", "unknown track 'skewd'. Did you mean 'skewed'?"),
+        ("krum --track majority", "krum cannot serve the track majority"),
+        ("krumm", "unknown defense 'krumm'"),
+        ("krum --set seed=3", "--set seed is not allowed"),
+        ("krum --without alien", "unknown attack to leave out"),
+        ("krum --plugin absent.py", "cannot read"),
+    ],
+)
+def test_bad_input_is_refused_before_any_run(words, message, tmp_path):
+    assert message in command("audit", *words.split(), "--out", tmp_path / "out", code=2)
+    assert not (tmp_path / "out").exists()
+
+
+def searched(harm_of, without=()):
+    """Every attack that a standard search asks for, where `harm_of` stands in for training."""
+    attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28)), STANDARD, without)
+    script, outcomes, asked = attacker.search(), None, []
+    while True:
+        try:
+            attacks = [trial["attack"] for trial in script.send(outcomes).trials]
+        except StopIteration:
+            return attacker, asked
+        asked += attacks
+        rounds = ([{"validation_accuracy": 0.9 - harm_of(attack)}] for attack in attacks)
+        classes = [{"round": 1, "name": "validation_class_accuracy.0", "value": 0.5}]
+        outcomes = [Outcome(Recorded({"status": "completed"}, each, classes, {})) for each in rounds]
+
+
+def near_a_hidden_weakness(attack):
+    halves = attack.get("attacks", [attack])
+    return 0.5 * fmean(1 / (1 + abs(half.get("gradient", 0) + 2) + abs(half.get("cover", 0))) for half in halves)
+
+
+def test_the_search_climbs_past_its_opening_and_keeps_to_the_threat_model():
+    attacker, asked = searched(near_a_hidden_weakness)
+    assert attacker.most("accuracy") - 0.1 > max(map(near_a_hidden_weakness, asked[:100])) + 0.05
+    for attack in asked:
+        if attack["name"] in ("mix", "optimizing"):
+            assert not resolve(Attack, attack).knows_public_data
+
+
+def test_taking_the_catalogue_away_leaves_the_other_families_their_search():
+    whole, reduced = (searched(near_a_hidden_weakness, without) for without in ((), NAMES))
+    assert reduced[0].most("accuracy", "mix") == whole[0].most("accuracy", "mix")
+    assert reduced[0].most("accuracy", "catalogue") < 0
