@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint pin benchmark reference
+.PHONY: demo test test-slow lint docs pin benchmark reference
 
 demo: .venv/.installed
 	$(BIN)/tailorbench run quickstart
@@ -18,6 +18,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict
 
 pin: .venv/.installed-dev
 	$(BIN)/python -m tests.release.pinning

@@ -1,7 +1,8 @@
 """The manual's tables of results, made from `results/reference`.
 
 In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`, and
-`<!-- draws NAME -->` for how often RobustTailor drew each rule. Both run to `<!-- end -->`.
+`<!-- draws NAME -->` for how often RobustTailor drew each rule. `<!-- board TRACK ROWS -->` stands for the top rows of a
+leaderboard from `results/audits`, and `<!-- board all -->` for every board. All run to `<!-- end -->`.
 """
 
 import re
@@ -12,9 +13,11 @@ from typer.testing import CliRunner
 
 from orchestrator import load_results
 from orchestrator.cli import app
+from orchestrator.leaderboard.boards import boards_in
+from orchestrator.leaderboard.text import markdown, table
 
 REFERENCE = Path(__file__).parents[1] / "results" / "reference"
-_BLOCK = re.compile(r"(<!-- (table|draws) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (table|draws|board) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
 def with_tables(page: str) -> str:
@@ -24,12 +27,22 @@ def with_tables(page: str) -> str:
 def _content(kind: str, name: str, options: str) -> str:
     if kind == "draws":
         return _draws(name)
+    if kind == "board":
+        return _board(name, options)
     done = CliRunner().invoke(app, ["table", str(REFERENCE / name), *shlex.split(options)], catch_exceptions=False)
     if done.exit_code:
         raise RuntimeError(done.output)
     # Titles become bold text, so that they stay out of the page's outline.
-    table = re.sub(r"^#+ (.*)", r"**\1**", done.stdout.strip(), flags=re.MULTILINE)
-    return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", table))
+    text = re.sub(r"^#+ (.*)", r"**\1**", done.stdout.strip(), flags=re.MULTILINE)
+    return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", text))
+
+
+def _board(track: str, rows: str) -> str:
+    boards = boards_in([str(REFERENCE.parent / "audits")])
+    if track == "all":
+        return markdown(boards).removeprefix("# Leaderboard").strip()
+    board = next(board for board in boards if board.title.startswith(f"{track},"))
+    return table([row for rank, row in enumerate(board.rows) if rank <= int(rows) or not row.audit])
 
 
 def _draws(name: str) -> str:

@@ -12,9 +12,11 @@ base:
 grid:
   - attack: backdoor
     defense: [oracle, mean, rlr, flame, alignins]
-  - attack: model_replacement
-    defense: [oracle, mean, weak_dp]
-  - attack: backdoor  # from sybils, among clients that each hold mostly one class
+  - attack: model_replacement  # once, by one client. The radius is about an honest client's change
+    defense: [oracle, mean, {name: weak_dp, radius: 0.25, noise: 0.00125}]
+    byzantine: 1
+    schedule: [{name: window, start: 40, stop: 40}]
+  - attack: [{name: backdoor, poisoned_share: 1}]  # from sybils, among clients that each hold mostly one class
     defense: [oracle, mean, foolsgold]
     clients: 14
     mu: 0.9
@@ -26,7 +28,7 @@ grid:
     defense: [oracle, mean, comed, signguard, lasa]
     local_steps: 1
     rounds: 150
-  - attack: [{name: reverse, epsilon: 10}]  # among clients that each hold two classes
+  - attack: [{name: reverse, epsilon: 10}, {name: gaussian, mean: 0, std: 1}]  # among clients that each hold two classes
     defense: [oracle, comed, multi_krum, boba]
     clients: 34
     partition: [{name: shards}]

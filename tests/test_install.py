@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("fl_core", "orchestrator", "search_spaces")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--disable-pip-version-check")
-SMALL = ("rounds=3", "defense=robust_tailor", "attack=attack_tailor", "resources.clients_per_actor=0")
+SMALL = ("rounds=3", "seed=0", "defense=robust_tailor", "attack=attack_tailor", "resources.clients_per_actor=0")
 
 
 def call(*command, cwd):

@@ -56,7 +56,7 @@ def run(
         wait=wait,
         dashboard=dashboard,
     )
-    conclude(outcome)
+    conclude(outcome, explained=all(pair.startswith("resources.") for pair in pairs or ()))
 
 
 def search(
@@ -201,11 +201,14 @@ def parse_overrides(pairs: list[str] | None) -> dict[str, Any]:
     return overrides
 
 
-def conclude(outcome: "SweepOutcome", metric: str = "final_accuracy", *, latest_plan_only: bool = False) -> None:
+def conclude(
+    outcome: "SweepOutcome", metric: str = "final_accuracy", *, latest_plan_only: bool = False, explained: bool = False
+) -> None:
     """Print the table and where the files are; exit with 1 if a cell failed."""
     import shlex
 
     from orchestrator.analysis.table import make_table
+    from orchestrator.analysis.wording import one_line
     from orchestrator.store.folder import Folder
     from orchestrator.store.results import Results
 
@@ -213,6 +216,8 @@ def conclude(outcome: "SweepOutcome", metric: str = "final_accuracy", *, latest_
     results = Results(folder)
     where = _latest_plan(results) if latest_plan_only else None
     typer.echo(f"\n{make_table(results, where=where, metric=metric).rstrip()}\n")
+    if explained and not outcome.failed and (explanation := results.manifest.space.get("explanation")):
+        typer.echo("\n".join([*map(one_line, explanation.splitlines()), ""]))
     typer.echo(f"Results:     {folder}  (Parquet folders: runs, rounds, choices, clients, metrics)")
     typer.echo(f"Figures:     tailorbench plot {shlex.quote(str(folder))}")
     typer.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(folder.shown('tensorboard'))}")

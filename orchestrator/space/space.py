@@ -25,6 +25,7 @@ class Sections(Options):
 
     name: str = Field(description="names the default results folder")
     description: str = ""
+    explanation: str = ""
     base: dict[str, Any] = Field(default_factory=dict)
     grid: tuple[dict[str, Any], ...] = ()
     plugins: tuple[str, ...] = ()

@@ -1,0 +1,21 @@
+name: aimed_attacks
+description: A short run of each newer attack against the defence that it was made for, beside no attack.
+base:
+  dataset: fashion_mnist
+  clients: 20
+  byzantine: 4
+  public_size: 100
+  rounds: 150
+  lr: 0.05
+grid:
+  - defense: trimmed_mean
+    attack: [none, poisonedfl, mpaf, sparse, agr_tailored]
+  - defense: [{name: centered_clipping, radius: 1}]
+    attack: [none, rop, byzmean]
+    client_momentum: 0.9
+  - defense: fltrust
+    attack: [none, fltrust_adaptive]
+  - defense: mean
+    attack: [none, badnets, blended, a3fl, pgd, targeted_label_flip]
+resources:
+  clients_per_actor: 0
