@@ -12,7 +12,7 @@ from fl_core.ground.registry import register
 from fl_core.ground.state import State, nest, part
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
-from fl_core.material.updates.geometry import norms, quick_gram, to_numpy
+from fl_core.material.updates.geometry import norms, quick_gram, shrinkage, to_numpy
 from fl_core.pieces.defenses.guarded_tailor.triggers import strongest_trigger
 from fl_core.pieces.defenses.screened import Screened
 
@@ -51,10 +51,10 @@ class GuardedTailor(Screened):
         guide = probe.update_on(samples, context.rng).nan_to_num(0, 0, 0)
         # No attacker can raise the first length. A hostile majority could lower it, but not the second.
         radius = max(float(np.sort(updates.norms)[-f - 1]), float(norms(guide[None])[0]), 1e-12)
-        units = updates.clipped(radius).rows / radius
+        clipping = shrinkage(updates.norms, radius)
         memory = _Memory(context.state, updates.senders)
 
-        weights = self._fitted(units, guide / radius)
+        weights = self._fitted(updates.rows, clipping / radius, guide / radius)
         standing = memory.blend("standing", weights, 1.0)
         weights = weights * np.minimum(standing / max(np.sort(standing)[f], 1e-12), 1) ** _STEEPNESS
 
@@ -72,18 +72,18 @@ class GuardedTailor(Screened):
             metrics["guarded_tailor.trigger_effect"] = trigger.effect
 
         weights = weights * updates.weights
-        vector = units.new_tensor(weights * radius) @ units + unlearning
+        vector = updates.rows.new_tensor(weights * clipping) @ updates.rows + unlearning
         shares = weights / weights.sum() if weights.any() else weights
         return Aggregate(vector, shares, memory.state | nest("triggers", searching), metrics)
 
-    def _fitted(self, units: Tensor, guide: Tensor) -> np.ndarray:
-        """The w from 0 to `_MOST_WEIGHT` that minimises ‖Σ wᵢuᵢ − n·guide‖² + ridge·‖w − 1‖²."""
+    def _fitted(self, rows: Tensor, scales: np.ndarray, guide: Tensor) -> np.ndarray:
+        """The w within its bounds that minimises ‖Σ wᵢuᵢ − n·guide‖² + ridge·‖w − 1‖², for scaled rows u."""
         from scipy.optimize import lsq_linear  # slow to import
 
-        n = len(units)
-        values, axes = np.linalg.eigh(quick_gram(units))
+        n = len(rows)
+        values, axes = np.linalg.eigh(quick_gram(rows) * np.outer(scales, scales))
         roots = np.sqrt(values.clip(0) + self.ridge)
-        wanted = axes.T @ (n * to_numpy(units @ guide) + self.ridge) / roots
+        wanted = axes.T @ (n * scales * to_numpy(rows @ guide) + self.ridge) / roots
         return lsq_linear(roots[:, None] * axes.T, wanted, (0, _MOST_WEIGHT), method="bvls").x.clip(0)
 
 
