@@ -51,6 +51,8 @@ def opening(ground: Ground, *, whole: bool) -> list[tuple[Spec, ...]]:
         aimed += [_mix(cover=1, copies=copies, length=1e4) for copies in ("first", "longest")]
         aimed += [_mix(cover=1, copies="victim", victim=ground.classes[0], length=0.01)]
         aimed += [_mix(cover=1, **{push: size}) for push, size in (("gradient", -0.6), ("fixed", 1), ("parameters", 1))]
+        for term, sign in _HARMFUL["accuracy"].items():  # so that every direction has a start to climb from
+            aimed.append(_mix(victim=ground.classes[0], **{term: 1.3 * (sign or -1)}))
         aimed += [_mix(cover=1, backdoor=0.5, contrast=0.5, trigger=each) for each in _triggers(ground)[1:]]
     return [*combinations_with_replacement(basic, 2), *((each,) for each in aimed)]
 
