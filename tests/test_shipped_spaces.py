@@ -34,10 +34,14 @@ def cut_down(settings):
         changes["dataset"] = {"name": "npz", "path": "colour.npz"}
     if settings.model.name == "mlp":
         changes["model"] = {"name": "mlp", "hidden": 8}
+    if settings.model.name == "cnn":
+        changes["model"] = {"name": "cnn", "channels": [2], "hidden": 4}
     if settings.model.name == "huggingface":  # the stand-in has no weights
         changes["model"] = settings.model.model_copy(update={"pretrained": False})
     if settings.model.name == "torchvision":
         changes["model"] = {"name": "torchvision", "architecture": "shufflenet_v2_x0_5"}
+    if settings.attack.name == "backdoor":  # its patch may lie outside the stand-in's small images
+        changes["attack"] = "backdoor"
     return Settings.parse(settings.changed() | changes)
 
 

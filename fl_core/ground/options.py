@@ -132,7 +132,8 @@ def _explain(owner: type[Options], error: ValidationError) -> str:
     wanted = " or ".join(dict.fromkeys(_plainly(problem["msg"]) for problem in problems))
     if bounds := allowed_range(field):
         out_of_range = problems[0]["type"].startswith(("greater", "less"))
-        wanted = bounds if out_of_range else f"{wanted} ({bounds})"
+        words = map(repr, sorted(_shapes(owner)[key].words))
+        wanted = " or ".join([bounds, *words]) if out_of_range else f"{wanted} ({bounds})"
     if problems[0]["type"] == "too_short":
         wanted = "a list with at least one entry"
     return f"{key} = {problems[0]['input']!r} is not allowed: it must be {wanted}"

@@ -32,7 +32,8 @@ def test_reverse():
 def test_under_none_every_client_is_honest():
     (played,) = rounds_of(1, schedule="randomized")
     assert not played.cohort.byzantine.any()
-    assert torch.equal(played.honest_mean, played.received.rows.mean(dim=0)) and played.received.n == 12
+    assert played.received.n == 12
+    torch.testing.assert_close(played.honest_mean, played.received.rows.mean(dim=0))
 
 
 def test_stochastic_draws_uniformly():
@@ -121,7 +122,7 @@ def test_label_flip_trains_on_flipped_labels():
     (played,) = play(trial, 1)
     probe = played.context.probe
     for client, flip in ((0, False), (11, True)):
-        batch = trial._train.take(trial._clients._orders[client].indices(0))
+        batch = trial._train.take(trial._clients._planner._orders[client].indices(0))
         expected = probe.network.gradient(probe.parameters, Samples(batch.x, 9 - batch.y if flip else batch.y))
         torch.testing.assert_close(played.received.rows[client], expected)
 

@@ -35,6 +35,7 @@ def evaluations(monkeypatch):
 
     for module in (payoff, mixture):
         monkeypatch.setattr(module, "member_context", counted)
+    monkeypatch.setattr(payoff, "cache", lambda function: function)  # so that each use asks for its context
     return applied
 
 

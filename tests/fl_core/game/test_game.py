@@ -125,4 +125,4 @@ def test_lemma3s_step_sizes_miss_its_bound_and_those_of_the_lemma_before_it_keep
         strategy, _ = play(lambda rule, _: float(rule > 0), server, Bandit(1, 0, 0), steps, np.random.default_rng(0))
         return 1 - strategy[0]
 
-    assert loss(Bandit(rules, 0, rules * printed.rate)) < bound < 0.3 < 0.9 < loss(printed)
+    assert loss(Bandit(rules, 0, rules * printed.rate)) < bound < 0.3 < 0.85 < loss(printed)

@@ -19,6 +19,7 @@ EXEMPT = {
     "fltrust": ABSOLUTE,
     "server_only": ABSOLUTE,
     "guided_tailor": ABSOLUTE,
+    "guarded_tailor": ABSOLUTE,
     "cone_filter": ABSOLUTE | {"robust": False},  # it judges angles alone
     "gaa": ABSOLUTE | {"robust": False},  # a softmax weight is never zero
     **dict.fromkeys(("rlr", "signguard", "lasa", "alignins", "foolsgold"), UNSHIFTED),

@@ -7,7 +7,7 @@ from fl_core import Infeasible, Settings
 from fl_core.ground.registry import catalogue
 from tests.trials import SMALL, finish, new_trial, rows_of
 
-REQUIRED = {"reverse": {"epsilon": 3}}
+REQUIRED = {"reverse": {"epsilon": 3}, "step": {"every": 2}}
 CHOICES = {
     "clients": [3, 7, 12, 25],
     "byzantine": [0, 1, 2, 5],
@@ -15,7 +15,7 @@ CHOICES = {
     "clients_per_round": [2, 3, 7],
     "visible_honest": [1, 3],
     "mu": [0.5, 1],
-    "partition": ["dirichlet", "shards"],
+    "partition": [{"name": "dirichlet", "alpha": 0.5}, "shards"],
     "public_size": [1, 12],
     "public_classes": [[0, 1, 2]],
     "public_poison": ["flip", "random"],

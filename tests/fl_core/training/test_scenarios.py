@@ -136,7 +136,7 @@ def test_local_steps_are_fedavg_and_attacks_act_on_the_update():
         local = network.initial
         for step in range(3):
             local = local - 0.1 * network.gradient(
-                local, trial._train.take(trial._clients._orders[client].indices(step))
+                local, trial._train.take(trial._clients._planner._orders[client].indices(step))
             )
         models.append(local)
     torch.testing.assert_close(trial._server.parameters, torch.stack(models).mean(dim=0))

@@ -15,7 +15,7 @@ SPACES = [
     ("base: {mu: -0.1}", "mu = -0.1 is not allowed: it must be >= 0 and <= 1"),
     ("base: {lr: fast}", r"lr = 'fast' is not allowed: it must be a valid number \(> 0"),
     ("base: {dataset: mnist}", "mnist: .*train-images.* is missing. Pass --download.*--data-dir"),
-    ("base: {dataset: {name: npz, path: mine.npz}}", "path = 'mine.npz': no such file. Looked for .*--data-dir"),
+    ("base: {dataset: {name: npz, path: mine.npz}}", "path = 'mine.npz': no such file or folder. Looked for .*--data-dir"),
     (
         "base: {public_fraction: 0}\ngrid: {defense: [krum, robust_tailor]}",
         "robust_tailor needs public data, but public_fraction = 0: set it above 0",
@@ -50,7 +50,7 @@ ARGUMENTS = [
     ("quickstart --set rounds=1 --set rounds=2", "--set rounds is given twice"),
     ("quickstart --set mu=0,5", "--set mu.*0,5 has a comma"),
     ("quickstart --set attack.epsilon=3", "attack_tailor: unknown setting 'epsilon'"),
-    ("quickstart --set resources.max_concurrent=0", "max_concurrent = 0 is not allowed: .*greater than 0 or 'auto'"),
+    ("quickstart --set resources.max_concurrent=0", "max_concurrent = 0 is not allowed: it must be > 0 or 'auto'"),
     ("mnist_pools --set variant=oracel", "unknown variant 'oracel'. Did you mean 'oracle'"),
     ("mnist_pools --set label=x", "unknown setting 'label'"),
 ]

@@ -50,7 +50,6 @@ def test_a_data_files_content_counts(ids):
 
 
 def test_a_raised_revision_changes_the_ids_that_use_the_piece(ids, monkeypatch):
-    monkeypatch.setattr(identity, "_piece_sources", identity._piece_sources.__wrapped__)  # past the cache
     space = {"grid": {"defense": [*USING_KRUM, "comed"]}}
     before = ids(space)
     monkeypatch.setattr(Krum, "revision", Krum.revision + 1)
