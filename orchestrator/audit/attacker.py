@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal
@@ -144,7 +144,7 @@ class Attacker:
         return found
 
     def _children(self, count: int, generation: int, *, long: bool) -> list[Candidate]:
-        """A quarter come from the catalogue. The best parents are drawn most often."""
+        """A quarter come from the catalogue, and a quarter are small steps from the best mixes. The rest are drawn."""
         known, children = set(self.long if long else self._short), []
         for harm in self.open:
             shares: dict[Family, int] = {"mix": count - count // 4, "catalogue": count // 4}
@@ -153,7 +153,8 @@ class Attacker:
                 parents = [c for c in self._ranked(harm, family, long=long) if named_attacks.has_children(c.halves[0])]
                 draws = rng.geometric(0.5 if long else 0.3, 20 * wanted) - 1 if parents else ()
                 tried = (self._child(parents, parents[rank % len(parents)], harm, rng, long) for rank in draws)
-                children += [each for each in dict.fromkeys(tried) if each not in known][:wanted]
+                near = [each for each in _steps(parents) if each not in known][: count // 4] if family == "mix" else []
+                children += [each for each in dict.fromkeys([*near, *tried]) if each not in known][:wanted]
         return children
 
     def _child(
@@ -181,3 +182,10 @@ class Attacker:
 
     def _sendable(self, family: Family, halves: list[Spec]) -> Candidate:
         return Candidate.of(family, *(halves if self._settings["byzantine"] > 1 else halves[-1:]))
+
+
+def _steps(parents: Iterable[Candidate]) -> Iterator[Candidate]:
+    for parent in parents:
+        for side, half in enumerate(parent.halves):
+            for step in mixes.steps(half):
+                yield Candidate.of("mix", *parent.halves[:side], step, *parent.halves[side + 1 :])

@@ -94,6 +94,13 @@ def changed(spec: Spec, harm: Harm, ground: Ground, rng: np.random.Generator, *,
     return spec | _option(_one([*keys, *("start", "start", "every") * long], rng), ground, rng)
 
 
+def steps(spec: Spec) -> list[Spec]:
+    """Each weight a little larger and a little smaller. Harm often peaks just short of what a defence would reject."""
+    terms = [key for key in reversed(_TERMS) if spec.get(key)]
+    keys = ["length", *terms[:-1]] if spec.get("length") else terms
+    return [spec | {key: rounded(spec[key] * factor)} for key in keys for factor in (1.5, 0.65)]
+
+
 def _mix(**options: Any) -> Spec:
     return {"name": "mix", **options}
 

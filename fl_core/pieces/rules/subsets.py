@@ -59,7 +59,7 @@ class Smea(_SubsetRule):
     max_subsets: ClassVar[int] = 20_000
 
     def best(self, squared_distances: np.ndarray, subsets: np.ndarray) -> np.ndarray:
-        capped = np.minimum(squared_distances, 1e200)
+        capped = np.minimum(squared_distances, 1e200, dtype=np.float64)
         tops = []
         for chunk in np.array_split(subsets, len(subsets) // 256 + 1):
             members = np.nonzero(chunk)[1].reshape(len(chunk), -1)
