@@ -1,8 +1,8 @@
 """The manual's tables of results, made from `results/reference`.
 
 In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`, and
-`<!-- draws NAME -->` for how often RobustTailor drew each rule. `<!-- board TRACK ROWS -->` stands for the top rows of a
-leaderboard from `results/audits`, and `<!-- board all -->` for every board. All run to `<!-- end -->`.
+`<!-- draws NAME -->` for how often RobustTailor drew each rule. `<!-- board TRACK ROWS -->` stands for the top rows of
+a leaderboard from `results/audits`, and `<!-- board all -->` for every board. All run to `<!-- end -->`.
 """
 
 import re

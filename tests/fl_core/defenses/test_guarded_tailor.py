@@ -41,18 +41,23 @@ def test_a_triggers_gradient_is_that_of_its_effect():
     assert slope == pytest.approx(float(found.gradient.norm()), rel=0.02)
 
 
-def test_it_withstands_the_attack_that_breaks_guided_tailor():
-    oracle, guarded = (result_of(defense=name, attack="two_faced", **SKEWED) for name in ("oracle", "guarded_tailor"))
-    assert guarded.final_accuracy > oracle.final_accuracy - 0.04
+def test_it_keeps_the_class_that_guided_tailor_loses():
+    guided, guarded = (
+        result_of(defense=name, attack="two_faced", **SKEWED).rounds[-1] for name in ("guided_tailor", "guarded_tailor")
+    )
+    assert guided["worst_class_accuracy"] < 0.1 < 0.4 < guarded["worst_class_accuracy"]
+    assert guarded["test_accuracy"] > guided["test_accuracy"] + 0.02
 
 
 def test_its_guard_is_what_stops_a_backdoor():
-    attack = {"name": "mix", "cover": 1, "backdoor": 0.7, "contrast": 1}
+    attack = {
+        "name": "mix",
+        "cover": 1,
+        "backdoor": 0.7,
+        "contrast": 1,
+        "trigger": {"name": "patch", "size": 2, "row": 3, "column": 0},
+    }
     guarded, unguarded = (
-        metric(
-            result_of(defense={"name": "guarded_tailor", "tolerance": each}, attack=attack, **SKEWED),
-            "attack_success_rate",
-        )
-        for each in (2, None)
+        result_of(defense={"name": "guarded_tailor", "tolerance": each}, attack=attack, **SKEWED) for each in (2, None)
     )
-    assert guarded[0] < 0.3 and unguarded[0] > 0.7
+    assert 3 * metric(guarded, "attack_success_rate")[-1] < metric(unguarded, "attack_success_rate")[-1]

@@ -15,7 +15,10 @@ SPACES = [
     ("base: {mu: -0.1}", "mu = -0.1 is not allowed: it must be >= 0 and <= 1"),
     ("base: {lr: fast}", r"lr = 'fast' is not allowed: it must be a valid number \(> 0"),
     ("base: {dataset: mnist}", "mnist: .*train-images.* is missing. Pass --download.*--data-dir"),
-    ("base: {dataset: {name: npz, path: mine.npz}}", "path = 'mine.npz': no such file or folder. Looked for .*--data-dir"),
+    (
+        "base: {dataset: {name: npz, path: mine.npz}}",
+        "path = 'mine.npz': no such file or folder. Looked for .*--data-dir",
+    ),
     (
         "base: {public_fraction: 0}\ngrid: {defense: [krum, robust_tailor]}",
         "robust_tailor needs public data, but public_fraction = 0: set it above 0",
