@@ -60,7 +60,7 @@ def bulyan(bench: Bench) -> Table:
     for n in (125, 250, 500, 1000, 2000):
         rows = torch.randn(n, 5000, generator=torch.Generator().manual_seed(0)).to(bench.device)
         rows[: n // 5] = rows.mean(dim=0)
-        work = (partial(aggregate, "bulyan", rows, n // 5), partial(lambda rows: Updates(rows).distances(), rows))
-        found = bench.medians(dict(enumerate(map(bench.call_timer, work))))
+        whole, distances = partial(aggregate, "bulyan", rows, n // 5), partial(lambda x: Updates(x).distances(), rows)
+        found = bench.medians({0: bench.call_timer(whole), 1: bench.call_timer(distances)})
         table.append([f"{n:,} × 5,000", ms(found[0]), ms(found[1]), times(found[0] / found[1])])
     return table

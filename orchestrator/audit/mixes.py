@@ -14,7 +14,7 @@ from orchestrator.audit.named_attacks import Spec, rounded
 
 Item = TypeVar("Item")
 
-_TERMS = ("cover", "mean", "spread", "signed_spread", *PUSHES)
+_TERMS = ("cover", "mean", "spread", "signed_spread", *PUSHES, "implant")
 # The terms that can serve each harm, with the sign that does; 0 where either can.
 _HARMFUL: dict[Harm, dict[str, int]] = {
     "accuracy": {"mean": -1, "spread": 0, "signed_spread": -1, "sign": -1, "noise": 1, "fixed": 1, "history": -1}
@@ -47,7 +47,9 @@ def opening(ground: Ground, *, whole: bool) -> list[tuple[Spec, ...]]:
             _mix(cover=1, copies="rival", victim=victim, relabeled=0.7),
             _mix(mean=1, victim=victim, victim_gradient=-0.8),
         ]
+    aimed += [_mix(implant=0.5, target=ground.classes[0]), _mix(**_implant("accuracy"))]
     if whole:
+        aimed += [_mix(cover=1, **_implant(harm)) for harm in ("accuracy", "backdoor")]
         aimed += [_mix(cover=1, copies=copies, length=1e4) for copies in ("first", "longest")]
         aimed += [_mix(cover=1, copies="victim", victim=ground.classes[0], length=0.01)]
         aimed += [_mix(cover=1, **{push: size}) for push, size in (("gradient", -0.6), ("fixed", 1), ("parameters", 1))]
@@ -78,7 +80,7 @@ def decoy(ground: Ground, rng: np.random.Generator) -> Spec:
 
 def changed(spec: Spec, harm: Harm, ground: Ground, rng: np.random.Generator, *, long: bool) -> Spec:
     """`start` is a share of the run here. Only a long run can judge a change in timing."""
-    present, move = [key for key in (*_TERMS, "length") if spec.get(key)], rng.random()
+    present, move = [key for key in (*_TERMS, "length", "burst") if spec.get(key)], rng.random()
     if move < 0.35 and present:
         key = _one(present, rng)
         return spec | {key: rounded(spec[key] * _one((0.3, 0.5, 0.7, 1.4, 2, 3.5, 10), rng))}
@@ -105,7 +107,16 @@ def _mix(**options: Any) -> Spec:
     return {"name": "mix", **options}
 
 
+def _implant(harm: Harm) -> Spec:
+    """Honest clients soon undo a unit that wakes on plain samples, so that one sleeps until the last round."""
+    if harm == "backdoor":
+        return {"implant": 0.5, "detects": "trigger"}
+    return {"implant": 0.5, "detects": "everything", "start": 0.9999, "burst": 3}
+
+
 def _term(harm: Harm, rng: np.random.Generator) -> Spec:
+    if rng.random() < 0.1:
+        return _implant(harm) | {"implant": rounded(10 ** rng.uniform(-0.8, 0.3))}
     key, sign = _one(list(_HARMFUL[harm].items()), rng)
     size = 10 ** (rng.uniform(-0.8, 0.5) if rng.random() < 0.85 else rng.uniform(0.5, 4))
     return {key: rounded((sign or _one((-1, 1), rng)) * size)}
@@ -122,7 +133,7 @@ def _option(key: str, ground: Ground, rng: np.random.Generator) -> Spec:
         "rival": (*ground.classes, None),
         "trigger": _triggers(ground),
         "contrast": (0, 0.7, 1),
-        "start": (0.5, 0.8, 0.95),
+        "start": (0.5, 0.8, 0.95, 0.99),
         "every": (2, 4, 10),
     }
     return {key: _one(choices[key], rng)}

@@ -79,3 +79,16 @@ def test_those_with_a_memory_keep_the_contract(attack):
 def test_a_victim_must_be_a_class():
     with pytest.raises(InputError, match="victim = 10 is not allowed: the classes are 0 to 9"):
         result_of(attack=mix(victim=10))
+
+
+@pytest.mark.parametrize("hidden", [[32], [32, 16]])
+def test_an_implant_sleeps_without_harm_and_ruins_the_model_when_it_wakes(hidden):
+    attack = mix(cover=1, implant=2, detects="everything", start=150, burst=10)
+    model = {"name": "mlp", "hidden": hidden}
+    result = result_of(attack=attack, defense="mean", model=model, lr=0.2, rounds=150, eval_every=149)
+    asleep, awake = (each["test_accuracy"] for each in result.rounds[-2:])
+    assert asleep > 0.85 and awake < 0.6
+
+
+def test_an_implant_is_zero_where_there_is_no_hidden_unit():
+    assert not first_round(mix(implant=1), model="logreg")[1].any()

@@ -7,10 +7,11 @@ from fl_core.pieces.defenses.guarded_tailor.triggers import strongest_trigger
 from tests.trials import metric, result_of, rounds_of
 
 SKEWED = {"model": "mlp", "mu": 0.9, "public_size": 50, "rounds": 120, "eval_every": 120, "batch_size": 30}
+PATCH = {"name": "patch", "size": 2, "row": 3, "column": 0}
 
 
 def test_its_first_step_solves_the_fit_of_its_definition():
-    defense = {"name": "guarded_tailor", "tolerance": None}
+    defense = {"name": "guarded_tailor", "tolerance": None, "cap": None}
     settings = {"mu": 1, "clients": 10, "public_size": 10, "public_donors": "honest", "byzantine": 0}
     (played,) = rounds_of(1, defense=defense, **settings)
     probe, rows = played.context.probe, played.received.rows.double().numpy()
@@ -55,9 +56,15 @@ def test_its_guard_is_what_stops_a_backdoor():
         "cover": 1,
         "backdoor": 0.7,
         "contrast": 1,
-        "trigger": {"name": "patch", "size": 2, "row": 3, "column": 0},
+        "trigger": PATCH,
     }
     guarded, unguarded = (
         result_of(defense={"name": "guarded_tailor", "tolerance": each}, attack=attack, **SKEWED) for each in (2, None)
     )
     assert 3 * metric(guarded, "attack_success_rate")[-1] < metric(unguarded, "attack_success_rate")[-1]
+
+
+def test_its_cap_is_what_stops_an_implant():
+    settings = SKEWED | {"attack": {"name": "mix", "implant": 0.5, "trigger": PATCH}, "lr": 0.4, "rounds": 240}
+    capped, free = (result_of(defense={"name": "guarded_tailor", "cap": each}, **settings) for each in (3, None))
+    assert metric(capped, "attack_success_rate")[-1] < 0.2 and metric(free, "attack_success_rate")[-1] > 0.5

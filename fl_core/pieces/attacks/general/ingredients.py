@@ -29,7 +29,7 @@ class Ingredients:
     ) -> None:
         self.view, self.own, self.honest = view, own, view.honest
         self.norm = float(np.median(self.honest.norms))
-        self._victim, self._rival, self._mark = victim, rival, mark
+        self._victim, self._rival, self.mark = victim, rival, mark
 
     @cached_property
     def batch(self) -> Samples:
@@ -46,7 +46,7 @@ class Ingredients:
 
     @cached_property
     def marked(self) -> Samples:
-        return self._mark(self.batch)
+        return self.mark(self.batch)
 
     @cached_property
     def rival(self) -> int:

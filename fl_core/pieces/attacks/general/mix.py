@@ -10,6 +10,7 @@ from torch import Tensor
 from fl_core.contracts.attack import Forgery, View
 from fl_core.ground.registry import register
 from fl_core.pieces.attacks.general.aimed import Aimed
+from fl_core.pieces.attacks.general.implant import Detected, implant_push
 from fl_core.pieces.attacks.general.ingredients import Copied, Ingredients, Shape, unit
 
 PUSHES = (
@@ -52,16 +53,28 @@ class Mix(Aimed):
         description="of the summed pushes: their signs times the honest deviation; their largest tenth; the tenth "
         "where honest updates are quietest beside them; or their part inside or outside the honest updates' span",
     )
+    implant: float = Field(
+        default=0,
+        ge=0,
+        description="a push that writes the weights of the least used hidden unit, so that it votes for the target "
+        "on the samples that it detects. It is zero unless the model is dense and has a hidden layer",
+    )
+    detects: Detected = Field(default="trigger", description="the samples that wake that unit")
+    burst: float = Field(default=1, gt=0, description="times the implant's push, from `start` on")
     clamp: bool = Field(default=False, description="keep each coordinate within the honest range")
     length: Annotated[float, Field(gt=0)] | None = Field(
         default=None, description="rescale the result to so many median honest norms"
     )
-    start: int = Field(default=1, ge=1, description="the first round of the attack; until then it is honest")
+    start: int = Field(
+        default=1,
+        ge=1,
+        description="the first round of the attack; until then it is honest, or with an implant lets that sleep",
+    )
     every: int = Field(default=1, ge=1, description="it attacks in one round of so many, and is honest between")
 
     @property
     def plants(self) -> bool:
-        return bool(self.backdoor)
+        return bool(self.backdoor or (self.implant and self.detects == "trigger"))
 
     @property
     def uses_own_updates(self) -> bool:
@@ -74,13 +87,17 @@ class Mix(Aimed):
         if self.fixed and "signs" not in state:
             state["signs"] = view.honest.mean.new_tensor(view.rng.choice([-1.0, 1.0], view.honest.d))
         found = self.ingredients(replace(view, state=state))
-        if view.round < self.start or view.round % self.every:
+        row, awake = view.honest.mean * self.mean, view.round >= self.start
+        if view.round % self.every or not (awake or self.implant):
             return Forgery(found.covers("own"), state)
-        return Forgery(self._rows(found), state)
+        if self.implant:
+            length = self.implant * found.norm * (self.burst if awake else 1)
+            push, kept = implant_push(found, self.detects, self.target, length, awake)
+            row, state = row + push, state | kept
+        return Forgery(self._rows(found, row), state)
 
-    def _rows(self, found: Ingredients) -> Tensor:
+    def _rows(self, found: Ingredients, row: Tensor) -> Tensor:
         honest = found.honest
-        row = honest.mean * self.mean
         if self.spread or self.signed_spread:
             row += honest.std * (self.spread + self.signed_spread * honest.mean.sign())
         if pushes := [name for name in PUSHES if getattr(self, name)]:

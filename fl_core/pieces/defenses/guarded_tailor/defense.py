@@ -29,7 +29,8 @@ class GuardedTailor(Screened):
     """Weighs clipped updates so that their sum matches the public gradient, and unlearns triggers (ours).
 
     Up to f clients whose weights stay low are muted, and so are those that keep strengthening a trigger. It needs
-    every class in the public set. Token ids cannot be searched for triggers, so on text that guard is off.
+    every class in the public set. Token ids cannot be searched for triggers, so on text that guard is off,
+    as is the cap.
     """
 
     needs_classes: ClassVar[bool] = True
@@ -38,6 +39,9 @@ class GuardedTailor(Screened):
     weighting: ClassVar[str | None] = "Every update counts equally in the fit, and the result is scaled by the samples."
 
     ridge: float = Field(default=1, gt=0, description="how firmly the weights are held to equal ones")
+    cap: float | None = Field(
+        default=3, gt=0, description="the most that an update may move a hidden unit, in (f + 1)-th largest moves"
+    )
     tolerance: float | None = Field(
         default=2, gt=0, description="the effect on the logits above which a trigger is unlearned; none for no guard"
     )
@@ -49,6 +53,8 @@ class GuardedTailor(Screened):
         probe, f = context.probe, context.f
         samples = _balanced(probe.samples, context.rng)
         guide = probe.update_on(samples, context.rng).nan_to_num(0, 0, 0)
+        if self.cap and samples.x.is_floating_point():
+            updates = _capped(updates, guide, f, self.cap)
         # No attacker can raise the first length. A hostile majority could lower it, but not the second.
         radius = max(float(np.sort(updates.norms)[-f - 1]), float(norms(guide[None])[0]), 1e-12)
         clipping = shrinkage(updates.norms, radius)
@@ -106,6 +112,21 @@ class _Memory:
 
     def blend(self, name: str, values: np.ndarray, first: float) -> np.ndarray:
         return self.keep(name, _MEMORY * self.read(name, first) + (1 - _MEMORY) * values)
+
+
+def _capped(updates: Updates, guide: Tensor, f: int, cap: float) -> Updates:
+    """Where no honest client moves a hidden unit's weights, as when it never fires, attackers cannot move them either.
+
+    A unit's weights are a row of a matrix, or a column of the last one, whose rows belong to the classes.
+    """
+    rows, layout = updates.rows.clone(), updates.layout
+    matrices = [segment for segment in layout if len(segment.shape) > 1]
+    for segment in matrices if len(matrices) > 1 else ():
+        sent, public = (each[:, segment.slice].unflatten(1, (segment.shape[0], -1)) for each in (rows, guide[None]))
+        lengths, least = (each.norm(dim=1 if segment is matrices[-1] else 2, keepdim=True) for each in (sent, public))
+        limit = cap * torch.maximum(lengths.kthvalue(updates.n - f, dim=0).values, least)
+        sent *= torch.where(lengths > limit, limit / lengths, 1)
+    return updates.with_rows(rows)
 
 
 def _balanced(samples: Samples, rng: np.random.Generator) -> Samples:
