@@ -9,13 +9,19 @@ base:
   lr: 0.05
 grid:
   - defense: trimmed_mean
-    attack: [none, poisonedfl, mpaf, sparse, agr_tailored]
+    attack: [none, mpaf, sparse, agr_tailored]
+  - defense: trimmed_mean
+    attack: [none, poisonedfl]  # its harm adds up slowly
+    rounds: 1500
   - defense: [{name: centered_clipping, radius: 1}]
-    attack: [none, rop, byzmean]
+    attack: [none, rop]
     client_momentum: 0.9
   - defense: fltrust
     attack: [none, fltrust_adaptive]
   - defense: mean
-    attack: [none, badnets, blended, a3fl, pgd, targeted_label_flip]
+    attack: [none, byzmean, badnets, blended, a3fl, pgd, targeted_label_flip]
+  - defense: mean
+    attack: [targeted_label_flip]  # from a majority, whose label outvotes the true one
+    byzantine: 12
 resources:
   clients_per_actor: 0

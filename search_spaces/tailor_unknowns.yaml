@@ -5,19 +5,21 @@ base:
   rounds: 600
   eval_every: 20
 grid:
-  - &unknowns
-    lr: [0.01, 0.1]
+  - lr: [0.01, 0.1]
     batch_size: [16, 50]
     defense: [oracle, krum, comed, robust_tailor]
-    attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}]
-  - {<<: *unknowns, defense: [krum, comed], attack: [stochastic, attack_tailor]}
-  - {<<: *unknowns, dataset: fashion_mnist, defense: [oracle, comed], attack: [{name: reverse, epsilon: 100}]}
-  - {<<: *unknowns, mu: 0.5}
-  - {<<: *unknowns, byzantine: 4}
-  - <<: *unknowns
-    defense: [{name: err, rule: comed}, {name: lfr, rule: comed}]
-    attack: [{name: reverse, epsilon: 100}]
-  - <<: *unknowns
-    defense: [{name: robust_tailor, pool: [krum, comed, trimmed_mean, geomed], simulate_every: 10}]
+    attack: &both [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}]
+  - &short  # the other spaces have the small learning rate
+    lr: 0.1
+    batch_size: [16, 50]
+    rounds: 200
+    mu: 0.5
+    defense: [krum, comed, robust_tailor]
+    attack: *both
+  - {<<: *short, mu: 0, byzantine: 4}
+  - {<<: *short, mu: 0, defense: [krum, comed], attack: [stochastic, attack_tailor]}
+  - {<<: *short, mu: 0, dataset: fashion_mnist, defense: [oracle, comed], attack: &large [{name: reverse, epsilon: 100}]}
+  - {<<: *short, mu: 0, defense: [{name: err, rule: comed}, {name: lfr, rule: comed}], attack: *large}
+  - {<<: *short, mu: 0, defense: [{name: robust_tailor, pool: [krum, comed, trimmed_mean, geomed], simulate_every: 10}]}
 resources:
   clients_per_actor: 0
