@@ -47,7 +47,7 @@ class Bench:
 
     def round_timer(self, rounds: int, data: Dataset | None = None, /, **changes: Any) -> Callable[[], float]:
         """Seconds a round, with the clients in this process. Each call trains the same trial further."""
-        trial = self.trial(data or self.mnist, **{"rounds": 10**9, "eval_every": rounds} | changes)
+        trial = self.trial(data or self.mnist, **{"rounds": 10**8, "eval_every": rounds} | changes)
 
         def timer() -> float:
             before = trial.result.train_seconds

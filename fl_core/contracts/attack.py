@@ -49,7 +49,7 @@ class View:
     own_updates: Tensor | None = None
     """`(f, d)`: what its clients computed on their own data, for an attack with `uses_own_updates`."""
     own_data: Probe | None = None
-    """The current model, with the samples of the clients that it holds."""
+    """The current model, with the samples of the clients that it holds. It is None only outside a trial."""
     public: Probe | None = None
     """The server's samples, for an attack with `knows_public_data`."""
     public_classes: tuple[int, ...] | None = None

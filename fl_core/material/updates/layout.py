@@ -25,7 +25,7 @@ class Segment:
 
 
 class Layout(Sequence[Segment]):
-    """The trainable tensors in the module's order, then its running statistics."""
+    """The trainable tensors in the module's order, then its running statistics. Iterating gives each `Segment`."""
 
     def __init__(
         self, trainable: Mapping[str, Sequence[int]], statistics: Mapping[str, Sequence[int]] | None = None
