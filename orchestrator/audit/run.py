@@ -107,15 +107,9 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
     settings = subject.settings | found.tuned["defense"]
     references = {name: each | found.tuned[name] for name, each in subject.references.items()}
     # A reference reads no attacker's update, so the backdoor's attack also gives its base rate.
-    plans = {"defense": (settings, ["none", *attacks.values()])}
-    plans |= {name: (each, [attacks["backdoor"]]) for name, each in references.items()}
-    base = {key: value for key, value in references["oracle"].items() if settings.get(key) == value}
-    grids = [
-        {"variant": [{"label": subject.name if name == "defense" else f"reference {name}"} | _beyond(base, each)]}
-        | {"attack": under, "seed": seeds}
-        for name, (each, under) in plans.items()
-    ]
-    final = launch.space.with_cells(base, grids)
+    plans = {subject.name: (settings, ["none", *attacks.values()])}
+    plans |= {f"reference {name}": (each, [attacks["backdoor"]]) for name, each in references.items()}
+    final = launch.space.with_cells(*final_grids(plans, seeds))
     outcome = run_cells(launch, final, launch.planner.cells(final), rerun=rerun)
 
     def runs(settings: Mapping[str, Any], attack: Any) -> list[Recorded]:
@@ -171,8 +165,17 @@ def _by_family(attacker: Attacker, harm: Harm) -> dict[str, float]:
     return {family: round(amount if harm == "backdoor" else 1 - amount, 4) for family, amount in found.items()}
 
 
-def _beyond(base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key not in base}
+def final_grids(
+    plans: Mapping[str, tuple[dict[str, Any], list[Any]]], seeds: list[int]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A base of what all plans share, and a grid for each, so that `table` shows a row for each label."""
+    first, *others = (settings for settings, _ in plans.values())
+    base = {key: value for key, value in first.items() if all(key in each and each[key] == value for each in others)}
+    return base, [
+        {"variant": [{"label": name} | {key: value for key, value in settings.items() if key not in base}]}
+        | {"attack": attacks, "seed": seeds}
+        for name, (settings, attacks) in plans.items()
+    ]
 
 
 def _recorded(folder: Folder, cell: Cell) -> Recorded:

@@ -15,6 +15,7 @@ from orchestrator.audit.attacker import Attacker
 from orchestrator.audit.mixes import Ground
 from orchestrator.audit.named_attacks import NAMES
 from orchestrator.audit.protocol import STANDARD
+from orchestrator.audit.run import final_grids
 from orchestrator.cli import app
 from orchestrator.search.objective import Recorded
 from orchestrator.search.stages import Outcome
@@ -109,6 +110,12 @@ def test_audits_of_different_versions_share_no_board(audited, tmp_path):
 def test_bad_input_is_refused_before_any_run(words, message, tmp_path):
     assert message in command("audit", *words.split(), "--out", tmp_path / "out", code=2)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_reference_keeps_its_own_learning_rate_where_the_others_share_one():
+    plans = {name: ({"rounds": 8, "lr": lr}, ["none"]) for name, lr in {"a": 0.2, "oracle": 0.2, "alone": 0.1}.items()}
+    base, grids = final_grids(plans, [0])
+    assert [(base | grid["variant"][0])["lr"] for grid in grids] == [0.2, 0.2, 0.1]
 
 
 def searched(harm_of, without=()):
