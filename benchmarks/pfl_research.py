@@ -55,7 +55,7 @@ def _pfl_round_timer(bench: Bench, model: Model, data: Dataset, rounds: int) -> 
     """Through `FederatedAveraging.run`. It evaluates its users in its first round, so that one is not timed."""
     from pfl.aggregate.simulate import SimulatedBackend
     from pfl.algorithm import FederatedAveraging, NNAlgorithmParams
-    from pfl.callback import TrainingProcessCallback
+    from pfl.callback.base import TrainingProcessCallback
     from pfl.data.federated_dataset import FederatedDataset
     from pfl.data.sampling import get_user_sampler
     from pfl.hyperparam import NNEvalHyperParams, NNTrainHyperParams
