@@ -1,4 +1,5 @@
 import os
+import signal
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from fl_core.ground.threads import pin_threads
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 pin_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
 
 # Tests reach only what they start themselves.
 os.environ.pop("RAY_ADDRESS", None)

@@ -52,7 +52,7 @@ ARGUMENTS = [
     ("quickstart --set rounds=0", "rounds = 0 is not allowed: it must be >= 1"),
     ("quickstart --set rounds=1 --set rounds=2", "--set rounds is given twice"),
     ("quickstart --set mu=0,5", "--set mu.*0,5 has a comma"),
-    ("quickstart --set attack.epsilon=3", "attack_tailor: unknown setting 'epsilon'"),
+    ("mnist_main --set attack.epsilon=3", "stochastic: unknown setting 'epsilon'"),
     ("quickstart --set resources.max_concurrent=0", "max_concurrent = 0 is not allowed: it must be > 0 or 'auto'"),
     ("mnist_pools --set variant=oracel", "unknown variant 'oracel'. Did you mean 'oracle'"),
     ("mnist_pools --set label=x", "unknown setting 'label'"),
