@@ -21,5 +21,14 @@ grid:
   - {<<: *short, mu: 0, dataset: fashion_mnist, defense: [oracle, comed], attack: &large [{name: reverse, epsilon: 100}]}
   - {<<: *short, mu: 0, defense: [{name: err, rule: comed}, {name: lfr, rule: comed}], attack: *large}
   - {<<: *short, mu: 0, defense: [{name: robust_tailor, pool: [krum, comed, trimmed_mean, geomed], simulate_every: 10}]}
+  - &long  # Comed's swings may come late
+    lr: 0.1
+    batch_size: [16, 50]
+    rounds: 3000
+    eval_every: 50
+    dataset: [mnist, fashion_mnist]
+    defense: [comed]
+    attack: *large
+  - {<<: *long, dataset: mnist, batch_size: 16, rounds: 15000}
 resources:
   clients_per_actor: 0

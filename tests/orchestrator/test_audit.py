@@ -50,6 +50,7 @@ def audited(cluster, tmp_path_factory):
     return out, json.loads((out / "audit.json").read_text())
 
 
+@pytest.mark.slow
 def test_each_figure_is_what_run_trial_gives_on_fresh_seeds(audited):
     _, audit = audited
     readers = {
@@ -65,6 +66,7 @@ def test_each_figure_is_what_run_trial_gives_on_fresh_seeds(audited):
     assert audit["needs"] == {"public_data": False, "f": True}
 
 
+@pytest.mark.slow
 def test_the_search_shares_no_seed_with_the_verdict_and_a_second_call_trains_nothing(audited):
     out, audit = audited
     runs = load_results(out).runs
@@ -86,6 +88,7 @@ def test_a_defence_that_crashes_is_reported_and_ranked_last(audited, tmp_path):
     assert "cannot take &lt;b&gt;NaN" in (tmp_path / "leaderboard.html").read_text()
 
 
+@pytest.mark.slow
 def test_audits_of_different_versions_share_no_board(audited, tmp_path):
     out, audit = audited
     shutil.copy(out / "audit.json", tmp_path)

@@ -58,6 +58,7 @@ def test_it_finds_krums_weakness_to_a_small_epsilon(cluster, tmp_path):
     assert (again.best, again.final.ran) == (outcome.best, ()) and runs_in(tmp_path).equals(runs)
 
 
+@pytest.mark.slow
 def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(cluster, tmp_path):
     attacks = {"attack": [reverse(0.5), reverse(1e30)]}
     rules = {"defense": ["mean", "comed", "bulyan"]}
@@ -70,6 +71,7 @@ def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(cluster,
     assert outcome.score == tried[tried.defense == "comed"].validation_accuracy.min()
 
 
+@pytest.mark.slow
 def test_a_search_takes_a_metrics_validation_figure_and_its_direction(cluster, tmp_path):
     attacks = {"attack": ["none", reverse(1e30)]}
     search = {"metric": "perplexity", "over": {"defense": ["mean", "comed"]}, "trials": 2}
@@ -81,6 +83,7 @@ def test_a_search_takes_a_metrics_validation_figure_and_its_direction(cluster, t
     assert outcome.metric == "perplexity"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("goal", "winner"), [("minimize", 1), ("maximize", 10)])
 def test_a_search_takes_a_figure_that_a_piece_reports(cluster, tmp_path, goal, winner):
     search = {"metric": "alie.z", "over": {"attack.z": [1, 10]}, "trials": 2, "goal": goal}
@@ -88,6 +91,7 @@ def test_a_search_takes_a_figure_that_a_piece_reports(cluster, tmp_path, goal, w
     assert (outcome.best, outcome.score) == ({"attack.z": winner}, winner)
 
 
+@pytest.mark.slow
 def test_a_search_for_a_figure_that_nothing_reports_ends_early(cluster, tmp_path):
     with pytest.raises(InputError, match=r"Did you mean 'alie.z'"):
         run_search(space({"attack": "alie", "rounds": 2}, metric="alie.x", over={"lr": [0.1]}, trials=1), tmp_path)
@@ -98,6 +102,7 @@ def test_a_diverged_candidate_loses_a_tie():
     assert StoredSearch("abc", "maximize", 2, {}, tried).ranked[0].settings == {"lr": 1}
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypatch):
     ended, calls = SearchFeed.ended, []
 
@@ -120,6 +125,7 @@ def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypa
     assert len(calls) == len(set(calls)) == 7
 
 
+@pytest.mark.slow
 def test_a_search_in_parts_stops_the_same_candidates_as_one_in_a_piece(cluster, tmp_path):
     def searched(folder, trials):
         document = space(trials=trials, asha={"min_rounds": 20, "reduction": 2})
@@ -152,6 +158,7 @@ def test_no_choice_is_repeated_while_another_is_untried():
     assert sampler.ask().settings["lr"] in (0.1, 0.2, 0.3)
 
 
+@pytest.mark.slow
 def test_a_search_ends_with_the_fresh_seeds_alone_in_a_folder_that_holds_a_grid(cluster, tmp_path):
     document = space({"attack": reverse(2)}, over={"lr": [0.1]}, trials=1, final_seeds=[100, 101])
     run_sweep(document | {"search": None, "grid": {"defense": ["krum", "comed"]}}, tmp_path)
@@ -251,6 +258,7 @@ def test_bad_input_is_refused_before_anything_is_written(document, message, tmp_
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["search_attack", "search_defense"])
 def test_the_shipped_searches_run(name, cluster, tmp_path):
     pairs = ["dataset=digits", "rounds=4", "eval_every=2", "search.trials=2", "search.asha={min_rounds: 2}"]

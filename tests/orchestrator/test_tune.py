@@ -12,6 +12,7 @@ SPACE = {
 }
 
 
+@pytest.mark.slow
 def test_each_row_gets_the_rate_with_its_best_worst_case_on_another_seed(cluster, tmp_path):
     outcome = run_tuning(SPACE, {"lr": RATES}, tmp_path)
 

@@ -93,7 +93,7 @@ def _arguments(name, function):
     for position, argument in enumerate(inspect.signature(function).parameters.values()):
         place = "keyword" if argument.kind is argument.KEYWORD_ONLY else position
         default = "required" if argument.default is argument.empty else str(argument.default)
-        entries[f"{name}({argument.name})"] = [place, default]
+        entries[f"{name}({argument.name})"] = [place, default.partition(" at 0x")[0]]  # a function's address varies
     return entries
 
 

@@ -27,6 +27,7 @@ def s3():
     server.stop()
 
 
+@pytest.mark.slow
 def test_running_resuming_and_reading(cluster, rig, s3):
     rig.out = s3("bucket/my%20sweep")
     rig.arm("b-driver-5", "raise")
