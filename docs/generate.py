@@ -35,7 +35,7 @@ def pages() -> dict[Path, str]:
     """What each page should hold."""
     parts = {"catalogue.md": "\n\n".join(map(_section, KINDS)), "search-spaces.md": _table(options_of(Settings))}
     parts["types.md"] = type_reference()
-    texts = {path: with_tables(path.read_text("utf-8")) for path in DOCS.glob("*.md")}
+    texts = {path: with_tables(path.read_text("utf-8")) for path in [DOCS.parent / "README.md", *DOCS.glob("*.md")]}
     return texts | {DOCS / name: _with_part(texts[DOCS / name], part) for name, part in parts.items()}
 
 

@@ -2,7 +2,8 @@
 
 In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`, and
 `<!-- draws NAME -->` for how often RobustTailor drew each rule. `<!-- board TRACK ROWS -->` stands for the top rows of
-a leaderboard from `results/audits`, and `<!-- board all -->` for every board. All run to `<!-- end -->`.
+the track's longest leaderboard in `results/audits`, and `<!-- board all -->` for every board.
+All run to `<!-- end -->`.
 """
 
 import re
@@ -41,7 +42,7 @@ def _board(track: str, rows: str) -> str:
     boards = boards_in([str(REFERENCE.parent / "audits")])
     if track == "all":
         return markdown(boards).removeprefix("# Leaderboard").strip()
-    board = next(board for board in boards if board.title.startswith(f"{track},"))
+    board = max((board for board in boards if board.title.startswith(f"{track},")), key=lambda board: len(board.rows))
     return table([row for rank, row in enumerate(board.rows) if rank <= int(rows) or not row.audit])
 
 
