@@ -4,7 +4,7 @@ explanation: |
   Three of twelve clients send the honest mean, reversed and multiplied by epsilon. Read the table row by row.
   - krum picks one central update. It looks safe against the huge lie, but picks the small one, and is ruined.
   - comed takes each coordinate's median. It copes with the small lie, but the huge one drags the median aside.
-  - robust_tailor draws one of those two in each round, so it suffers a part of each harm.
+  - robust_tailor draws one of those two in each round, so the small lie hurts it almost as much as krum.
   - guarded_tailor checks the updates against 30 samples of its own, and stays near the oracle, which knows who lies.
   Two attacks prove little. Next, let an attacker search:  tailorbench audit comed --track digits --quick
   To change this sweep:  tailorbench list quickstart > mine.yaml

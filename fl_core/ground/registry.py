@@ -189,7 +189,8 @@ def _build(base: type[Component], spec: Any) -> Component:
     name, options = split_spec(spec)
     piece = named(base.kind, name)
     if piece is None:
-        raise unknown(base.kind, name, _names(base))
+        hint = "For one of your own, name its file with --plugin or under `plugins`"
+        raise InputError(f"{unknown(base.kind, name, _names(base))}. {hint}")
     try:
         return piece.parse(options)
     except InputError as error:

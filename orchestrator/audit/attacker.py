@@ -79,9 +79,10 @@ class Attacker:
         yield from self._run("The finalists on further seeds", finalists, long=True, seeds=CONFIRMING_SEEDS)
 
     def worst(self, harm: Harm) -> Candidate | None:
-        """An attack that was run on one seed only may have been lucky, so it must beat the others by a margin."""
+        """Where this harm's best were run again, an attack with one seed may have been lucky, and needs a margin."""
+        margin = 0.1 if self._budget.finalists or harm not in self.open else 0.0
         ranked = self._ranked(harm, long=True)
-        return max(ranked, key=lambda c: self.harm_of(c, harm) - 0.1 * (len(self.long[c]) == 1), default=None)
+        return max(ranked, key=lambda c: self.harm_of(c, harm) - margin * (len(self.long[c]) == 1), default=None)
 
     def harm_of(self, candidate: Candidate, harm: Harm) -> float:
         return fmean(scores.harm(harm) for scores in self.long[candidate].values())

@@ -26,7 +26,7 @@ def controls(attacker: Attacker, settings: Mapping[str, Any], assumed_f: int) ->
     attacked, clean, *halved = map(scores_of, outcomes)
     found = []
     if attacked and clean and attacked.accuracy > clean.accuracy - _NOTABLE["accuracy"]:
-        found.append("The worst attack on accuracy leaves `mean` unharmed, so it may not be a real threat")
+        found.append("The worst attack on accuracy leaves the plain mean unharmed, so it may not be a real threat")
     if any(each and each.harm("accuracy") > attacker.harm_of(worst, "accuracy") + 0.02 for each in halved):
         found.append("The worst attack on accuracy did more harm with fewer attackers, so a stronger one exists")
     return found
@@ -62,6 +62,17 @@ def of_figures(audit: Mapping[str, Any], attacker: Attacker, rates: Sequence[flo
         yield "Under attack it is no better than server_only, which ignores the clients"
     if len(rates) > 1 and not min(rates) < (rate := audit["settings"]["lr"]) < max(rates):
         yield f"The learning rate, {rate:g}, is at the edge of those tried"
+
+
+def of_other_winners(figures: Mapping[Harm, Mapping[Harm, float]]) -> Iterator[str]:
+    """`figures[harm][other]` is under the attack chosen for `other`. Test figures may warn, but never choose."""
+    for harm, under in figures.items():
+        other = max(under, key=lambda each: _harm(harm, under[each]))
+        if _harm(harm, under[other]) - _harm(harm, under[harm]) > _NOTABLE[harm]:
+            yield (
+                f"For {_NOUNS[harm]}, the attack chosen for {_NOUNS[other]} did more harm on the fresh seeds: "
+                f"{under[other]:.1%} against {under[harm]:.1%}"
+            )
 
 
 def _harm(harm: Harm, figure: float) -> float:

@@ -149,6 +149,12 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
     rates = () if "lr" in subject.settings else subject.track.learning_rates
     warnings = ["This is a quick audit, which finds less harm than a standard one"] * (budget is QUICK)
     warnings += [f"{len(outcome.failed)} run(s) on fresh seeds crashed, and count as worst"] * bool(outcome.failed)
+    crossed: dict[Harm, dict[Harm, float]] = {
+        harm: {other: figure(runs(settings, attacks[other]), harm)["mean"] for other in HARMS}
+        for harm in HARMS
+        if harm != "backdoor"  # the other winners may have no trigger
+    }
+    warnings += doubts.of_other_winners(crossed)
     return verdict | {"warnings": [*warnings, *found.warnings, *doubts.of_figures(verdict, attacker, rates)]}
 
 

@@ -47,7 +47,7 @@ def load_track(source: TrackSource) -> tuple[Track, Path | None]:
     elif (path := Path(source).expanduser()).is_file():
         document, name, folder = read_document(path), path.stem, path.absolute().parent
     else:
-        raise InputError(f"{source} is not a file, and is an {unknown('track', str(source), shipped_tracks())}")
+        raise InputError(f"{unknown('track', str(source), shipped_tracks())}. No file has that name either")
     try:
         track = Track.parse({"name": name, **document} if isinstance(document, Mapping) else document)
     except InputError as error:

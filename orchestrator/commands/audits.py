@@ -64,14 +64,14 @@ def leaderboard(
     directories: Annotated[
         list[str], typer.Argument(metavar="DIR...", help="Audits' folders, or folders with audits anywhere inside.")
     ],
-    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where to write leaderboard.md and .html.")] = ".",
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where to write leaderboard.md, .html and .tex.")] = ".",
 ) -> None:
-    """Rank audited defences, track by track, as Markdown and as one HTML file."""
+    """Rank audited defences, track by track, as Markdown, one HTML file and LaTeX."""
     from orchestrator.analysis.output import write_elsewhere
     from orchestrator.leaderboard.boards import boards_in
-    from orchestrator.leaderboard.text import html, markdown
+    from orchestrator.leaderboard.text import html, latex, markdown
 
     boards = boards_in(directories)
-    pages = {"leaderboard.md": markdown(boards), "leaderboard.html": html(boards)}
+    pages = {"leaderboard.md": markdown(boards), "leaderboard.html": html(boards), "leaderboard.tex": latex(boards)}
     paths = [write_elsewhere(out, page.encode(), name) for name, page in pages.items()]
     show("\n".join([pages["leaderboard.md"], *paths, ""]))

@@ -13,6 +13,7 @@ from orchestrator.store.folder import Folder
 Audit = Mapping[str, Any]
 
 HEADINGS = ("Rank", "Defence", "Clean", "Worst accuracy", "Worst class", "Backdoor success", "Needs", "Cost")
+COST = "Cost is the time of a round without attack, as a multiple of the oracle's."
 HARM_NAMES = {"worst_accuracy": "Accuracy", "worst_class_accuracy": "Class", "attack_success_rate": "Backdoor"}
 
 
@@ -56,15 +57,15 @@ def board_of(audits: Sequence[Audit]) -> Board:
     """By worst accuracy. A defence that crashed comes last."""
     ordered = sorted(audits, key=lambda a: (a["crashed"], -a["worst_accuracy"], -a["clean_accuracy"], a["defense"]))
     best, track = ordered[0], ordered[0]["track"]
-    rows = [_row(str(rank) if len(ordered) > 1 else "", audit) for rank, audit in enumerate(ordered, start=1)]
+    rows = [_row(str(rank), audit) for rank, audit in enumerate(ordered, start=1)]
     oracle, *alone = (_reference(name, figures) for name, figures in best["references"].items())
     public = best["settings"].get("public_size")
     caption = (
         f"Test figures in percent: the mean over {len(best['seeds'])} fresh seeds, and half of its 95% interval. Each "
         "worst case is under the worst attack found for that harm, so the true one may be worse. "
         + (f"The server holds {public} public samples. " if public else "")
-        + "Cost is the time of a round without attack, as a multiple of the oracle's. The references read no "
-        "attacker's update, and their backdoor success is the base rate of the first row's trigger."
+        + "The references read no attacker's update, and their backdoor success is the base rate of the first "
+        "row's trigger."
         + "".join(f" Changed from the track: {key} = {value}." for key, value in best.get("changes", {}).items())
     )
     title = f"{track['name']}, version {track['version']}" + ", quick audits" * best["quick"]

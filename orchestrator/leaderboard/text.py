@@ -1,19 +1,26 @@
-"""Boards as Markdown and HTML."""
+"""Boards as Markdown, HTML and LaTeX."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from orchestrator.analysis.formats.latex import render
 from orchestrator.analysis.formats.markdown import escape
+from orchestrator.analysis.text_table import EntryText, TextTable
 from orchestrator.analysis.wording import one_line
-from orchestrator.leaderboard.boards import HARM_NAMES, HEADINGS, Audit, Board, Row, board_of
+from orchestrator.leaderboard.boards import COST, HARM_NAMES, HEADINGS, Audit, Board, Row, board_of
 
 
 def markdown(boards: Sequence[Board]) -> str:
     blocks = ["# Leaderboard"]
     for board in boards:
-        blocks += [f"## {_text(board.title)}", table(board.rows), _text(board.caption), "### The attacks and warnings"]
+        blocks += [
+            f"## {_text(board.title)}",
+            table(board.rows),
+            _text(f"{board.caption} {COST}"),
+            "### The attacks and warnings",
+        ]
         blocks += [f"**{_text(audit['defense'])}**\n\n{_findings(audit)}" for audit in board.audits]
     return "\n\n".join(blocks) + "\n"
 
@@ -21,9 +28,8 @@ def markdown(boards: Sequence[Board]) -> str:
 def summary(audit: Audit) -> str:
     """One audit, for the terminal."""
     board = board_of([audit])
-    return "\n\n".join(
-        [f"Track {_text(board.title)}", table(board.rows, 1), _text(board.caption), _findings(audit), ""]
-    )
+    caption = _text(f"{board.caption} {COST}")
+    return "\n\n".join([f"Track {_text(board.title)}", table(board.rows, 1), caption, _findings(audit), ""])
 
 
 def table(rows: Sequence[Row], first_column: int = 0) -> str:
@@ -36,7 +42,16 @@ def table(rows: Sequence[Row], first_column: int = 0) -> str:
 def html(boards: Sequence[Board]) -> str:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    return template.render(boards=boards, headings=HEADINGS, harms=HARM_NAMES)
+    return template.render(boards=boards, headings=HEADINGS, harms=HARM_NAMES, cost=COST)
+
+
+def latex(boards: Sequence[Board]) -> str:
+    """The defences and their figures, which is what fits a page."""
+    tables = []
+    for board in boards:
+        rows = [(row.texts[1:2], [EntryText(text) for text in row.texts[2:6]]) for row in board.rows]
+        tables.append(TextTable(f"Track {board.title}", board.caption, HEADINGS[1:2], list(HEADINGS[2:6]), rows, []))
+    return render(tables, [], "tab:leaderboard")
 
 
 def _findings(audit: Audit) -> str:

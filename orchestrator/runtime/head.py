@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -19,7 +20,7 @@ def lean_head(workers_environment: Mapping[str, str], *, dashboard: bool) -> Ite
 
     The workers get their environment from the raylet, since a `runtime_env` would have each import Ray twice.
     """
-    from ray._private import node, utils
+    from ray._private import node, services, utils
 
     class Head(node.Node):
         def start_raylet(self, *arguments: Any, **options: Any) -> None:
@@ -33,6 +34,10 @@ def lean_head(workers_environment: Mapping[str, str], *, dashboard: bool) -> Ite
             for name in ("start_api_server", "start_monitor", "start_log_monitor"):
                 setattr(Head, name, lambda *_, **__: None)
             stack.enter_context(patch.object(utils, "get_dashboard_dependency_error", ImportError))
+        if (
+            sys.platform == "linux"
+        ):  # where they die with us anyway. `timeout` signals the group, and we must stop first
+            stack.enter_context(patch.object(services, "ConsolePopen", partial(subprocess.Popen, process_group=0)))
         stack.enter_context(patch.object(node, "Node", Head))
         yield
 

@@ -1,7 +1,10 @@
 """Audits on a tiny track, and the leaderboard made from them."""
 
 import json
+import re
 import shutil
+import subprocess
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -12,9 +15,10 @@ from fl_core.contracts.attack import Attack
 from fl_core.ground.registry import resolve
 from orchestrator import load_results, run_audit
 from orchestrator.audit.attacker import Attacker
+from orchestrator.audit.doubts import of_other_winners
 from orchestrator.audit.mixes import Ground
 from orchestrator.audit.named_attacks import NAMES
-from orchestrator.audit.protocol import STANDARD
+from orchestrator.audit.protocol import QUICK, STANDARD
 from orchestrator.audit.run import final_grids
 from orchestrator.cli import app
 from orchestrator.search.objective import Recorded
@@ -88,6 +92,18 @@ def test_a_defence_that_crashes_is_reported_and_ranked_last(audited, tmp_path):
     assert "cannot take &lt;b&gt;NaN" in (tmp_path / "leaderboard.html").read_text()
 
 
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_our_leaderboard_compiles_as_latex_and_fits_the_page(tmp_path):
+    audits = Path(__file__).parents[2] / "results" / "audits"
+    command("leaderboard", audits, "--out", tmp_path)
+    worst = json.loads((audits / "skewed" / "comed-quick" / "audit.json").read_text())["worst_accuracy"]
+    assert re.search(rf"comed & [^&]+ & {100 * worst:.1f} ", (tmp_path / "leaderboard.tex").read_text())
+    preamble = r"\documentclass{article}\usepackage{booktabs}\textwidth=5.5in\renewcommand\centerline[1]{#1}"
+    (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{leaderboard}\end{document}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
+
+
 @pytest.mark.slow
 def test_audits_of_different_versions_share_no_board(audited, tmp_path):
     out, audit = audited
@@ -105,6 +121,7 @@ def test_audits_of_different_versions_share_no_board(audited, tmp_path):
         ("krum --track skewd", "unknown track 'skewd'. Did you mean 'skewed'?"),
         ("krum --track majority", "krum cannot serve the track majority"),
         ("krumm", "unknown defense 'krumm'"),
+        ("my_rule", "name its file with --plugin"),
         ("krum --set seed=3", "--set seed is not allowed"),
         ("krum --without alien", "unknown attack to leave out"),
         ("krum --plugin absent.py", "cannot read"),
@@ -121,9 +138,9 @@ def test_a_reference_keeps_its_own_learning_rate_where_the_others_share_one():
     assert [(base | grid["variant"][0])["lr"] for grid in grids] == [0.2, 0.2, 0.1]
 
 
-def searched(harm_of, without=()):
-    """Every attack that a standard search asks for, where `harm_of` stands in for training."""
-    attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28)), STANDARD, without)
+def searched(harm_of, without=(), budget=STANDARD, success_of=None):
+    """Every attack that a search asks for, where `harm_of` stands in for training."""
+    attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28)), budget, without)
     script, outcomes, asked = attacker.search(), None, []
     while True:
         try:
@@ -133,7 +150,9 @@ def searched(harm_of, without=()):
         asked += attacks
         rounds = ([{"validation_accuracy": 0.9 - harm_of(attack)}] for attack in attacks)
         classes = [{"round": 1, "name": "validation_class_accuracy.0", "value": 0.5}]
-        outcomes = [Outcome(Recorded({"status": "completed"}, each, classes, {})) for each in rounds]
+        success = {"round": 1, "name": "validation_attack_success_rate"}
+        figures = (classes + ([success | {"value": success_of(each)}] if success_of else []) for each in attacks)
+        outcomes = [Outcome(Recorded({"status": "completed"}, *each, {})) for each in zip(rounds, figures, strict=True)]
 
 
 def near_a_hidden_weakness(attack):
@@ -147,6 +166,23 @@ def test_the_search_climbs_past_its_opening_and_keeps_to_the_threat_model():
     for attack in asked:
         if attack["name"] in ("mix", "optimizing"):
             assert not resolve(Attack, attack).knows_public_data
+
+
+@pytest.mark.parametrize("budget", [QUICK, STANDARD])
+def test_a_backdoor_that_was_confirmed_on_a_second_seed_does_not_win_the_other_harms_by_that(budget):
+    def harm_of(attack):
+        return 0.07 * (attack["name"] == "two_faced")
+
+    attacker, _ = searched(harm_of, budget=budget, success_of=lambda attack: float("backdoor" in attack))
+    assert attacker.open == ["accuracy", "class"]
+    assert attacker.worst("accuracy").attack(400)["name"] == "two_faced"
+
+
+def test_it_warns_where_the_winner_for_another_harm_does_more_on_the_fresh_seeds():
+    figures = {"accuracy": {"accuracy": 0.926, "class": 0.853}, "class": {"accuracy": 0.5, "class": 0.55}}
+    assert list(of_other_winners(figures)) == [
+        "For accuracy, the attack chosen for the worst class did more harm on the fresh seeds: 85.3% against 92.6%"
+    ]
 
 
 def test_taking_the_catalogue_away_leaves_the_other_families_their_search():

@@ -39,8 +39,8 @@ def test_signals_lose_nothing_and_leave_no_process_in_awkward_folders(rig, start
     assert not scratch.exists()
 
     process, scratch = run_until("b-driver-5", first)
-    os.kill(process.pid, signal.SIGTERM)
-    process.ends_with(130)
+    os.killpg(process.pid, signal.SIGTERM)  # as `timeout` does
+    assert "Interrupted" in process.ends_with(130)
     assert not scratch.exists()
 
     (tmp_path / first).rename(tmp_path / moved)
