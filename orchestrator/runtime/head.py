@@ -34,9 +34,8 @@ def lean_head(workers_environment: Mapping[str, str], *, dashboard: bool) -> Ite
             for name in ("start_api_server", "start_monitor", "start_log_monitor"):
                 setattr(Head, name, lambda *_, **__: None)
             stack.enter_context(patch.object(utils, "get_dashboard_dependency_error", ImportError))
-        if (
-            sys.platform == "linux"
-        ):  # where they die with us anyway. `timeout` signals the group, and we must stop first
+        # `timeout` signals our whole group, but Ray must outlive the last checkpoint. On Linux it still dies with us.
+        if sys.platform == "linux":
             stack.enter_context(patch.object(services, "ConsolePopen", partial(subprocess.Popen, process_group=0)))
         stack.enter_context(patch.object(node, "Node", Head))
         yield

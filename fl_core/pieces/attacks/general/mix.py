@@ -93,7 +93,7 @@ class Mix(Aimed):
         if self.implant:
             length = self.implant * found.norm * (self.burst if awake else 1)
             push, kept = implant_push(found, self.detects, self.target, length, awake)
-            row, state = row + push, state | kept
+            row, state = row + push, {**state, **kept}
         return Forgery(self._rows(found, row), state)
 
     def _rows(self, found: Ingredients, row: Tensor) -> Tensor:
