@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.analysis.wording import one_line
@@ -21,24 +22,22 @@ class WorkerOutput:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say, self._kept = say, list[str]()
         self._logs = Path(os.environ[LOGS_VARIABLE]) if LOGS_VARIABLE in os.environ else None
-        self._read = {path: path.stat().st_size for path in self._files("*")}  # an earlier sweep's
+        self._read = {path.name: len(_tail(path)) for path in self._files("*")}  # an earlier sweep's
 
     def poll(self) -> None:
         for path in self._files("*"):
-            if path.stat().st_size > (start := self._read.get(path, 0)):
-                with path.open("rb") as file:
-                    file.seek(start)
-                    whole, newline, _ = file.read().rpartition(b"\n")
-                self._read[path] = start + len(whole + newline)
-                for line in whole.decode(errors="replace").splitlines():
-                    if line.strip() and not _RAYS_OWN.match(line):
-                        self._add(f"(worker {path.stem.rpartition('-')[2]}) {one_line(line)}")
+            start = self._read.get(path.name, 0)
+            whole, newline, _ = _tail(path, start).rpartition(b"\n")
+            self._read[path.name] = start + len(whole + newline)
+            for line in whole.decode(errors="replace").splitlines():
+                if line.strip() and not _RAYS_OWN.match(line):
+                    self._add(f"(worker {path.stem.rpartition('-')[2]}) {one_line(line)}")
 
     def crash_in(self, account: str) -> str | None:
         """The signal and the place, if a process that Ray's account of a loss names has crashed."""
         self.poll()
         for pid in dict.fromkeys(re.findall(r"pid[:=] ?(\d+)", account)):
-            text = "".join(path.read_text(errors="replace") for path in self._files(f"*-{pid}"))
+            text = b"".join(map(_tail, self._files(f"*-{pid}"))).decode(errors="replace")
             if fatal := _FATAL.search(text):
                 frames = [f"{name}, {file} line {line}" for file, line, name in _FRAME.findall(text, fatal.end())[:3]]
                 return f"{fatal[1]} in {', called from '.join(frames) or 'compiled code'}"
@@ -51,14 +50,22 @@ class WorkerOutput:
             folder.write(OUTPUT, "\n".join([*earlier, *self._kept, ""][-_MOST_KEPT:]).encode())
 
     def _files(self, pattern: str) -> list[Path]:
-        return (
-            [path for end in ("out", "err") for path in self._logs.glob(f"worker-{pattern}.{end}")]
-            if self._logs
-            else []
-        )
+        # With the dashboard on, Ray moves the files of ended workers into `old`.
+        folders = (self._logs, self._logs / "old") if self._logs else ()
+        return [path for each in folders for end in ("out", "err") for path in each.glob(f"worker-{pattern}.{end}")]
 
     def _add(self, line: str) -> None:
         if len(self._kept) <= _MOST_SHOWN:
             self._say(line if len(self._kept) < _MOST_SHOWN else f"What workers print from here on goes to {OUTPUT}")
         if len(self._kept) < _MOST_KEPT:
             self._kept.append(line)
+
+
+def _tail(path: Path, start: int = 0) -> bytes:
+    """Empty if the file has gone since it was listed."""
+    with suppress(FileNotFoundError):
+        if path.stat().st_size > start:
+            with path.open("rb") as file:
+                file.seek(start)
+                return file.read()
+    return b""
