@@ -120,7 +120,6 @@ def _same_imports_in_workers(empty_folder: str | Path) -> Iterator[None]:
 def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
     import ray
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     if dashboard and importlib.util.find_spec("aiohttp_cors") is None:
         raise InputError('--dashboard needs the extra: pip install ".[dashboards]"')
@@ -134,10 +133,10 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
     token = secrets.token_hex(32)
     private = {"RAY_ADDRESS": None, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
     private[LOGS_VARIABLE] = str(scratch / "session_latest" / "logs")
+    stack.callback(_reread_authentication)
     stack.enter_context(environment(OFFLINE | private))
-    # Ray reads these two once, perhaps before the variables above were set.
-    AuthenticationTokenLoader.instance().reset_cache()
-    stack.callback(AuthenticationTokenLoader.instance().reset_cache)
+    # Ray reads these settings once, perhaps before the variables above were set.
+    _reread_authentication()
     stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
     ray_constants.ENABLE_RAY_CLUSTER = False
 
@@ -159,6 +158,13 @@ def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
             **_QUIET,
         )
     return f"http://{context.dashboard_url} (token: {token})" if dashboard else None
+
+
+def _reread_authentication() -> None:
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+
+    Config.initialize("")  # Ray 2.55 fixes the mode when it is imported
+    AuthenticationTokenLoader.instance().reset_cache()
 
 
 def _join(address: str) -> None:

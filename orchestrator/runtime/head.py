@@ -44,7 +44,11 @@ def lean_head(workers_environment: Mapping[str, str], *, dashboard: bool) -> Ite
 @contextmanager
 def forking_workers(private_folder: Path) -> Iterator[dict[str, str]]:
     """Run the fork server, and give the variables that lead the raylet to it. Only Linux forks safely."""
-    if sys.platform != "linux":
+    import ray
+    from packaging.version import Version
+
+    # Ray 2.55 reads a worker's job from the environment at import, which for a forked worker is too early.
+    if sys.platform != "linux" or Version(ray.__version__) < Version("2.61"):
         yield {}
         return
     path = str(private_folder / "fork")
