@@ -7,6 +7,7 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
+from importlib.metadata import distributions
 from importlib.util import decode_source, find_spec, resolve_name
 from pathlib import Path
 
@@ -63,7 +64,16 @@ def _local_spec(name: str) -> ModuleSpec | None:
     except (Exception, SystemExit):  # its package's own code may raise anything, which loading the plug-in then reports
         return None
     places = [spec.origin] if spec and spec.origin else list((spec and spec.submodule_search_locations) or ())
-    return spec if places and not any(map(_is_installed, places)) else None
+    if not places or any(map(_is_installed, places)) or (not parent and any(_is_recorded(name, p) for p in places)):
+        return None
+    return spec
+
+
+def _is_recorded(name: str, place: str) -> bool:
+    """Whether an installer put it there: clusters often keep packages on PYTHONPATH, and NumPy breaks if reloaded."""
+    folder = Path(place).parents[1 if Path(place).stem == "__init__" else 0]
+    records = (each.read_text("RECORD") or "" for each in distributions(path=[str(folder)]))
+    return any(line.startswith((f"{name}/", f"{name}.")) for record in records for line in record.splitlines())
 
 
 def _is_installed(place: str) -> bool:

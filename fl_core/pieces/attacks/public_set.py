@@ -72,8 +72,8 @@ class KnownPublic(Attack):
         if own is None or public is None:
             raise self.needs_trial()
         helpful = normalize(public.network.gradient(public.parameters, public.samples), dim=0, eps=1e-30)
-        victims = own.samples.y.cpu().numpy() == self.victim
-        harmful = view.honest.mean if self.victim == "all" else _direction(own, victims, view)
+        labels = own.samples.y.cpu().numpy()
+        harmful = view.honest.mean if self.victim == "all" else _direction(own, labels == self.victim, view)
         harmful = normalize(harmful - (harmful @ helpful) * helpful, dim=0, eps=1e-30)
         return (self.bait * helpful - self.strength * harmful) * _typical_norm(view)
 

@@ -166,6 +166,16 @@ def test_installed_packages_are_no_part_of_a_plugins_id():
     assert local_sources("import os.path, torch.nn, absent\nfrom fl_core.pieces.attacks import reverse") == {}
 
 
+def test_nor_is_a_package_that_was_installed_into_a_folder_on_the_path(tmp_path, monkeypatch):
+    files = {"theirs/__init__.py": "", "theirs_too.py": "", "ours.py": "OURS = 1"}
+    files["theirs-1.0.dist-info/RECORD"] = "theirs/__init__.py,,\ntheirs_too.py,,\n"
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert local_sources("import theirs, theirs_too, ours") == {"ours": "OURS = 1"}
+
+
 def test_a_plugin_keeps_a_name_that_has_since_become_built_in(ids):
     """Even where it builds on the built-in piece, whose other name then goes too."""
     built_in = ids("base: {attack: sparse}")
