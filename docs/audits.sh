@@ -11,13 +11,15 @@ audit() {
   cp "results/audit/$1/$2/audit.json" "results/audits/$1/$2"
 }
 
-for defense in guarded_tailor guided_tailor; do
-  audit skewed "$defense" "$defense"
-done
+audit skewed guarded_tailor guarded_tailor
 for defense in guarded_tailor guided_tailor robust_tailor gaa fltrust boba autobant fedgreed \
-  mean comed multi_krum geomed caf bant signguard; do
+  mean comed trimmed_mean krum multi_krum signguard; do
   audit skewed "$defense-quick" "$defense" --quick
 done
 audit skewed arc_nnm_trimmed_mean-quick '{name: trimmed_mean, pre: [arc, nnm]}' --set client_momentum=0.9 --quick
+for track in iid cross_device majority; do
+  audit "$track" fltrust-quick fltrust --quick
+done
+audit iid guarded_tailor-quick guarded_tailor --quick
 
 .venv/bin/python -m docs.generate

@@ -20,6 +20,7 @@ for space in fashion_main mnist_{seeds,non_iid,four_byzantine,public_fraction,po
   mnist_{rejection,subsampling,dynamic,partial_knowledge}; do
   run "$space" --set rounds=1500 --set eval_every=250
 done
+run mnist_cost --set rounds=300 # a timing, so the machine should be quiet
 run mnist_pools --set rounds=500 --set eval_every=250
 run cifar10_main --set rounds=150 --set eval_every=50 --set lr=0.05 \
   --set 'attack={name: reverse, epsilon: 0.1}' --set 'dataset={name: npz, path: cifar10_subset.npz}'
