@@ -117,7 +117,8 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
         return [_recorded(launch.folder, cell) for cell in launch.planner.cells(space)]
 
     clean, plain = runs(settings, "none"), runs(references["oracle"], attacks["backdoor"])
-    figures = {KEYS[harm]: figure(runs(settings, attacks[harm]), harm) for harm in HARMS}
+    attacked = {harm: runs(settings, attacks[harm]) for harm in HARMS}
+    figures = {KEYS[harm]: figure(attacked[harm], harm) for harm in HARMS}
     verdict = {
         "format": FORMAT_VERSION,
         "track": {"name": subject.track.name, "version": subject.version},
@@ -150,7 +151,7 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
     warnings = ["This is a quick audit, which finds less harm than a standard one"] * (budget is QUICK)
     warnings += [f"{len(outcome.failed)} run(s) on fresh seeds crashed, and count as worst"] * bool(outcome.failed)
     crossed: dict[Harm, dict[Harm, float]] = {
-        harm: {other: figure(runs(settings, attacks[other]), harm)["mean"] for other in HARMS}
+        harm: {other: figure(attacked[other], harm)["mean"] for other in HARMS}
         for harm in HARMS
         if harm != "backdoor"  # the other winners may have no trigger
     }

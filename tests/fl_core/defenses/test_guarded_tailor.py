@@ -47,9 +47,10 @@ def test_it_withstands_two_faced_better_than_guided_tailor():
 
     def accuracies(defense):
         runs = [result_of(defense=defense, attack="two_faced", seed=seed, **SKEWED | {"mu": 1}) for seed in range(4)]
-        return [run.rounds[-1]["test_accuracy"] for run in runs]
+        return ([run.rounds[-1][key] for run in runs] for key in ("test_accuracy", "worst_class_accuracy"))
 
-    guided, guarded = accuracies("guided_tailor"), accuracies("guarded_tailor")
+    (guided, guided_class), (guarded, guarded_class) = accuracies("guided_tailor"), accuracies("guarded_tailor")
+    assert min(guided_class) < 0.1 < min(guarded_class) and np.mean(guarded_class) > 0.4
     assert min(guarded) > 0.85 > min(guided)
     assert np.mean(guarded) > np.mean(guided) + 0.03
 
