@@ -1,4 +1,4 @@
-"""An estimate of the memory that a trial needs. The constants were measured with `python -m benchmarks memory`."""
+"""An estimate of the memory that a trial needs. `python -m benchmarks start` measures a real peak."""
 
 from collections.abc import Hashable
 from dataclasses import astuple, dataclass
