@@ -72,6 +72,10 @@ def test_copies_of_one_row_equal_the_whole_stack(copies, forged):
         torch.testing.assert_close(quick.order_statistic(rank), plain.rows.sort(dim=0).values[rank], equal_nan=True)
     np.testing.assert_allclose(quick.distances(), plain.distances(), rtol=1e-4)
     np.testing.assert_array_equal(quick.twins, plain.twins)
+    for radius in (1e-3, 1e-3, float(np.median(honest.norms)), 1e3, 1e-3):
+        torch.testing.assert_close(quick.clipped(radius).rows, plain.clipped(radius).rows, rtol=1e-5, atol=1e-9)
+        np.testing.assert_array_equal(quick.clipped(radius).twins, plain.clipped(radius).twins)
+        np.testing.assert_array_equal(quick.clipped(radius).senders, quick.senders)
     if forged != 1e38:
         torch.testing.assert_close(quick.mean, plain.mean, equal_nan=True)
 

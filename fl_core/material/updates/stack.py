@@ -35,6 +35,7 @@ class Updates:
         self._provenance = _provenance(self.n, senders, counts)
         self._lp_distances: dict[int, np.ndarray] = {}
         self._ranked: dict[range, list[Tensor]] = {}
+        self._last_clipped: tuple[float, Updates] | None = None
 
     @property
     def senders(self) -> np.ndarray:
@@ -245,6 +246,13 @@ class Updates:
         stack._provenance = provenance
         return stack
 
+    def _clipped_once(self, radius: float) -> "Updates":
+        if self._last_clipped is None or self._last_clipped[0] != radius:
+            if (clipped := self.clipped(radius)) is self:
+                return self  # a stack that held itself would stay in memory until the garbage collector ran
+            self._last_clipped = radius, clipped
+        return self._last_clipped[1]
+
     def _order_statistics(self, ranks: range) -> list[Tensor]:
         if ranks not in self._ranked:
             whole = "sorted" in self.__dict__ or self._ranked  # a second part would cost as much as the whole
@@ -267,13 +275,13 @@ def _provenance(n: int, senders: np.ndarray | None, counts: np.ndarray | None) -
 
 
 class _WithCopies(Updates):
-    """Honest rows plus copies of one forged row. Trying many attacks sorts and multiplies the honest rows once."""
+    """Honest rows plus copies of one forged row. Trying many attacks works on the honest rows only once."""
 
     def __init__(self, honest: Updates, forged: Tensor, provenance: Provenance) -> None:
         self.n, self.d, self.weighted = len(provenance.senders), honest.d, honest.weighted
         self._honest, self._forged, self._copies = honest, forged, self.n - honest.n
         self._layout, self._provenance = honest.layout, provenance
-        self._lp_distances, self._ranked = {}, {}
+        self._lp_distances, self._ranked, self._last_clipped = {}, {}, None
 
     @cached_property
     def rows(self) -> Tensor:
@@ -281,6 +289,14 @@ class _WithCopies(Updates):
 
     def row(self, index: int) -> Tensor:
         return self._honest.row(index) if index < self._honest.n else self._forged
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return np.concatenate([self._honest.norms, norms(self._forged[None]).repeat(self._copies)])
+
+    def clipped(self, radius: float) -> Updates:
+        forged = Updates(self._forged[None]).clipped(radius).row(0)
+        return _WithCopies(self._honest._clipped_once(radius), forged, self._provenance)
 
     @cached_property
     def _sort_keys(self) -> list[list[float]]:
