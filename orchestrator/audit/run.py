@@ -22,7 +22,7 @@ from orchestrator.audit.protocol import PROTOCOL, QUICK, STANDARD, TUNING_SEED, 
 from orchestrator.audit.subject import Subject, audit_space, subject_of
 from orchestrator.audit.track import TrackSource
 from orchestrator.audit.tuning import tune
-from orchestrator.audit.verdict import KEYS, figure, label, seconds_per_round
+from orchestrator.audit.verdict import KEYS, figure, label, timing
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.search.objective import Recorded
 from orchestrator.search.stages import Script, Stage, run_script
@@ -108,7 +108,11 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
     references = {name: each | found.tuned[name] for name, each in subject.references.items()}
     # A reference reads no attacker's update, so the backdoor's attack also gives its base rate.
     plans = {subject.name: (settings, ["none", *attacks.values()])}
-    plans |= {f"reference {name}": (each, [attacks["backdoor"]]) for name, each in references.items()}
+    # The attacker's own work is part of a round's time, so the oracle is timed without one.
+    plans |= {
+        f"reference {name}": (each, ["none"] * (name == "oracle") + [attacks["backdoor"]])
+        for name, each in references.items()
+    }
     final = launch.space.with_cells(*final_grids(plans, seeds))
     outcome = run_cells(launch, final, launch.planner.cells(final), rerun=rerun)
 
@@ -116,7 +120,7 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
         space = launch.space.with_cells({**settings, "attack": attack}, [{"seed": seeds}])
         return [_recorded(launch.folder, cell) for cell in launch.planner.cells(space)]
 
-    clean, plain = runs(settings, "none"), runs(references["oracle"], attacks["backdoor"])
+    clean = runs(settings, "none")
     attacked = {harm: runs(settings, attacks[harm]) for harm in HARMS}
     figures = {KEYS[harm]: figure(attacked[harm], harm) for harm in HARMS}
     verdict = {
@@ -143,7 +147,7 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
             "public_data": subject.cell.settings.defense.needs_public_data,
             "f": reads_f(subject.cell.settings, launch.preflight),
         },
-        "seconds_per_round": {"defense": seconds_per_round(clean), "oracle": seconds_per_round(plain)},
+        **timing(clean, runs(references["oracle"], "none")),
         "crashed": bool(attacker.crashes or outcome.failed),
         "search": {"runs": attacker.runs} | {KEYS[harm]: _by_family(attacker, harm) for harm in HARMS},
     }

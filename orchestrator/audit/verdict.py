@@ -35,7 +35,13 @@ def _value(run: Recorded, harm: Harm) -> float:
     return float(run.rounds[-1]["test_accuracy" if harm == "accuracy" else "worst_class_accuracy"])
 
 
-def seconds_per_round(runs: Sequence[Recorded]) -> float | None:
+def timing(defense: Sequence[Recorded], oracle: Sequence[Recorded]) -> dict[str, Any]:
+    """Of runs without an attack."""
+    own, plain = _seconds_per_round(defense), _seconds_per_round(oracle)
+    return {"seconds_per_round": {"defense": own, "oracle": plain}, "cost": own / plain if own and plain else None}
+
+
+def _seconds_per_round(runs: Sequence[Recorded]) -> float | None:
     times = [run.run["train_seconds"] / run.run["rounds"] for run in runs if run.run["status"] == "completed"]
     return median(times) if times else None
 

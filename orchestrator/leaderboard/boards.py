@@ -89,12 +89,10 @@ def _version(audit: Audit) -> str:
 
 def _row(rank: str, audit: Audit) -> Row:
     needs = [name for key, name in (("public_data", "public data"), ("f", "f")) if audit["needs"][key]]
-    own, oracle = (audit["seconds_per_round"][key] for key in ("defense", "oracle"))
+    cost = f"{audit['cost']:.1f}×" if audit.get("cost") else ""  # an audit without it timed the oracle under attack
     figures = (_percent(audit["figures"][key]) for key in ("clean_accuracy", *HARM_NAMES))
     name = audit["defense"] + " (crashed)" * audit["crashed"]
-    return Row(
-        (rank, name, *figures, ", ".join(needs) or "nothing", f"{own / oracle:.1f}×" if own and oracle else ""), audit
-    )
+    return Row((rank, name, *figures, ", ".join(needs) or "nothing", cost), audit)
 
 
 def _reference(name: str, figures: Mapping[str, Any]) -> Row:

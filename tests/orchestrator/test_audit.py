@@ -25,6 +25,7 @@ from orchestrator.search.objective import Recorded
 from orchestrator.search.stages import Outcome
 from tests.trials import metric
 
+AUDITS = Path(__file__).parents[2] / "results" / "audits"
 TRACK = {
     "name": "tiny",
     "settings": {"model": "logreg", "clients": 7, "byzantine": 2, "public_size": 20, "rounds": 8, "batch_size": 8},
@@ -81,6 +82,22 @@ def test_the_search_shares_no_seed_with_the_verdict_and_a_second_call_trains_not
 
 
 @pytest.mark.slow
+def test_the_cost_holds_no_attackers_time(audited):
+    out, audit = audited
+    clean = load_results(out).runs.query("origin == 'grid' and attack == 'none'")
+    seconds = (clean.train_seconds / clean.rounds).groupby(clean.defense).median()
+    assert audit["cost"] == pytest.approx(seconds["multi_krum"] / seconds["oracle"])
+
+
+def test_an_audit_that_has_no_cost_shows_none(tmp_path):
+    audit = json.loads((AUDITS / "skewed" / "comed-quick" / "audit.json").read_text())
+    (tmp_path / "audit.json").write_text(json.dumps(audit | {"cost": 1.26}))
+    assert "| 1.3×" in command("leaderboard", tmp_path, "--out", tmp_path)
+    (tmp_path / "audit.json").write_text(json.dumps({key: value for key, value in audit.items() if key != "cost"}))
+    assert "×" not in command("leaderboard", tmp_path, "--out", tmp_path)
+
+
+@pytest.mark.slow
 def test_a_defence_that_crashes_is_reported_and_ranked_last(audited, tmp_path):
     (tmp_path / "fragile.py").write_text(FRAGILE)
     audit = run_audit("fragile", TRACK, tmp_path / "out", plugins=[tmp_path / "fragile.py"], quick=True).verdict
@@ -94,9 +111,8 @@ def test_a_defence_that_crashes_is_reported_and_ranked_last(audited, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_our_leaderboard_compiles_as_latex_and_fits_the_page(tmp_path):
-    audits = Path(__file__).parents[2] / "results" / "audits"
-    command("leaderboard", audits, "--out", tmp_path)
-    worst = json.loads((audits / "skewed" / "comed-quick" / "audit.json").read_text())["worst_accuracy"]
+    command("leaderboard", AUDITS, "--out", tmp_path)
+    worst = json.loads((AUDITS / "skewed" / "comed-quick" / "audit.json").read_text())["worst_accuracy"]
     assert re.search(rf"comed & [^&]+ & {100 * worst:.1f} ", (tmp_path / "leaderboard.tex").read_text())
     preamble = r"\documentclass{article}\usepackage{booktabs}\textwidth=5.5in\renewcommand\centerline[1]{#1}"
     (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{leaderboard}\end{document}")
