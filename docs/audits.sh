@@ -20,6 +20,8 @@ audit skewed arc_nnm_trimmed_mean-quick '{name: trimmed_mean, pre: [arc, nnm]}' 
 for track in iid cross_device majority; do
   audit "$track" fltrust-quick fltrust --quick
 done
-audit iid guarded_tailor-quick guarded_tailor --quick
+for defense in guarded_tailor guided_tailor; do
+  audit iid "$defense-quick" "$defense" --quick
+done
 
 .venv/bin/python -m docs.generate
