@@ -15,6 +15,8 @@ done
 for space in backdoors rivals aimed_attacks cross_device resnet18_batchnorm tailor_unknowns gaa_unknowns; do
   run "$space"
 done
+run rlr_fashion
+run byzfl_heat_map
 run distilbert_lora --download
 for space in fashion_main mnist_{seeds,non_iid,four_byzantine,public_fraction,poisoned_public,unexpected} \
   mnist_{rejection,subsampling,dynamic,partial_knowledge}; do

@@ -1,15 +1,16 @@
 """The manual's tables of results, made from `results/reference`.
 
-In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`, and
-`<!-- draws NAME -->` for how often RobustTailor drew each rule. `<!-- board TRACK ROWS -->` stands for the top rows of
-the track's longest leaderboard in `results/audits`, and `<!-- board all -->` for every board.
-All run to `<!-- end -->`.
+In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`,
+`<!-- draws NAME -->` for how often RobustTailor drew each rule, and `<!-- peaks NAME -->` for each run's best test
+accuracy. `<!-- board TRACK ROWS -->` stands for the top rows of the track's longest leaderboard in `results/audits`,
+and `<!-- board all -->` for every board. All run to `<!-- end -->`.
 """
 
 import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 from typer.testing import CliRunner
 
 from orchestrator import load_results
@@ -18,7 +19,7 @@ from orchestrator.leaderboard.boards import boards_in
 from orchestrator.leaderboard.text import markdown, table
 
 REFERENCE = Path(__file__).parents[1] / "results" / "reference"
-_BLOCK = re.compile(r"(<!-- (table|draws|board) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
+_BLOCK = re.compile(r"(<!-- (table|draws|peaks|board) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
 def with_tables(page: str) -> str:
@@ -28,6 +29,8 @@ def with_tables(page: str) -> str:
 def _content(kind: str, name: str, options: str) -> str:
     if kind == "draws":
         return _draws(name)
+    if kind == "peaks":
+        return _peaks(name)
     if kind == "board":
         return _board(name, options)
     done = CliRunner().invoke(app, ["table", str(REFERENCE / name), *shlex.split(options)], catch_exceptions=False)
@@ -51,6 +54,19 @@ def _draws(name: str) -> str:
     runs = results.runs.query("defense == 'robust_tailor'")[["run_id", "attack"]]
     draws = results.choices.query("player == 'server'").merge(runs).groupby(["attack", "action"])["times_chosen"].sum()
     shares = (100 * draws / draws.groupby("attack").transform("sum")).unstack()
-    rows = [["attack", *(f"{rule} drawn, %" for rule in shares)], ["---"] * (1 + shares.shape[1])]
-    rows += [[attack, *(f"{share:.1f}" for share in row)] for attack, row in shares.iterrows()]
+    return _by_attack(shares.add_suffix(" drawn, %"))
+
+
+def _peaks(name: str) -> str:
+    """ByzFL's measure. It chooses a round by test data, which is why `tailorbench table` does not offer it."""
+    results = load_results(REFERENCE / name)
+    rounds = results.rounds.merge(results.runs[["run_id", "attack", "byzantine"]])
+    peaks = 100 * rounds.groupby(["attack", "byzantine"])["test_accuracy"].max().unstack()
+    peaks.loc["worst case"] = peaks.min()
+    return _by_attack(peaks.add_prefix("f = "))
+
+
+def _by_attack(figures: pd.DataFrame) -> str:
+    rows = [["attack", *figures], ["---"] * (1 + figures.shape[1])]
+    rows += [[attack, *(f"{figure:.1f}" for figure in row)] for attack, row in figures.iterrows()]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
