@@ -20,7 +20,7 @@ audit skewed arc_nnm_trimmed_mean-quick '{name: trimmed_mean, pre: [arc, nnm]}' 
 for track in iid cross_device majority; do
   audit "$track" fltrust-quick fltrust --quick
 done
-for defense in guarded_tailor guided_tailor; do
+for defense in guarded_tailor guided_tailor boba robust_tailor gaa; do
   audit iid "$defense-quick" "$defense" --quick
 done
 
