@@ -16,12 +16,15 @@ for defense in guarded_tailor guided_tailor robust_tailor gaa fltrust boba autob
   mean comed trimmed_mean krum multi_krum signguard; do
   audit skewed "$defense-quick" "$defense" --quick
 done
-audit skewed arc_nnm_trimmed_mean-quick '{name: trimmed_mean, pre: [arc, nnm]}' --set client_momentum=0.9 --quick
-for track in iid cross_device majority; do
-  audit "$track" fltrust-quick fltrust --quick
+for track in skewed iid cross_device; do
+  audit "$track" arc_nnm_trimmed_mean-quick '{name: trimmed_mean, pre: [arc, nnm]}' --set client_momentum=0.9 --quick
 done
-for defense in guarded_tailor guided_tailor boba robust_tailor gaa; do
+for defense in guarded_tailor fltrust guided_tailor boba robust_tailor gaa; do
   audit iid "$defense-quick" "$defense" --quick
+  audit cross_device "$defense-quick" "$defense" --quick
+done
+for defense in guarded_tailor fltrust gaa; do # the others need an honest majority
+  audit majority "$defense-quick" "$defense" --quick
 done
 
 .venv/bin/python -m docs.generate
