@@ -11,7 +11,9 @@ audit() {
   cp "results/audit/$1/$2/audit.json" "results/audits/$1/$2"
 }
 
-audit skewed guarded_tailor guarded_tailor
+for defense in guarded_tailor fltrust gaa; do
+  audit skewed "$defense" "$defense"
+done
 for defense in guarded_tailor guided_tailor robust_tailor gaa fltrust boba autobant fedgreed \
   mean comed trimmed_mean krum multi_krum signguard; do
   audit skewed "$defense-quick" "$defense" --quick

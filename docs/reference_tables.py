@@ -2,7 +2,7 @@
 
 In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`,
 `<!-- draws NAME -->` for how often RobustTailor drew each rule, and `<!-- peaks NAME -->` for each run's best test
-accuracy. `<!-- board TRACK ROWS -->` stands for the top rows of the track's longest leaderboard in `results/audits`,
+accuracy. `<!-- board TRACK ROWS -->` stands for the top rows of the track's standard audits in `results/audits`,
 and `<!-- board all -->` for every board. All run to `<!-- end -->`.
 """
 
@@ -45,7 +45,7 @@ def _board(track: str, rows: str) -> str:
     boards = boards_in([str(REFERENCE.parent / "audits")])
     if track == "all":
         return markdown(boards).removeprefix("# Leaderboard").strip()
-    board = max((board for board in boards if board.title.startswith(f"{track},")), key=lambda board: len(board.rows))
+    board = next(board for board in boards if board.title.startswith(f"{track},") and "quick" not in board.title)
     return table([row for rank, row in enumerate(board.rows) if rank <= int(rows) or not row.audit])
 
 
