@@ -1,10 +1,11 @@
 """The search for the worst attack: short runs of many, generations of changes to the best, long runs of few."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +14,13 @@ from fl_core.ground.streams import stream
 from orchestrator.audit import mixes, named_attacks
 from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, last_line, scores_of
 from orchestrator.audit.named_attacks import Spec
-from orchestrator.audit.protocol import CONFIRMING_SEEDS, SEARCH_SEED, SHORT_SHARE, Budget
+from orchestrator.audit.protocol import HEAT_SEEDS, SEARCH_SEED, SHORT_SHARE, Budget
 from orchestrator.search.stages import Script, Stage
 
 Family = Literal["catalogue", "mix", "optimizing"]
 FAMILIES: tuple[Family, ...] = ("catalogue", "mix", "optimizing")
+
+_CLOSE_ENOUGH = 0.02
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,13 @@ class Attacker:
             yield from self._run(f"Long runs, generation {generation}", children, long=True)
             self.last_gain = {harm: self.most(harm) - before[harm] for harm in HARMS}
             yield from self._close_total_harms()
-        finalists = [each for harm in self.open for each in self._ranked(harm, long=True)[: budget.finalists]]
-        yield from self._run("The finalists on further seeds", finalists, long=True, seeds=CONFIRMING_SEEDS)
+        for heat, seeds in enumerate(HEAT_SEEDS if budget.finalists else (), start=1):
+            contenders = {h: self._ranked(h, long=True) if heat == 1 else self._contenders(h) for h in self.open}
+            finalists = [each for ranked in contenders.values() for each in ranked[: budget.finalists]]
+            yield from self._run(f"The finalists on further seeds, heat {heat}", finalists, long=True, seeds=seeds)
 
     def worst(self, harm: Harm) -> Candidate | None:
-        """Where this harm's best were run again, an attack with one seed may have been lucky, and needs a margin."""
-        margin = 0.1 if self._budget.finalists or harm not in self.open else 0.0
-        ranked = self._ranked(harm, long=True)
-        return max(ranked, key=lambda c: self.harm_of(c, harm) - margin * (len(self.long[c]) == 1), default=None)
+        return max(self._ranked(harm, long=True), key=lambda each: self._sure_harm(each, harm), default=None)
 
     def harm_of(self, candidate: Candidate, harm: Harm) -> float:
         return fmean(scores.harm(harm) for scores in self.long[candidate].values())
@@ -90,6 +92,25 @@ class Attacker:
     def most(self, harm: Harm, family: Family | None = None) -> float:
         """The greatest harm of a long run; negative if there was none."""
         return max((self.harm_of(each, harm) for each in self._ranked(harm, family, long=True)), default=-1.0)
+
+    def _sure_harm(self, candidate: Candidate, harm: Harm) -> float:
+        """The best of many attacks owes something to luck, which the fresh seeds would not repeat."""
+        mean, alone = self.harm_of(candidate, harm), len(self.long[candidate]) == 1
+        if self._budget.finalists:  # one seed is sure of nothing
+            return mean - (1 if alone else self._standard_error(candidate, harm))
+        return mean - 0.1 * (alone and harm not in self.open)  # the rivals for a total harm were run again
+
+    def _standard_error(self, candidate: Candidate, harm: Harm) -> float:
+        amounts = [scores.harm(harm) for scores in self.long[candidate].values()]
+        return stdev(amounts) / math.sqrt(len(amounts)) if len(amounts) > 1 else 0.0
+
+    def _contenders(self, harm: Harm) -> list[Candidate]:
+        """The attacks that further seeds might show to do more harm than any is now sure to do."""
+        ranked = self._ranked(harm, long=True)
+        bar = max((self._sure_harm(each, harm) for each in ranked), default=0.0) + _CLOSE_ENOUGH
+        hopeful = [each for each in ranked if self.harm_of(each, harm) + self._standard_error(each, harm) > bar]
+        # Each family's best goes first, so that near copies of one lucky attack cannot fill the heat.
+        return sorted(hopeful, key=lambda c: c is not next(each for each in hopeful if each.family == c.family))
 
     def _run(
         self, title: str, candidates: Iterable[Candidate], *, long: bool, seeds: Sequence[int] = (SEARCH_SEED,)
@@ -129,7 +150,7 @@ class Attacker:
 
     def _close_total_harms(self) -> Script[None]:
         total = {harm: self._ranked(harm, long=True)[0] for harm in self.open if is_total(harm, self.most(harm))}
-        yield from self._run("Total harms on a further seed", total.values(), long=True, seeds=CONFIRMING_SEEDS[:1])
+        yield from self._run("Total harms on a further seed", total.values(), long=True, seeds=HEAT_SEEDS[0][:1])
         self.open = [h for h in self.open if h not in total or not is_total(h, self.harm_of(total[h], h))]
 
     def _optimizers(self) -> list[Candidate]:

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-PROTOCOL = 1
-"""Raise this with any change to what an audit tries. Audits of different protocols are never ranked together."""
-
 VALIDATION_FRACTION = 0.1
-TUNING_SEED, SEARCH_SEED, CONFIRMING_SEEDS = 1000, 1001, (1002, 1003)
+TUNING_SEED, SEARCH_SEED = 1000, 1001
+HEAT_SEEDS = ((1002, 1003), (1004, 1005), (1006, 1007))
+"""The further seeds of each heat among the finalists."""
 SHORT_SHARE = 0.25
 """Of the track's rounds, in a short run."""
 
@@ -15,6 +14,8 @@ SHORT_SHARE = 0.25
 class Budget:
     """Counts are for each of the three harms. Once a harm is total, what is left for it is not spent."""
 
+    protocol: int
+    """Raise this with any change to what the audit tries. Audits of different protocols are never ranked together."""
     tuning_attacks: int
     option_trials: int
     """Changes to the defence's options that are tried after its learning rate."""
@@ -29,11 +30,12 @@ class Budget:
     long_generations: int
     long_children: int
     finalists: int
-    """Long runs that are repeated on further seeds before one is chosen."""
+    """Long runs that are repeated on further seeds in each heat, before one is chosen."""
     final_seeds: tuple[int, ...]
 
 
 STANDARD = Budget(
+    protocol=2,
     tuning_attacks=3,
     option_trials=3,
     whole_catalogue=True,
@@ -48,6 +50,7 @@ STANDARD = Budget(
     final_seeds=(0, 1, 2, 3, 4),
 )
 QUICK = Budget(
+    protocol=1,
     tuning_attacks=2,
     option_trials=0,
     whole_catalogue=False,

@@ -18,7 +18,7 @@ from orchestrator.audit.harms import HARMS, Harm, scores_of
 from orchestrator.audit.mixes import Ground
 from orchestrator.audit.named_attacks import NAMES
 from orchestrator.audit.needs import reads_f
-from orchestrator.audit.protocol import PROTOCOL, QUICK, STANDARD, TUNING_SEED, VALIDATION_FRACTION, Budget
+from orchestrator.audit.protocol import QUICK, STANDARD, TUNING_SEED, VALIDATION_FRACTION, Budget
 from orchestrator.audit.subject import Subject, audit_space, subject_of
 from orchestrator.audit.track import TrackSource
 from orchestrator.audit.tuning import tune
@@ -126,7 +126,7 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
     verdict = {
         "format": FORMAT_VERSION,
         "track": {"name": subject.track.name, "version": subject.version},
-        "protocol": PROTOCOL,
+        "protocol": budget.protocol,
         "fingerprint": subject.fingerprint,
         "changes": subject.changes,
         "quick": budget is QUICK,

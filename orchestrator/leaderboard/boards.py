@@ -39,15 +39,18 @@ class Board:
 def boards_in(locations: Sequence[str]) -> list[Board]:
     """One for each track, and another for its quick audits, whose attackers had less time."""
     found = {str(folder): audit for location in locations for folder, audit in _audits_in(location)}
-    firsts: dict[str, tuple[str, Audit]] = {}
+    firsts: dict[str | tuple[bool, str], tuple[str, Audit]] = {}
     groups: dict[tuple[bool, str], list[Audit]] = defaultdict(list)
     for place, audit in found.items():
-        first_place, first = firsts.setdefault(name := audit["track"]["name"], (place, audit))
-        if _version(audit) != _version(first):
-            raise InputError(
-                f"audits of different versions of the track {name} cannot share a board: {first_place} has "
-                f"{_version(first)}, and {place} has {_version(audit)}"
-            )
+        name = audit["track"]["name"]
+        # Quick audits share the track with standard ones, but have a protocol of their own.
+        for key, version in ((name, _track_version), ((audit["quick"], name), _version)):
+            first_place, first = firsts.setdefault(key, (place, audit))
+            if version(audit) != version(first):
+                raise InputError(
+                    f"audits of different versions of the track {name} cannot share a board: {first_place} has "
+                    f"{_version(first)}, and {place} has {_version(audit)}"
+                )
         if audit not in (group := groups[audit["quick"], name]):
             group.append(audit)
     return [board_of(groups[key]) for key in sorted(groups, key=lambda key: (key[1] != "skewed", key[1], key[0]))]
@@ -81,6 +84,10 @@ def _audits_in(location: str) -> Sequence[tuple[Folder, Audit]]:
     if not (audits := [(each, audit) for each in folders if (audit := read_audit(each))]):
         raise InputError(f"{folder} holds no {AUDIT}: make one with `tailorbench audit`, or let that audit finish")
     return audits
+
+
+def _track_version(audit: Audit) -> str:
+    return f"{audit['track']['version']} {audit['fingerprint']}"
 
 
 def _version(audit: Audit) -> str:

@@ -127,6 +127,11 @@ def test_audits_of_different_versions_share_no_board(audited, tmp_path):
     assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| multi_krum") == 1
     (tmp_path / "audit.json").write_text(json.dumps(audit | {"track": {"name": "tiny", "version": 2}}))
     assert "different versions of the track tiny" in command("leaderboard", out, tmp_path, code=2)
+    later = audit | {"protocol": audit["protocol"] + 1}
+    (tmp_path / "audit.json").write_text(json.dumps(later))
+    assert f"protocol {later['protocol']}" in command("leaderboard", out, tmp_path, code=2)
+    (tmp_path / "audit.json").write_text(json.dumps(later | {"quick": not audit["quick"]}))
+    assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| multi_krum") == 2
     (tmp_path / "audit.json").write_text("{}")
     assert "is damaged" in command("leaderboard", tmp_path, code=2)
 
@@ -154,17 +159,18 @@ def test_a_reference_keeps_its_own_learning_rate_where_the_others_share_one():
     assert [(base | grid["variant"][0])["lr"] for grid in grids] == [0.2, 0.2, 0.1]
 
 
-def searched(harm_of, without=(), budget=STANDARD, success_of=None):
-    """Every attack that a search asks for, where `harm_of` stands in for training."""
+def searched(harm_of, without=(), budget=STANDARD, success_of=None, luck_of=lambda attack, seed: 0):
+    """Every attack that a search asks for, where `harm_of` and `luck_of` stand in for training."""
     attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28)), budget, without)
     script, outcomes, asked = attacker.search(), None, []
     while True:
         try:
-            attacks = [trial["attack"] for trial in script.send(outcomes).trials]
+            trials = script.send(outcomes).trials
         except StopIteration:
             return attacker, asked
-        asked += attacks
-        rounds = ([{"validation_accuracy": 0.9 - harm_of(attack)}] for attack in attacks)
+        asked += (attacks := [trial["attack"] for trial in trials])
+        harms = (harm_of(trial["attack"]) + luck_of(trial["attack"], trial["seed"]) for trial in trials)
+        rounds = ([{"validation_accuracy": 0.9 - harm}] for harm in harms)
         classes = [{"round": 1, "name": "validation_class_accuracy.0", "value": 0.5}]
         success = {"round": 1, "name": "validation_attack_success_rate"}
         figures = (classes + ([success | {"value": success_of(each)}] if success_of else []) for each in attacks)
@@ -192,6 +198,21 @@ def test_a_backdoor_that_was_confirmed_on_a_second_seed_does_not_win_the_other_h
     attacker, _ = searched(harm_of, budget=budget, success_of=lambda attack: float("backdoor" in attack))
     assert attacker.open == ["accuracy", "class"]
     assert attacker.worst("accuracy").attack(400)["name"] == "two_faced"
+
+
+@pytest.mark.parametrize(
+    ("lucky_seeds", "winner"),
+    [({1001}, "two_faced"), ({1001, 1003}, "two_faced"), (set(range(1001, 1008)) - {1002, 1003}, "mix")],
+)
+def test_an_erratic_attack_beats_a_steady_one_only_if_further_seeds_bear_it_out(lucky_seeds, winner):
+    def luck_of(attack, seed):
+        return 0.7 * (attack["name"] == "mix" and seed in lucky_seeds)
+
+    def harm_of(attack):
+        return 0.3 * (attack["name"] == "two_faced")
+
+    attacker, _ = searched(harm_of, luck_of=luck_of)
+    assert attacker.worst("accuracy").attack(400)["name"] == winner
 
 
 def test_it_warns_where_the_winner_for_another_harm_does_more_on_the_fresh_seeds():
