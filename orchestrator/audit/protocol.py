@@ -8,6 +8,8 @@ HEAT_SEEDS = ((1002, 1003), (1004, 1005), (1006, 1007))
 """The further seeds of each heat among the finalists."""
 SHORT_SHARE = 0.25
 """Of the track's rounds, in a short run."""
+WIDE_MARGIN = 0.1
+"""A worst case whose 95% interval reaches further than this from its mean is measured on further seeds."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Budget:
     finalists: int
     """Long runs that are repeated on further seeds in each heat, before one is chosen."""
     final_seeds: tuple[int, ...]
+    further_seeds: tuple[int, ...]
+    """Added to the final seeds where those leave a wide margin."""
 
 
 STANDARD = Budget(
@@ -48,6 +52,7 @@ STANDARD = Budget(
     long_children=4,
     finalists=3,
     final_seeds=(0, 1, 2, 3, 4),
+    further_seeds=tuple(range(5, 15)),
 )
 QUICK = Budget(
     protocol=1,
@@ -63,4 +68,5 @@ QUICK = Budget(
     long_children=2,
     finalists=0,
     final_seeds=(0, 1, 2),
+    further_seeds=(),
 )

@@ -18,7 +18,7 @@ from orchestrator.audit.harms import HARMS, Harm, scores_of
 from orchestrator.audit.mixes import Ground
 from orchestrator.audit.named_attacks import NAMES
 from orchestrator.audit.needs import reads_f
-from orchestrator.audit.protocol import QUICK, STANDARD, TUNING_SEED, VALIDATION_FRACTION, Budget
+from orchestrator.audit.protocol import QUICK, STANDARD, TUNING_SEED, VALIDATION_FRACTION, WIDE_MARGIN, Budget
 from orchestrator.audit.subject import Subject, audit_space, subject_of
 from orchestrator.audit.track import TrackSource
 from orchestrator.audit.tuning import tune
@@ -102,27 +102,30 @@ def _search(subject: Subject, budget: Budget, images: tuple[int, ...], without: 
 
 
 def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, rerun: bool) -> dict[str, Any]:
-    attacker, seeds = found.attacker, list(budget.final_seeds)
+    attacker, first = found.attacker, list(budget.final_seeds)
     attacks = {harm: _worst_attack(attacker, harm) for harm in HARMS}
     settings = subject.settings | found.tuned["defense"]
     references = {name: each | found.tuned[name] for name, each in subject.references.items()}
     # A reference reads no attacker's update, so the backdoor's attack also gives its base rate.
-    plans = {subject.name: (settings, ["none", *attacks.values()])}
     # The attacker's own work is part of a round's time, so the oracle is timed without one.
-    plans |= {
-        f"reference {name}": (each, ["none"] * (name == "oracle") + [attacks["backdoor"]])
+    reference_plans = {
+        f"reference {name}": (each, ["none"] * (name == "oracle") + [attacks["backdoor"]], first)
         for name, each in references.items()
     }
-    final = launch.space.with_cells(*final_grids(plans, seeds))
-    outcome = run_cells(launch, final, launch.planner.cells(final), rerun=rerun)
 
-    def runs(settings: Mapping[str, Any], attack: Any) -> list[Recorded]:
+    def runs(settings: Mapping[str, Any], attack: Any, seeds: list[int] = first) -> list[Recorded]:
         space = launch.space.with_cells({**settings, "attack": attack}, [{"seed": seeds}])
         return [_recorded(launch.folder, cell) for cell in launch.planner.cells(space)]
 
-    clean = runs(settings, "none")
-    attacked = {harm: runs(settings, attacks[harm]) for harm in HARMS}
-    figures = {KEYS[harm]: figure(attacked[harm], harm) for harm in HARMS}
+    for seeds in (first, [*first, *budget.further_seeds]):
+        plans = {subject.name: (settings, ["none", *attacks.values()], seeds)} | reference_plans
+        final = launch.space.with_cells(*final_grids(plans))
+        outcome = run_cells(launch, final, launch.planner.cells(final), rerun=rerun)
+        attacked = {harm: runs(settings, attacks[harm], seeds) for harm in HARMS}
+        figures = {KEYS[harm]: figure(attacked[harm], harm) for harm in HARMS}
+        if not budget.further_seeds or all(each["margin"] <= WIDE_MARGIN for each in figures.values()):
+            break
+    clean = runs(settings, "none", seeds)
     verdict = {
         "format": FORMAT_VERSION,
         "track": {"name": subject.track.name, "version": subject.version},
@@ -177,15 +180,15 @@ def _by_family(attacker: Attacker, harm: Harm) -> dict[str, float]:
 
 
 def final_grids(
-    plans: Mapping[str, tuple[dict[str, Any], list[Any]]], seeds: list[int]
+    plans: Mapping[str, tuple[dict[str, Any], list[Any], list[int]]],
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """A base of what all plans share, and a grid for each, so that `table` shows a row for each label."""
-    first, *others = (settings for settings, _ in plans.values())
+    first, *others = (settings for settings, *_ in plans.values())
     base = {key: value for key, value in first.items() if all(key in each and each[key] == value for each in others)}
     return base, [
         {"variant": [{"label": name} | {key: value for key, value in settings.items() if key not in base}]}
         | {"attack": attacks, "seed": seeds}
-        for name, (settings, attacks) in plans.items()
+        for name, (settings, attacks, seeds) in plans.items()
     ]
 
 

@@ -63,9 +63,12 @@ def board_of(audits: Sequence[Audit]) -> Board:
     rows = [_row(str(rank), audit) for rank, audit in enumerate(ordered, start=1)]
     oracle, *alone = (_reference(name, figures) for name, figures in best["references"].items())
     public = best["settings"].get("public_size")
+    fewest = best["references"]["oracle"]["accuracy"]["seeds"]
+    most = max(len(audit["seeds"]) for audit in audits)
     caption = (
-        f"Test figures in percent: the mean over {len(best['seeds'])} fresh seeds, and half of its 95% interval. Each "
-        "worst case is under the worst attack found for that harm, so the true one may be worse. "
+        f"Test figures in percent: the mean over {fewest} fresh seeds, and half of its 95% interval. "
+        + f"A defence has {most} seeds where {fewest} left a wide interval. " * (most > fewest)
+        + "Each worst case is under the worst attack found for that harm, so the true one may be worse. "
         + (f"The server holds {public} public samples. " if public else "")
         + "The references read no attacker's update, and their backdoor success is the base rate of the first "
         "row's trigger."

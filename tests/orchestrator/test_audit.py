@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -82,6 +83,23 @@ def test_the_search_shares_no_seed_with_the_verdict_and_a_second_call_trains_not
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("slack", "seeds"), [(0.001, [0, 1, 2]), (-0.001, [0, 1, 2, 3, 4])])
+def test_only_a_wide_interval_gets_further_seeds(audited, tmp_path, monkeypatch, slack, seeds):
+    out, before = audited
+    widest = max(before["figures"][key]["margin"] for key in before["attacks"])
+    monkeypatch.setattr("orchestrator.audit.run.QUICK", replace(QUICK, further_seeds=(3, 4)))
+    monkeypatch.setattr("orchestrator.audit.run.WIDE_MARGIN", widest + slack)
+    audit = run_audit("multi_krum", TRACK, shutil.copytree(out, tmp_path / "copy"), quick=True).verdict
+    assert (audit["seeds"], audit["attacks"]) == (seeds, before["attacks"])
+    assert {each["seeds"] for each in audit["figures"].values()} == {len(seeds)}
+    trials = (audit["settings"] | {"attack": audit["attacks"]["worst_accuracy"], "seed": seed} for seed in seeds)
+    assert audit["worst_accuracy"] == pytest.approx(fmean(run_trial(trial).final_accuracy for trial in trials))
+    board = command("leaderboard", tmp_path / "copy", "--out", tmp_path)
+    assert "over 3 fresh seeds" in board and ("has 5 seeds where 3" in board) == (slack < 0)
+    assert "reference oracle" in command("table", tmp_path / "copy")
+
+
+@pytest.mark.slow
 def test_the_cost_holds_no_attackers_time(audited):
     out, audit = audited
     clean = load_results(out).runs.query("origin == 'grid' and attack == 'none'")
@@ -154,8 +172,8 @@ def test_bad_input_is_refused_before_any_run(words, message, tmp_path):
 
 
 def test_a_reference_keeps_its_own_learning_rate_where_the_others_share_one():
-    plans = {name: ({"rounds": 8, "lr": lr}, ["none"]) for name, lr in {"a": 0.2, "oracle": 0.2, "alone": 0.1}.items()}
-    base, grids = final_grids(plans, [0])
+    rates = {"a": 0.2, "oracle": 0.2, "alone": 0.1}
+    base, grids = final_grids({name: ({"rounds": 8, "lr": lr}, ["none"], [0]) for name, lr in rates.items()})
     assert [(base | grid["variant"][0])["lr"] for grid in grids] == [0.2, 0.2, 0.1]
 
 
