@@ -3,7 +3,8 @@
 In a page, `<!-- table NAME OPTIONS -->` stands for `tailorbench table results/reference/NAME OPTIONS`,
 `<!-- draws NAME -->` for how often RobustTailor drew each rule, and `<!-- peaks NAME -->` for each run's best test
 accuracy. `<!-- board TRACK ROWS -->` stands for the top rows of the track's standard audits in `results/audits`,
-and `<!-- board all -->` for every board. All run to `<!-- end -->`.
+`<!-- board all -->` for every board, and `<!-- families TRACK -->` for the harm that those standard audits found
+with the catalogue and without it. All run to `<!-- end -->`.
 """
 
 import re
@@ -15,11 +16,12 @@ from typer.testing import CliRunner
 
 from orchestrator import load_results
 from orchestrator.cli import app
-from orchestrator.leaderboard.boards import boards_in
+from orchestrator.leaderboard.boards import Board, boards_in
 from orchestrator.leaderboard.text import markdown, table
 
 REFERENCE = Path(__file__).parents[1] / "results" / "reference"
-_BLOCK = re.compile(r"(<!-- (table|draws|peaks|board) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
+AUDITS = REFERENCE.parent / "audits"
+_BLOCK = re.compile(r"(<!-- (table|draws|peaks|board|families) (\S+) ?([^\n]*?) ?-->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
 def with_tables(page: str) -> str:
@@ -33,6 +35,8 @@ def _content(kind: str, name: str, options: str) -> str:
         return _peaks(name)
     if kind == "board":
         return _board(name, options)
+    if kind == "families":
+        return _families(name)
     done = CliRunner().invoke(app, ["table", str(REFERENCE / name), *shlex.split(options)], catch_exceptions=False)
     if done.exit_code:
         raise RuntimeError(done.output)
@@ -42,11 +46,28 @@ def _content(kind: str, name: str, options: str) -> str:
 
 
 def _board(track: str, rows: str) -> str:
-    boards = boards_in([str(REFERENCE.parent / "audits")])
     if track == "all":
-        return markdown(boards).removeprefix("# Leaderboard").strip()
-    board = next(board for board in boards if board.title.startswith(f"{track},") and "quick" not in board.title)
-    return table([row for rank, row in enumerate(board.rows) if rank <= int(rows) or not row.audit])
+        return markdown(boards_in([str(AUDITS)])).removeprefix("# Leaderboard").strip()
+    return table([row for rank, row in enumerate(_standard(track).rows) if rank <= int(rows) or not row.audit])
+
+
+def _standard(track: str) -> Board:
+    boards = boards_in([str(AUDITS)])
+    return next(board for board in boards if board.title.startswith(f"{track},") and "quick" not in board.title)
+
+
+def _families(track: str) -> str:
+    worst = {"worst_accuracy": min, "worst_class_accuracy": min, "attack_success_rate": max}
+    rows = [["Defence", "Accuracy", "Worst class", "Backdoor success"], ["---"] * 4]
+    for row in _standard(track).rows:
+        if row.audit:
+            cells = [row.texts[1]]
+            for key, choose in worst.items():
+                found = dict(row.audit["search"][key])
+                named = found.pop("catalogue")
+                cells.append(f"{100 * named:.1f} / {100 * choose(found.values()):.1f}")
+            rows.append(cells)
+    return _markdown(rows)
 
 
 def _draws(name: str) -> str:
@@ -69,4 +90,8 @@ def _peaks(name: str) -> str:
 def _by_attack(figures: pd.DataFrame) -> str:
     rows = [["attack", *figures], ["---"] * (1 + figures.shape[1])]
     rows += [[attack, *(f"{figure:.1f}" for figure in row)] for attack, row in figures.iterrows()]
+    return _markdown(rows)
+
+
+def _markdown(rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
