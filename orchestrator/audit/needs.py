@@ -1,18 +1,28 @@
 """Whether a defence relies on being told the number of attackers. It is tried, since a plug-in does not say."""
 
+from contextlib import suppress
+
+import numpy as np
 import torch
 
+from fl_core.contracts.defense import Context
 from fl_core.ground.threads import pinned_threads
+from fl_core.material.updates import Updates
 from fl_core.settings import Settings
 from fl_core.training.trial import Trial
 from orchestrator.space.preflight import Preflight
 
 _ROUNDS = 3
+_DRAWS = 50
 
 
 def reads_f(settings: Settings, preflight: Preflight) -> bool:
-    """True if a few rounds end differently, or cannot run, once the server is told that nobody attacks."""
+    """True if the defence acts differently, or cannot run, once the server is told that nobody attacks."""
+    with pinned_threads(1):
+        return _in_training(settings, preflight) or _on_points(settings)
 
+
+def _in_training(settings: Settings, preflight: Preflight) -> bool:
     def loss(assumed: int) -> float | None:
         short = settings.model_copy(update={"rounds": _ROUNDS, "assumed_byzantine": assumed})
         trial = Trial(short, preflight.data(settings), torch.device("cpu"), None, preflight.model_files(settings))
@@ -20,7 +30,19 @@ def reads_f(settings: Settings, preflight: Preflight) -> bool:
         return trial.result.rounds[-1]["test_loss"]
 
     try:
-        with pinned_threads(1):
-            return loss(0) != loss(settings.assumed_f)
+        return loss(0) != loss(settings.assumed_f)
     except Exception:  # whatever a plug-in raises at f = 0, it has read f
         return True
+
+
+def _on_points(settings: Settings) -> bool:
+    """Among real gradients, a rule like Krum picks the shortest whatever f is. Among points in a plane it does not."""
+
+    def step(draw: int, f: int) -> torch.Tensor:
+        rng = np.random.default_rng(draw)
+        points = rng.standard_normal((settings.clients_per_round or settings.clients, 2), dtype=np.float32)
+        return settings.defense.apply(Updates(torch.from_numpy(points)), Context(f, rng)).vector
+
+    with suppress(Exception):  # a defence that needs the model cannot be tried in this way
+        return any(not step(draw, 0).allclose(step(draw, settings.assumed_f), equal_nan=True) for draw in range(_DRAWS))
+    return False

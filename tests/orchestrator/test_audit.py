@@ -14,16 +14,20 @@ from typer.testing import CliRunner
 from fl_core import run_trial
 from fl_core.contracts.attack import Attack
 from fl_core.ground.registry import resolve
+from fl_core.material.files import Files
+from fl_core.settings import Settings
 from orchestrator import load_results, run_audit
 from orchestrator.audit.attacker import Attacker
 from orchestrator.audit.doubts import of_other_winners
 from orchestrator.audit.mixes import Ground
 from orchestrator.audit.named_attacks import NAMES
+from orchestrator.audit.needs import reads_f
 from orchestrator.audit.protocol import QUICK, STANDARD
 from orchestrator.audit.run import final_grids
 from orchestrator.cli import app
 from orchestrator.search.objective import Recorded
 from orchestrator.search.stages import Outcome
+from orchestrator.space.preflight import Preflight
 from tests.trials import metric
 
 AUDITS = Path(__file__).parents[2] / "results" / "audits"
@@ -105,6 +109,16 @@ def test_the_cost_holds_no_attackers_time(audited):
     clean = load_results(out).runs.query("origin == 'grid' and attack == 'none'")
     seconds = (clean.train_seconds / clean.rounds).groupby(clean.defense).median()
     assert audit["cost"] == pytest.approx(seconds["multi_krum"] / seconds["oracle"])
+
+
+@pytest.mark.parametrize(
+    ("defense", "needed"),
+    [("krum", True), ("trimmed_mean", True), ("boba", True), ("comed", False), ("mean", False), ("fltrust", False)],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_defence_needs_f_even_where_a_few_rounds_do_not_show_it(defense, needed, seed):
+    settings = {"defense": defense, "clients": 12, "byzantine": 2, "mu": 0.9, "public_size": 50, "seed": seed}
+    assert reads_f(Settings.parse(settings), Preflight(Files())) == needed
 
 
 def test_an_audit_that_has_no_cost_shows_none(tmp_path):
