@@ -11,15 +11,16 @@ audit() {
   cp "results/audit/$1/$2/audit.json" "results/audits/$1/$2"
 }
 
-for defense in guarded_tailor fltrust gaa; do
-  audit skewed "$defense" "$defense"
-done
 for defense in guarded_tailor guided_tailor robust_tailor gaa fltrust boba autobant fedgreed \
   mean comed trimmed_mean krum multi_krum signguard; do
+  audit skewed "$defense" "$defense"
   audit skewed "$defense-quick" "$defense" --quick
 done
+audit skewed autobant_20_epochs '{name: autobant, epochs: 20, rate: 100}'
+arc=('{name: trimmed_mean, pre: [arc, nnm]}' --set client_momentum=0.9)
+audit skewed arc_nnm_trimmed_mean "${arc[@]}"
 for track in skewed iid cross_device; do
-  audit "$track" arc_nnm_trimmed_mean-quick '{name: trimmed_mean, pre: [arc, nnm]}' --set client_momentum=0.9 --quick
+  audit "$track" arc_nnm_trimmed_mean-quick "${arc[@]}" --quick
 done
 for defense in guarded_tailor fltrust guided_tailor boba robust_tailor gaa; do
   audit iid "$defense-quick" "$defense" --quick

@@ -19,6 +19,7 @@ class AutoBant(OnTrialLoss):
     """Seeks the mix of updates with the lowest public loss, by mirror descent (Molodtsov et al., 2026).
 
     The default rate suits rounds of whole epochs. Single steps change the loss so little that they need a larger one.
+    A weight falls by at most 5% in a batch, so no client is dropped unless the epochs hold at least 15 batches in all.
     """
 
     epochs: int = Field(default=5, ge=1, le=1000, description="passes over the public samples in a round")
