@@ -22,7 +22,7 @@ audit skewed arc_nnm_trimmed_mean "${arc[@]}"
 for track in skewed iid cross_device; do
   audit "$track" arc_nnm_trimmed_mean-quick "${arc[@]}" --quick
 done
-for defense in guarded_tailor fltrust guided_tailor boba robust_tailor gaa; do
+for defense in guarded_tailor fltrust guided_tailor boba comed robust_tailor gaa; do
   audit iid "$defense-quick" "$defense" --quick
   audit cross_device "$defense-quick" "$defense" --quick
 done
