@@ -5,9 +5,8 @@ from contextlib import suppress
 import numpy as np
 import torch
 
-from fl_core.contracts.defense import Context
+from fl_core.api.aggregator import Aggregator
 from fl_core.ground.threads import pinned_threads
-from fl_core.material.updates import Updates
 from fl_core.settings import Settings
 from fl_core.training.trial import Trial
 from orchestrator.space.preflight import Preflight
@@ -41,7 +40,8 @@ def _on_points(settings: Settings) -> bool:
     def step(draw: int, f: int) -> torch.Tensor:
         rng = np.random.default_rng(draw)
         points = rng.standard_normal((settings.clients_per_round or settings.clients, 2), dtype=np.float32)
-        return settings.defense.apply(Updates(torch.from_numpy(points)), Context(f, rng)).vector
+        vector: torch.Tensor = Aggregator(settings.defense, f, draw)(torch.from_numpy(points))
+        return vector
 
     with suppress(Exception):  # a defence that needs the model cannot be tried in this way
         return any(not step(draw, 0).allclose(step(draw, settings.assumed_f), equal_nan=True) for draw in range(_DRAWS))
