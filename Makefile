@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs pin benchmark reference
+.PHONY: demo test test-slow lint docs benchmark reference
 
 demo: .venv/.installed
 	$(BIN)/tailorbench run quickstart
@@ -21,9 +21,6 @@ lint: .venv/.installed-dev
 
 docs: .venv/.installed-dev
 	$(BIN)/mkdocs build --strict
-
-pin: .venv/.installed-dev
-	$(BIN)/python -m tests.release.pinning
 
 benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

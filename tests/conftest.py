@@ -21,6 +21,13 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("ray")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")

@@ -42,7 +42,7 @@ class Schedule(Component):
         """For rounds 1, 2, ... without end: a mask of the Byzantine clients."""
 
     def attackers(self, population: Population) -> np.ndarray:
-        """A mask of the f clients that are the adversary's before training begins. The others donate public data."""
+        """A mask of the f clients that are the adversary's before training begins."""
         return population.last()
 
     def check(self, rounds: int) -> None:

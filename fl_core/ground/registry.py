@@ -15,7 +15,6 @@ from pydantic_core import core_schema
 
 from fl_core.ground.errors import InputError, unknown
 from fl_core.ground.options import Options, alternatives, normal_key
-from fl_core.ground.reserved import RESERVED
 
 _PACKAGES = ("material", "pieces")
 
@@ -52,16 +51,12 @@ class Component(Options):
 
 
 ComponentT = TypeVar("ComponentT", bound=Component)
-_BySpelling = dict[str, type[Component]]
-_built_in: dict[str, _BySpelling] = defaultdict(dict)
-_users: dict[str, _BySpelling] = defaultdict(dict)
+_pieces: dict[str, dict[str, type[Component]]] = defaultdict(dict)
+"""By kind, and then by each spelling."""
 
 
 def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[ComponentT]]:
-    """Class decorator that makes a piece available under `name` in settings and search spaces.
-
-    It takes the place of a built-in piece of that name, unless the name is one of the first release's.
-    """
+    """Class decorator that makes a piece available under `name` in settings and search spaces."""
     if not isinstance(name, str):
         raise InputError('register needs a name: write @register("my_name")')
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
@@ -73,13 +68,11 @@ def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[Comp
         if not is_built_in(piece):
             _import_built_ins()
             _check_usable(name, piece)
-        spellings = list(map(_squeezed, (name, *aliases)))
-        if is_built_in(piece):
-            _add(_built_in[piece.kind], spellings, piece, name)
-        elif set(spellings) & set(RESERVED.get(piece.kind, "").split()):
-            raise _taken(name, piece)
-        else:
-            _add(_users[piece.kind], spellings, piece, name)
+        known, spellings = _pieces[piece.kind], list(map(_squeezed, (name, *aliases)))
+        # The same class again is a notebook cell that was run twice, or a plug-in that was also imported.
+        if any(each in known and _origin(known[each]) != _origin(piece) for each in spellings):
+            raise InputError(f"cannot register {name!r}: a {piece.kind} of that name already exists, so rename yours")
+        known |= dict.fromkeys(spellings, piece)
         piece.name = name
         return piece
 
@@ -88,7 +81,7 @@ def register(name: str, *aliases: str) -> Callable[[type[ComponentT]], type[Comp
 
 def unregister(module: str) -> None:
     """Forget the pieces that `module` registered."""
-    for pieces in _users.values():
+    for pieces in _pieces.values():
         for spelling in [spelling for spelling, piece in pieces.items() if piece.__module__ == module]:
             del pieces[spelling]
 
@@ -101,15 +94,15 @@ def catalogue() -> dict[str, dict[str, type[Component]]]:
     """Every registered piece, by kind and name."""
     _import_built_ins()
     return {
-        kind: {piece.name: piece for piece in sorted(_visible(kind).values(), key=lambda piece: piece.name)}
-        for kind in sorted(_built_in.keys() | _users.keys())
+        kind: {piece.name: piece for piece in sorted(pieces.values(), key=lambda piece: piece.name)}
+        for kind, pieces in sorted(_pieces.items())
     }
 
 
 def named(kind: str, name: object) -> type[Component] | None:
     """The piece that `name` stands for, in any of its spellings."""
     _import_built_ins()
-    return _visible(kind).get(_squeezed(name))
+    return _pieces.get(kind, {}).get(_squeezed(name))
 
 
 def resolve(base: type[ComponentT], spec: Any) -> ComponentT:
@@ -164,25 +157,6 @@ def spec_of(value: Any, *, defaults: bool = False) -> Any:
     if isinstance(value, tuple):
         return [spec_of(member, defaults=defaults) for member in value]
     return value
-
-
-def _add(pieces: _BySpelling, spellings: list[str], piece: type[Component], name: str) -> None:
-    # The same class again is a notebook cell that was run twice, or a plug-in that was also imported.
-    if any(each in pieces and _origin(pieces[each]) != _origin(piece) for each in spellings):
-        raise _taken(name, piece)
-    pieces |= dict.fromkeys(spellings, piece)
-
-
-def _taken(name: str, piece: type[Component]) -> InputError:
-    return InputError(f"cannot register {name!r}: a {piece.kind} of that name already exists")
-
-
-def _visible(kind: str) -> _BySpelling:
-    """A built-in piece whose name a user's has taken loses its aliases too, since it would be stored by that name."""
-    built_in, users = _built_in.get(kind, {}), _users.get(kind)
-    if not users:
-        return built_in
-    return {each: piece for each, piece in built_in.items() if _squeezed(piece.name) not in users} | users
 
 
 def _build(base: type[Component], spec: Any) -> Component:

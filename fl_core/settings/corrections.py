@@ -49,7 +49,7 @@ def _donors(settings: Settings) -> bool:
     scattered = isinstance(settings.schedule, Static) and settings.schedule.slots == "random" and settings.byzantine > 0
     attack = settings.attack
     used = settings.defense.needs_public_data or attack.knows_public_data or attack.knows_public_classes
-    return scattered and used and settings.public_dataset is None
+    return scattered and used and settings.public_dataset is None and settings.public_donors != "all"
 
 
 def _senders(settings: Settings) -> bool:

@@ -1,6 +1,6 @@
-"""Everything that decides a trial's result. A default never changes, because run ids leave defaults out."""
+"""Everything that decides a trial's result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
@@ -29,6 +29,7 @@ from fl_core.pieces.rules.mean import Mean
 from fl_core.pieces.schedules.learning_rate import Constant
 from fl_core.pieces.schedules.roles import Static
 from fl_core.settings.cohort import Contest, check_contest, scaled_f
+from fl_core.settings.stored import with_added_options
 
 CORE_REVISION = 1
 """Raise this with any change outside a component that changes a trial's numbers."""
@@ -47,7 +48,8 @@ class Settings(Options):
     clients: int = Field(default=12, ge=1, le=100_000, description="n")
     byzantine: int = Field(default=2, ge=0, description="f, at most n − 1")
     assumed_byzantine: NonNegativeInt | Literal["auto"] | None = Field(
-        default=None, description="the f that the server is told; default f. auto scales it to a round's cohort"
+        default=None,
+        description="the f that the server is told; default f, and under sampling auto, which scales f to a cohort",
     )
     schedule: Annotated[Schedule, ByName] = Field(default=Static(), description="who attacks when")
     clients_per_round: int | None = Field(default=None, ge=1, description="drawn anew each round; default all")
@@ -59,8 +61,8 @@ class Settings(Options):
 
     public_fraction: float = Field(default=0.05, ge=0, le=1, description="each donor's share that the server gets")
     public_size: int | None = Field(default=None, ge=1, description="the server's samples; overrides public_fraction")
-    public_donors: Literal["honest", "byzantine"] = Field(
-        default="honest", description="the first n − f clients, or the last f, whose skew the set then shares"
+    public_donors: Literal["all", "honest", "byzantine"] = Field(
+        default="all", description="whose samples it copies; from one side alone, it betrays who attacks"
     )
     public_classes: tuple[NonNegativeInt, ...] | None = Field(
         default=None, min_length=1, description="the only classes in the public set; default all"
@@ -102,12 +104,19 @@ class Settings(Options):
     )
     metrics: tuple[Annotated[Metric, ByName], ...] = Field(default=(), description="figures beside the task's own")
 
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate a mapping of settings, which may be the `config` of a stored run."""
+        return super().parse(with_added_options(values))
+
     @model_validator(mode="after")
     def _one_spelling(self) -> Self:
         """A default that depends on other settings is still a default when it is spelled out."""
         for key, default in (("assumed_byzantine", self.byzantine), ("clients_per_round", self.clients)):
             if getattr(self, key) == default:
                 object.__setattr__(self, key, None)
+        if self.clients_per_round and "assumed_byzantine" not in self.model_fields_set:
+            object.__setattr__(self, "assumed_byzantine", "auto")
         if self.public_classes is not None:
             object.__setattr__(self, "public_classes", tuple(sorted(set(self.public_classes))))
         if "server_lr" not in self.model_fields_set:
@@ -140,11 +149,9 @@ class Settings(Options):
             )
 
     def changed(self) -> dict[str, Any]:
-        """`server_lr` is always among them where its default is the optimiser's own."""
-        changed = super().changed()
-        if self.server_optimizer.default_lr == 1:
-            return changed
-        return dict(sorted((changed | {"server_lr": self.server_lr}).items()))
+        """A setting is always among them where another setting has moved its default."""
+        moved = {"server_lr": self.server_optimizer.default_lr != 1, "assumed_byzantine": self.clients_per_round}
+        return dict(sorted((super().changed() | {key: getattr(self, key) for key in moved if moved[key]}).items()))
 
     def check(self) -> None:
         """Raise `Infeasible`, with the reason, if these settings cannot run together."""

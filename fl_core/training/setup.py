@@ -55,10 +55,11 @@ def split_data(settings: Settings, data: Dataset) -> Split:
 
 def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> PublicSet:
     """It depends on neither the attack nor the defence, so that cells stay paired."""
-    donors = np.flatnonzero(first_attackers(settings) == (settings.public_donors == "byzantine"))
+    attackers = first_attackers(settings)
+    gives = {"all": np.ones_like(attackers), "honest": ~attackers, "byzantine": attackers}[settings.public_donors]
     public = donated(
         data,
-        [shards[client] for client in donors],
+        [shards[client] for client in np.flatnonzero(gives)],
         fraction=settings.public_fraction,
         size=settings.public_size,
         classes=settings.public_classes,

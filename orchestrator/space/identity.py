@@ -7,11 +7,12 @@ from pathlib import Path
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.plugins import plugin_of
-from fl_core.ground.registry import Component, catalogue, is_built_in, named, spec_of
+from fl_core.ground.registry import Component, catalogue, is_built_in
 from fl_core.material.data.base import DataSource, Files
 from fl_core.material.models.base import Model
 from fl_core.settings import CORE_REVISION, Settings
 from fl_core.settings.corrections import corrections, data_corrections
+from fl_core.settings.stored import identifying_spec
 from orchestrator.space.interactive import digest_of
 
 _FIRST_REVISION = "1"
@@ -68,9 +69,9 @@ class FileHashes:
 
 
 def run_id(settings: Settings, sources: dict[str, str]) -> str:
-    """Defaults and first revisions are left out, so that a setting added later changes no id."""
+    """First revisions are left out, so that a piece which another comes to build on changes no id."""
     revised = {key: value for key, value in sources.items() if value != _FIRST_REVISION}
-    return hashlib.sha256(json.dumps([spec_of(settings), revised], sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([identifying_spec(settings), revised], sort_keys=True).encode()).hexdigest()[:16]
 
 
 def forget_sources() -> None:
@@ -90,9 +91,7 @@ def _piece_sources(piece: Component) -> dict[str, str]:
                     f"{ancestor.name} was registered in {ancestor.__module__}, which workers cannot see: "
                     "put it in a file of its own and list that under plugins"
                 )
-            # A plug-in may have the name of a built-in piece, which others still build on.
-            hidden = is_built_in(ancestor) and named(ancestor.kind, ancestor.name) is not ancestor
-            sources[f"{ancestor.kind}:{'built-in ' * hidden}{ancestor.name}"] = revision
+            sources[f"{ancestor.kind}:{ancestor.name}"] = revision
     return sources
 
 

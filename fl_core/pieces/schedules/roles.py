@@ -16,7 +16,9 @@ from fl_core.ground.registry import register
 class Static(Schedule):
     """The same f clients in every round."""
 
-    slots: Literal["last", "random"] = Field(default="last", description="which clients they are")
+    slots: Literal["last", "random"] = Field(
+        default="random", description="drawn from the seed, or the last f, which a defence could simply drop"
+    )
 
     def roles(self, population: Population) -> Iterator[np.ndarray]:
         return repeat(self.attackers(population))
@@ -75,6 +77,9 @@ class Randomized(Schedule):
     )
     probability: float = Field(default=0.5, ge=0, le=1, description="q, the chance that a client switches")
     spare_one: bool = Field(default=True, description="client 0 is never an attacker, as the paper assumes")
+    slots: Literal["last", "random"] = Field(
+        default="random", description="who counts as an attacker before training: the first to attack under switch"
+    )
 
     @model_validator(mode="after")
     def _no_idle_options(self) -> Self:
@@ -87,22 +92,23 @@ class Randomized(Schedule):
     def counts(self, n: int, f: int) -> range:
         return super().counts(n, f) if self.change == "redraw" else range(1, n)
 
-    def roles(self, population: Population) -> Iterator[np.ndarray]:
-        def redraw() -> np.ndarray:
-            return (
-                np.append(False, population.rng.permutation(population.n - 1) < population.f)
-                if self.spare_one
-                else population.random(population.f)
-            )
+    def attackers(self, population: Population) -> np.ndarray:
+        return population.last() if self.slots == "last" else self._drawn(population)
 
-        mask = redraw() if self.change == "redraw" else population.last()
+    def roles(self, population: Population) -> Iterator[np.ndarray]:
+        mask = self._drawn(population) if self.change == "redraw" else self.attackers(population)
         while True:
             yield from repeat(mask, self.period)
             if self.change == "redraw":
-                mask = redraw()
+                mask = self._drawn(population)
             else:
                 mask = mask ^ (population.rng.random(population.n) < self.probability)
                 mask[0] = False
+
+    def _drawn(self, population: Population) -> np.ndarray:
+        if not self.spare_one:
+            return population.random(population.f)
+        return np.append(False, population.rng.permutation(population.n - 1) < population.f)
 
 
 @register("dynamic")

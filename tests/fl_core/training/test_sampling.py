@@ -3,10 +3,10 @@
 import pytest
 import torch
 from scipy.stats import hypergeom
+from tests.release.traces import REQUIRED_OPTIONS, SETTINGS_NEEDED
 
 from fl_core import Infeasible, Settings
 from fl_core.ground.registry import catalogue
-from tests.release.traces import REQUIRED_OPTIONS, SETTINGS_NEEDED
 from tests.trials import metric, new_trial, play, result_of, reverse, rounds_of
 
 SHAPES = [

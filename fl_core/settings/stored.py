@@ -1,0 +1,99 @@
+"""What keeps a stored run's id and `config` valid while defaults change and options are added.
+
+`first_defaults.json` has a line for the settings and for each built-in piece. Under `released` stand the defaults that
+it first came with. Under `added` stands each later option, with the value that does what the piece did without it.
+An entry never changes, whatever becomes of the default.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from importlib.resources import files
+from typing import Any
+
+from fl_core.ground.options import Options
+from fl_core.ground.registry import Component, catalogue, is_built_in, named, spec_of
+
+_TABLE = json.loads(files("fl_core.settings").joinpath("first_defaults.json").read_text("utf-8"))
+_RELEASED: dict[str, dict[str, Any]] = _TABLE["released"]
+_ADDED: dict[str, dict[str, Any]] = _TABLE["added"]
+_SETTINGS = "settings"
+
+
+def first_defaults(owner: str) -> dict[str, Any]:
+    """Of `settings`, or of a built-in piece such as `defense:krum`."""
+    return _RELEASED.get(owner, {}) | _ADDED.get(owner, {})
+
+
+_FIRST_SETTINGS = first_defaults(_SETTINGS)
+
+
+def identifying_spec(settings: Options) -> dict[str, Any]:
+    """The settings as a run's id holds them: without what has its first default, so that a new option changes no id."""
+    specs = {key: _identifying(value) for key, value in vars(settings).items()}
+    spec = {key: value for key, value in specs.items() if value != _FIRST_SETTINGS.get(key, ...)}
+    if vars(settings)["server_optimizer"].default_lr != 1:  # there a rate of 1 is no default
+        spec["server_lr"] = specs["server_lr"]
+    return spec
+
+
+def with_added_options(values: Any) -> Any:
+    """A stored `config` with the options that came after it. Any other mapping is left to today's defaults.
+
+    A `config` is known by naming every setting, and every option of its pieces.
+    """
+    if not isinstance(values, Mapping) or not values.keys() >= _RELEASED[_SETTINGS].keys():
+        return values
+    return _ADDED[_SETTINGS] | {key: _completed(value) for key, value in values.items()}
+
+
+def _identifying(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_identifying, value))
+    return _identifying_piece(value) if isinstance(value, Component) else value
+
+
+@lru_cache(maxsize=4096)
+def _identifying_piece(piece: Component) -> Any:
+    first, changed, options = _first_of(type(piece)), piece.changed(), {}
+    for key, value in vars(piece).items():
+        spec = _identifying(value)
+        if key in first:
+            left_out = spec == first[key]
+        else:  # a plug-in's hash covers its own defaults, but not those of the built-in pieces in them
+            left_out = not is_built_in(type(piece)) and key not in changed and spec == spec_of(value)
+        if not left_out:
+            options[key] = spec
+    return {"name": piece.name, **options} if options else piece.name
+
+
+def _first_of(piece: type[Component]) -> dict[str, Any]:
+    """A plug-in has those of the built-in piece that it extends, for the defaults that it inherits."""
+    if (parent := _built_in_parent(piece)) is None:
+        return {}
+    first = first_defaults(_key(parent))
+    inherited = (key for key, field in parent.model_fields.items() if field.default == piece.model_fields[key].default)
+    return {key: first[key] for key in inherited if key in first}
+
+
+def _completed(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_completed, value))
+    if not isinstance(value, Mapping):
+        return value
+    spec = {key: _completed(option) for key, option in value.items()}
+    for kind in catalogue():  # two kinds may share a name, and then the options tell which is meant
+        if (piece := named(kind, spec.get("name"))) and (parent := _built_in_parent(piece)):
+            added = _ADDED.get(_key(parent), {})
+            if spec.keys() - added.keys() == {"name", *piece.model_fields} - added.keys():
+                return added | spec
+    return spec
+
+
+def _built_in_parent(piece: type[Component]) -> type[Component] | None:
+    registered = (each for each in piece.__mro__ if issubclass(each, Component) and "name" in vars(each))
+    return next(filter(is_built_in, registered), None)
+
+
+def _key(piece: type[Component]) -> str:
+    return f"{piece.kind}:{piece.name}"
