@@ -48,6 +48,8 @@ class Dataset:
     """What such labels were divided by, so that errors can be reported in the user's units."""
     names: tuple[str, ...] | None = None
     """What each feature of a table stands for, or each token id, so that a trigger can name one."""
+    corrections: frozenset[str] = frozenset()
+    """A short name for each fix that changed the numbers of this very data. They are part of a run's id."""
 
     def __post_init__(self) -> None:
         for half in ("train", "test"):
