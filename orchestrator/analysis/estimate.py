@@ -58,3 +58,14 @@ def margin_factor(seeds: int) -> float:
     from scipy.special import stdtrit  # slow to import, and one seed needs none
 
     return float(stdtrit(seeds - 1, 0.975)) / math.sqrt(seeds)
+
+
+def share_text(mean: float, margin: float | None) -> str:
+    """A fraction in percent: `84.5 ± 0.3`, or `28.3 [0.0, 100.0]` where the interval is cut at 0 or 100."""
+    centre = 100 * mean
+    if margin is None:
+        return f"{centre:.1f}"
+    reach = 100 * margin
+    if round(reach, 1) <= min(round(centre, 1), round(100 - round(centre, 1), 1)):
+        return f"{centre:.1f} ± {reach:.1f}"
+    return f"{centre:.1f} [{max(centre - reach, 0):.1f}, {min(centre + reach, 100):.1f}]"
