@@ -46,7 +46,10 @@ def check_contest(defense: Defense, attack: Attack | None, contest: Contest, ass
 
 @lru_cache(maxsize=1024)
 def scaled_f(defense: Defense, population: int, cohort: int, attackers: int) -> int:
-    """The 99% quantile of a cohort's attackers, or the largest f below it that the defence can serve."""
+    """The 99% quantile of a cohort's attackers, or the largest f below it that the defence can serve.
+
+    It is not lowered to 0, which would leave a defence that defends nothing, so the defence refuses the cohort instead.
+    """
     if cohort > population or attackers > population:
         return attackers
     f, covered = max(cohort + attackers - population, 0) - 1, 0.0
@@ -54,7 +57,8 @@ def scaled_f(defense: Defense, population: int, cohort: int, attackers: int) -> 
         f += 1
         ways = _log_comb(attackers, f) + _log_comb(population - attackers, cohort - f)
         covered += exp(ways - _log_comb(population, cohort))
-    return next((lower for lower in range(min(f, cohort - 1), 0, -1) if _serves(defense, cohort, lower)), 0)
+    f = min(f, cohort - 1)
+    return next((lower for lower in range(f, 0, -1) if _serves(defense, cohort, lower)), min(f, 1))
 
 
 def _serves(defense: Defense, n: int, f: int) -> bool:

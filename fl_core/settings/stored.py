@@ -1,31 +1,14 @@
-"""What keeps a stored run's id and `config` valid while defaults change and options are added.
+"""What keeps a stored run's id and `config` valid while defaults change and options are added."""
 
-`first_defaults.json` has a line for the settings and for each built-in piece. Under `released` stand the defaults that
-it first came with. Under `added` stands each later option, with the value that does what the piece did without it.
-An entry never changes, whatever becomes of the default.
-"""
-
-import json
 from collections.abc import Mapping
 from functools import lru_cache
-from importlib.resources import files
 from typing import Any
 
+from fl_core.ground.first_defaults import ADDED, RELEASED, first_defaults
 from fl_core.ground.options import Options
 from fl_core.ground.registry import Component, catalogue, is_built_in, named, spec_of
 
-_TABLE = json.loads(files("fl_core.settings").joinpath("first_defaults.json").read_text("utf-8"))
-_RELEASED: dict[str, dict[str, Any]] = _TABLE["released"]
-_ADDED: dict[str, dict[str, Any]] = _TABLE["added"]
-_SETTINGS = "settings"
-
-
-def first_defaults(owner: str) -> dict[str, Any]:
-    """Of `settings`, or of a built-in piece such as `defense:krum`."""
-    return _RELEASED.get(owner, {}) | _ADDED.get(owner, {})
-
-
-_FIRST_SETTINGS = first_defaults(_SETTINGS)
+_FIRST_SETTINGS = first_defaults("settings")
 
 
 def identifying_spec(settings: Options) -> dict[str, Any]:
@@ -42,9 +25,9 @@ def with_added_options(values: Any) -> Any:
 
     A `config` is known by naming every setting, and every option of its pieces.
     """
-    if not isinstance(values, Mapping) or not values.keys() >= _RELEASED[_SETTINGS].keys():
+    if not isinstance(values, Mapping) or not values.keys() >= RELEASED["settings"].keys():
         return values
-    return _ADDED[_SETTINGS] | {key: _completed(value) for key, value in values.items()}
+    return ADDED["settings"] | {key: _completed(value) for key, value in values.items()}
 
 
 def _identifying(value: Any) -> Any:
@@ -84,7 +67,7 @@ def _completed(value: Any) -> Any:
     spec = {key: _completed(option) for key, option in value.items()}
     for kind in catalogue():  # two kinds may share a name, and then the options tell which is meant
         if (piece := named(kind, spec.get("name"))) and (parent := _built_in_parent(piece)):
-            added = _ADDED.get(_key(parent), {})
+            added = ADDED.get(_key(parent), {})
             if spec.keys() - added.keys() == {"name", *piece.model_fields} - added.keys():
                 return added | spec
     return spec

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -15,7 +16,7 @@ from fl_core.training.client_rows import ClientRows
 from fl_core.training.detection import Detection
 from fl_core.training.result import TrialResult
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
 
 
 class DamagedCheckpoint(InputError):
@@ -34,7 +35,8 @@ def encode(result: TrialResult, state: State) -> bytes:
     return buffer.getvalue()
 
 
-def decode(content: bytes, device: torch.device) -> tuple[TrialResult, State]:
+def decode(content: bytes, device: torch.device, relabel: Callable[[str], str] = str) -> tuple[TrialResult, State]:
+    """Versions 1 and 2 name a pool's members by the defaults of their time, which `relabel` turns into today's."""
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
@@ -42,6 +44,8 @@ def decode(content: bytes, device: torch.device) -> tuple[TrialResult, State]:
                 read = _read_version_1 if header["version"] == 1 else _read_version_2
                 fields, names, kinds = read(header, archive)
                 fields["detection"] = Detection(**fields["detection"])
+                if header["version"] < 3:
+                    fields["choices"] = [row | {"action": relabel(row["action"])} for row in fields["choices"]]
                 result = TrialResult(**fields)
                 arrays = [archive[f"arr_{index}"] for index in range(len(names))]
     except Exception as error:  # zipfile answers a changed byte with errors of many kinds

@@ -7,6 +7,7 @@ from typing import Any
 
 from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
+from orchestrator.store.label_parser import parse_label
 from orchestrator.store.manifest import DamagedManifest, Manifest, PlannedCell
 from orchestrator.store.recovery import from_config, from_label
 from orchestrator.store.schema import AXES, SCHEMAS
@@ -106,13 +107,15 @@ class Contents:
             for cell, given in zip(self.cells, written, strict=True):
                 if cell.run_id in self.runs and (found := lacking.intersection((defaults | given).items())):
                     config = json.loads(self.table["config"][positions[cell.run_id]].as_py() or "{}")
-                    values |= {(key, text): from_config(config[key], text) for key, text in found if key in config}
+                    for key, text in found:
+                        if key in config:
+                            values[key, text] = from_config(config[key], parse_label(text))
                     lacking -= found
         seen: dict[str, dict[str, Value]] = defaultdict(dict)
         for value in values.values():
             if isinstance(value, Piece):
                 seen[value.name] |= value.defaults
-        values |= {(key, text): from_label(text, seen) for key, text in pairs - values.keys()}
+        values |= {(key, text): from_label(parse_label(text), seen) for key, text in pairs - values.keys()}
         return {pair: Label.of(value, pair[1]) for pair, value in values.items()}
 
     def _read_manifest(self) -> Manifest | None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest, PlannedCell
+from orchestrator.store.migration import migrated_labels
 from orchestrator.store.table_files import Damage
 from orchestrator.store.tables import read_runs, read_table, stored_ids
 
@@ -25,6 +26,20 @@ def earlier_cells(folder: Folder, old: Manifest, new: Manifest) -> list[PlannedC
             kept += rest
     renamed = _renamed([*old.cells, *old.earlier], new.cells)
     return [replace(cell, variant=renamed[cell.variant]) if cell.variant in renamed else cell for cell in kept]
+
+
+def earlier_defaults_note(manifest: Manifest) -> str | None:
+    """Why a space that was run here under an earlier release starts again, and how to go on with its runs instead."""
+    earlier = {cell.place for cell in manifest.earlier}
+    twins = [(cell.labels, migrated_labels(cell.labels)) for cell in manifest.cells] if earlier else []
+    twins = [(now, then) for now, then in twins if frozenset(then.items()) in earlier]
+    spelled = sorted({f"{key}={label}" for now, then in twins for key, label in then.items() - now.items()})
+    if not spelled:
+        return None
+    return (
+        f"{len(twins)} cell(s) were planned here before some defaults changed, and are other runs now. Their earlier "
+        f"results stay, and tables show them apart. To go on with those, spell out: {', '.join(spelled)}"
+    )
 
 
 def stored_sources(folder: Folder) -> dict[str, str]:

@@ -3,13 +3,14 @@
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
 from orchestrator.store.json_files import read_json, write_json
+from orchestrator.store.migration import CHANGED_SETTINGS, RELABELLED_IN, migrated, migrated_label, migrated_labels
 from orchestrator.store.run_info import RunInfo, format_1_attempt
 from orchestrator.store.values import Value, from_json, to_json
 
@@ -105,7 +106,17 @@ class Manifest:
         sections = (manifest.defaults, manifest.sources, manifest.space, manifest.reruns)
         if not all(isinstance(section, dict) for section in sections) or not isinstance(manifest.corrected, list):
             raise TypeError("a section has the wrong shape")
-        return manifest
+        return manifest._relabelled() if version < RELABELLED_IN else manifest
+
+    def _relabelled(self) -> "Manifest":
+        cells, earlier = (
+            [replace(cell, labels=migrated_labels(cell.labels)) for cell in plan] for plan in (self.cells, self.earlier)
+        )
+        values = {
+            key: {migrated_label(label): migrated(value) for label, value in known.items()}
+            for key, known in self.values.items()
+        }
+        return replace(self, cells=cells, earlier=earlier, values=values, defaults=self.defaults | CHANGED_SETTINGS)
 
 
 def _uncorrected(runs: Mapping[str, Mapping[str, Any]]) -> set[str]:

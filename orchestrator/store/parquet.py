@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fl_core.ground.errors import InputError
+from orchestrator.store.migration import RELABELLED_COLUMNS, RELABELLED_IN
 from orchestrator.store.run_info import RunInfo, decode_info, encode_info, format_1_attempt
 from orchestrator.store.schema import SCHEMAS, SCHEMAS_BY_VERSION, VERSION_KEY, require_readable
 
@@ -81,7 +82,7 @@ class Reader:
         return groups
 
     def rows(self, columns: Sequence[str], group: int | None = None) -> pa.Table:
-        """A column that was added after the file's version is null."""
+        """A column that was added after the file's version is null, and labels are as today's defaults make them."""
         stored = self._stored.names
         types = {name: self._stored.field(name).type for name in columns if name in stored}
         types |= {name: pa.dictionary(pa.int32(), types[name]) for name in self._coded}
@@ -93,6 +94,10 @@ class Reader:
         for position, name in enumerate(columns):
             if name not in types:
                 rows = rows.add_column(position, name, pa.nulls(len(rows), self._current.field(name).type))
+            elif name in RELABELLED_COLUMNS and self._version < RELABELLED_IN:
+                with _decoding():
+                    texts = [text and RELABELLED_COLUMNS[name](text) for text in rows[name].to_pylist()]
+                rows = rows.set_column(position, name, pa.array(texts, pa.string()))
         return rows
 
     def info(self, rows: pa.Table) -> dict[str, RunInfo]:

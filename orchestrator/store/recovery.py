@@ -1,59 +1,51 @@
 """Typed values for the labels that a manifest does not explain, as in every folder of format 1."""
 
-import json
-import re
 from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
-from orchestrator.store.label_parser import parse_label
+from fl_core.ground.first_defaults import RELEASED, first_defaults
+from orchestrator.store.migration import migrated
 from orchestrator.store.values import Piece, Value
 
 
-def from_config(config: Any, label: str) -> Value:
-    """From a stored run's `config`, which has every option. The label says which of them were given."""
+def from_config(config: Any, written: Value) -> Value:
+    """From a stored run's `config`, which has every option. Its parsed label, `written`, says which were given."""
     if isinstance(config, list):
-        return tuple(from_config(member, label) for member in config)
+        members = written if isinstance(written, tuple) and len(written) == len(config) else (None,) * len(config)
+        return tuple(map(from_config, config, members))
     if not isinstance(config, dict):
         return config
-    options = {key: from_config(option, label) for key, option in config.items() if key != "name"}
-    named = {key: option for key, option in options.items() if re.search(rf"(\(|, ){re.escape(key)}=", label)}
-    released = _released_defaults(config["name"])
-    given = {key: option for key, option in named.items() if key not in released or not _same(option, released[key])}
-    return Piece(config["name"], given, {key: options[key] for key in options if key not in given} | released)
+    named = written.given if isinstance(written, Piece) else {}
+    options = {key: from_config(option, named.get(key)) for key, option in config.items() if key != "name"}
+    given = {key: options.pop(key, option) for key, option in named.items()}
+    return Piece(config["name"], given, options | _built_in_defaults().get(config["name"], {}))
 
 
-def from_label(label: str, seen: Mapping[str, Mapping[str, Value]]) -> Value:
+def from_label(written: Value, seen: Mapping[str, Mapping[str, Value]]) -> Value:
     """For a cell that never ran. `seen` are the defaults that other cells have shown, by the piece's name."""
-    return _with_defaults(parse_label(label), seen)
-
-
-def _with_defaults(value: Value, seen: Mapping[str, Mapping[str, Value]]) -> Value:
-    if isinstance(value, tuple):
-        return tuple(_with_defaults(member, seen) for member in value)
-    if isinstance(value, str) and (value in seen or value in _released_labels()):
-        value = Piece(value)
-    if not isinstance(value, Piece):
-        return value
-    given = {key: _with_defaults(option, seen) for key, option in value.given.items()}
-    return Piece(value.name, given, {**seen.get(value.name, {}), **_released_defaults(value.name)})
-
-
-def _same(one: Value, other: Value) -> bool:
-    if isinstance(one, Piece) and isinstance(other, Piece):
-        return one.name == other.name and all(_same(one.options.get(k), v) for k, v in other.options.items())
-    if isinstance(one, tuple) and isinstance(other, tuple):
-        return len(one) == len(other) and all(map(_same, one, other))
-    return one == other
+    if isinstance(written, tuple):
+        return tuple(from_label(member, seen) for member in written)
+    if isinstance(written, str) and (written in seen or written in _built_in_defaults()):
+        written = Piece(written)
+    if not isinstance(written, Piece):
+        return written
+    given = {key: from_label(option, seen) for key, option in written.given.items()}
+    return Piece(written.name, given, {**seen.get(written.name, {}), **_built_in_defaults().get(written.name, {})})
 
 
 @cache
-def _released_labels() -> dict[str, dict[str, str]]:
-    """The default of each option of the pieces that were built in under format 1."""
-    return dict(json.loads(files("orchestrator.store").joinpath("format_1_options.json").read_text("utf-8")))
+def _built_in_defaults() -> dict[str, Mapping[str, Value]]:
+    """Today's, by the piece's name, without the registry. Both kinds of optimiser have an `sgd` and an `adam`."""
+    first = {key.partition(":")[2]: first_defaults(key) for key in RELEASED if ":" in key and "optimizer" not in key}
 
+    def typed(spec: Any) -> Value:
+        if isinstance(spec, list):
+            return tuple(map(typed, spec))
+        if not isinstance(spec, dict):
+            return spec
+        given = {key: typed(option) for key, option in spec.items() if key != "name"}
+        return Piece(spec["name"], given, {key: typed(option) for key, option in first.get(spec["name"], {}).items()})
 
-@cache
-def _released_defaults(name: str) -> dict[str, Value]:
-    return {key: from_label(label, {}) for key, label in _released_labels().get(name, {}).items()}
+    pieces = (migrated(typed({"name": name})) for name in first)
+    return {piece.name: piece.defaults for piece in pieces if isinstance(piece, Piece)}

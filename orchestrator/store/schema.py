@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from fl_core.ground.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VERSION_KEY = b"tailorbench.format"
 DONE = ("completed", "diverged")
 
@@ -80,7 +80,7 @@ SCHEMAS_BY_VERSION = {
         table: pa.schema({"run_id": _TEXT, **columns}, metadata={VERSION_KEY: str(version)})
         for table, columns in tables.items()
     }
-    for version, tables in {1: _COLUMNS, 2: _COLUMNS}.items()
+    for version, tables in {1: _COLUMNS, 2: _COLUMNS, 3: _COLUMNS}.items()
 }
 SCHEMAS = dict(SCHEMAS_BY_VERSION[FORMAT_VERSION])
 _TAKEN = {"seconds_per_round", *SCHEMAS["runs"].names, *SCHEMAS["rounds"].names}
