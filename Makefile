@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs benchmark reference
+.PHONY: demo test test-quick test-slow lint docs benchmark reference
 
 demo: .venv/.installed
 	$(BIN)/tailorbench run quickstart
 	$(BIN)/tailorbench plot results/quickstart
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-quick: .venv/.installed-dev
+	$(BIN)/pytest -n 2 -m "not (slow or ray or long)"
 
 test-slow: .venv/.installed-dev
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

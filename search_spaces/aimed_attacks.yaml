@@ -7,6 +7,9 @@ base:
   public_size: 100
   rounds: 150
   lr: 0.05
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - defense: trimmed_mean
     attack: [none, mpaf, sparse, agr_tailored]

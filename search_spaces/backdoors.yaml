@@ -7,6 +7,9 @@ base:
   rounds: 100
   eval_every: 25
   public_size: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   variant:
     - {label: oracle, defense: oracle}

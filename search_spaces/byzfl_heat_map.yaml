@@ -11,6 +11,9 @@ base:
   lr: 0.1
   client_momentum: 0.9
   weight_decay: 0.0001
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   attack: [{name: line_search, family: alie}, {name: line_search, family: reverse}, {name: reverse, epsilon: 1}]
   variant:

@@ -13,6 +13,9 @@ base:
   lr: 0.05
   rounds: 100
   eval_every: 20
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 resources:
   clients_per_actor: 50
 grid:

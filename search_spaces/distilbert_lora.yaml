@@ -19,6 +19,9 @@ base:
   lr: 0.003
   rounds: 15
   eval_every: 5
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   defense: [mean, trimmed_mean]
   attack: [none, {name: reverse, epsilon: 10}]

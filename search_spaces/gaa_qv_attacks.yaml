@@ -8,6 +8,9 @@ base:
   lr: 0.05
   rounds: 600
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - public_classes: [[0, 1, 2, 3, 4, 5, 6, 7]]
     attack: missing_classes

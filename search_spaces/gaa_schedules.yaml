@@ -7,6 +7,9 @@ base:
   lr: 0.05
   rounds: 600
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - byzantine: 9
     defense: &defenses [oracle, gaa, {name: gaa, features: agreement}]

@@ -11,6 +11,9 @@ base:
   lr: 3
   rounds: 600
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - defense: [gaa, {name: gaa, features: agreement}, server_only]
     public_size: [1, 10, 100, 1000]

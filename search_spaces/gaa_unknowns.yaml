@@ -6,6 +6,9 @@ base:
   public_size: 10
   rounds: 600
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - &mnist
     dataset: mnist

@@ -5,6 +5,9 @@ base:
   visible_honest: 2
   rounds: 15000
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   mu: [0, 0.9]
   defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor]

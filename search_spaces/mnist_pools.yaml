@@ -4,6 +4,9 @@ base:
   dataset: mnist
   rounds: 15000
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   variant:
     - {label: oracle, defense: oracle}

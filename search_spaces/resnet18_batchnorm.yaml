@@ -10,6 +10,9 @@ base:
   lr: 0.03
   rounds: 40
   eval_every: 20
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   defense: [mean, trimmed_mean]
   attack: [none, {name: reverse, epsilon: 10}]

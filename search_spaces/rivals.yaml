@@ -9,6 +9,9 @@ base:
   eval_every: 10
   local_steps: 10
   lr: 0.05
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - attack: backdoor
     defense: [oracle, mean, rlr, flame, alignins]

@@ -12,6 +12,9 @@ base:
   batch_size: 256
   lr: 0.1
   client_optimizer: {name: sgd, momentum: 0.9, clip: 10}
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   defense: [rlr, mean]
 resources:

@@ -4,6 +4,9 @@ base:
   dataset: mnist
   rounds: 600
   eval_every: 20
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - lr: [0.01, 0.1]
     batch_size: [16, 50]

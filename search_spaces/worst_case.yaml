@@ -6,6 +6,9 @@ base:
   lr: 0.05
   rounds: 400
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   # Each defence has the options that did best on validation data.
   - dataset: &datasets [mnist, fashion_mnist]

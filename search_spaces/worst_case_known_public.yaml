@@ -6,6 +6,9 @@ base:
   lr: 0.05
   rounds: 400
   eval_every: 100
+  # The roles of the reference results. By default a defence cannot tell who attacks.
+  schedule.slots: last
+  public_donors: honest
 grid:
   - dataset: &datasets [mnist, fashion_mnist]
     defense: &defenses [guided_tailor, {name: fltrust, samples: 20}]

@@ -26,6 +26,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "cluster" in item.fixturenames:
             item.add_marker("ray")
+        if item.get_closest_marker("ray"):  # on one worker, so that two clusters never run at once
+            item.add_marker(pytest.mark.xdist_group("ray"))
 
 
 def pytest_runtest_setup(item):

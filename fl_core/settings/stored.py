@@ -13,7 +13,7 @@ _FIRST_SETTINGS = first_defaults("settings")
 
 def identifying_spec(settings: Options) -> dict[str, Any]:
     """The settings as a run's id holds them: without what has its first default, so that a new option changes no id."""
-    specs = {key: _identifying(value) for key, value in vars(settings).items()}
+    specs = {key: identifying(value) for key, value in vars(settings).items()}
     spec = {key: value for key, value in specs.items() if value != _FIRST_SETTINGS.get(key, ...)}
     if vars(settings)["server_optimizer"].default_lr != 1:  # there a rate of 1 is no default
         spec["server_lr"] = specs["server_lr"]
@@ -30,9 +30,10 @@ def with_added_options(values: Any) -> Any:
     return ADDED["settings"] | {key: _completed(value) for key, value in values.items()}
 
 
-def _identifying(value: Any) -> Any:
+def identifying(value: Any) -> Any:
+    """One setting's value, as `identifying_spec` holds it."""
     if isinstance(value, tuple):
-        return list(map(_identifying, value))
+        return list(map(identifying, value))
     return _identifying_piece(value) if isinstance(value, Component) else value
 
 
@@ -40,7 +41,7 @@ def _identifying(value: Any) -> Any:
 def _identifying_piece(piece: Component) -> Any:
     first, changed, options = _first_of(type(piece)), piece.changed(), {}
     for key, value in vars(piece).items():
-        spec = _identifying(value)
+        spec = identifying(value)
         if key in first:
             left_out = spec == first[key]
         else:  # a plug-in's hash covers its own defaults, but not those of the built-in pieces in them

@@ -59,8 +59,8 @@ class Settings(Options):
     mu: float = Field(default=0.0, ge=0, le=1, description="the non-iid degree of the partition mu")
     validation_fraction: float = Field(default=0.0, ge=0, lt=1, description="training data held out for tuning")
 
-    public_fraction: float = Field(default=0.05, ge=0, le=1, description="each donor's share that the server gets")
-    public_size: int | None = Field(default=None, ge=1, description="the server's samples; overrides public_fraction")
+    public_fraction: float = Field(default=0.05, ge=0, le=1, description="the server's share of the donors' data")
+    public_size: int | None = Field(default=None, ge=1, description="the server's samples, in place of public_fraction")
     public_donors: Literal["all", "honest", "byzantine"] = Field(
         default="all", description="whose samples it copies; from one side alone, it betrays who attacks"
     )
@@ -138,6 +138,10 @@ class Settings(Options):
     def has_public_data(self) -> bool:
         return self.public_size is not None or self.public_fraction > 0
 
+    @property
+    def uses_public_data(self) -> bool:
+        return self.defense.needs_public_data or self.attack.knows_public_data or self.attack.knows_public_classes
+
     def lr_in(self, round: int) -> float:
         return self.lr * self.lr_schedule.factor(round - 1, self.rounds)
 
@@ -209,13 +213,8 @@ class Settings(Options):
             raise Infeasible(
                 f"public_poison would hit no sample: public_poison_share = {share:.3g} of {size} rounds to 0"
             )
-        if self.has_public_data:
-            return
-        for piece, needs in (
-            (self.defense, self.defense.needs_public_data),
-            (self.attack, self.attack.knows_public_data or self.attack.knows_public_classes),
-        ):
-            if needs:
-                raise NoPublicData(
-                    f"{piece.name} needs public data, but public_fraction = 0: set it above 0, or set public_size"
-                )
+        if self.uses_public_data and not self.has_public_data:
+            piece = self.defense if self.defense.needs_public_data else self.attack
+            raise NoPublicData(
+                f"{piece.name} needs public data, but public_fraction = 0: set it above 0, or set public_size"
+            )

@@ -109,7 +109,7 @@ def _problem(settings: Settings, preflight: Preflight | None = None) -> Infeasib
     try:
         settings.check()
         if preflight:
-            preflight.require_classes(settings)
+            preflight.require_feasible(settings)
     except Infeasible as problem:
         return problem
     return None

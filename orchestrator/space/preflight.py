@@ -1,11 +1,13 @@
 """Load each data set once, and find what is wrong with data, models and splits before Ray starts."""
 
-import logging
 from collections.abc import Hashable, Iterable
 
+import numpy as np
 import torch
 
+from fl_core.ground.errors import InputError
 from fl_core.material.data.base import Dataset, Files
+from fl_core.material.data.public import PublicSet
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
 from fl_core.training.setup import (
@@ -19,11 +21,10 @@ from fl_core.training.setup import (
     require_classes,
     split_data,
 )
-from orchestrator.space.cautions import public_set_cautions
 
 _SPLIT_KEYS = ("clients", "byzantine", "schedule", "partition", "mu", "validation_fraction")
-_PUBLIC_KEYS = ("public_fraction", "public_size", "public_donors", "public_classes")
-_POISON_KEYS = ("public_poison", "public_poison_share")
+_PUBLIC_KEYS = ("public_fraction", "public_size", "public_donors", "public_classes", "uses_public_data")
+_NOTABLY_MORE = 1.5
 _SEEDS_TRIED = 10  # of each kind of split; a fault that shows only with a later seed fails that one cell
 
 
@@ -38,7 +39,6 @@ class Preflight:
         self._model_files: dict[Hashable, ModelFiles] = {}
         self._sizes: dict[Hashable, int] = {}
         self._seeds: dict[Hashable, set[int]] = {}
-        self._said: set[str] = set()
 
     def data(self, settings: Settings) -> Dataset:
         key = data_key(settings)
@@ -65,27 +65,32 @@ class Preflight:
         for settings in trials:
             self.parameters(settings)
             problem_of(settings, self.data(settings))
-            key = (
-                data_key(settings),
-                *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS, *_POISON_KEYS)),
-            )
+            key = (data_key(settings), *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS)))
             seeds = self._seeds.setdefault(key, set())
             if settings.seed not in seeds and len(seeds) < _SEEDS_TRIED:
-                data = self.data(settings)
-                size = len(public_set(settings, data, split_data(settings, data).shards).samples)
-                if not seeds:
-                    available = len(data.foreign[1] if data.foreign else data.y_train)
-                    self._warn(public_set_cautions(settings, size, available))
+                self._require_true_fraction(settings, len(self._public_set(settings)[1].samples))
                 seeds.add(settings.seed)
 
-    def require_classes(self, settings: Settings) -> None:
-        """Raise `Infeasible` if the attackers lack the samples that the attack needs."""
-        if class_checkers(settings):
-            data = self.data(settings)
-            shards = split_data(settings, data).shards
-            require_classes(settings, data, shards, public_set(settings, data, shards))
+    def require_feasible(self, settings: Settings) -> None:
+        """Raise `Infeasible` if the attackers lack samples that the attack needs, or poison would hit no sample."""
+        if class_checkers(settings) or settings.public_poison != "none":
+            require_classes(settings, self.data(settings), *self._public_set(settings))
 
-    def _warn(self, cautions: Iterable[str]) -> None:
-        for caution in sorted(set(cautions) - self._said):
-            logging.getLogger("fl_core").warning(caution)
-            self._said.add(caution)
+    def _public_set(self, settings: Settings) -> tuple[list[np.ndarray], PublicSet]:
+        """With the clients' shards."""
+        data = self.data(settings)
+        shards = split_data(settings, data).shards
+        return shards, public_set(settings, data, shards)
+
+    def _require_true_fraction(self, settings: Settings, size: int) -> None:
+        """Tables show the `public_fraction` that was asked for, so it must be the one that the server gets."""
+        data, fraction = self.data(settings), settings.public_fraction
+        available = len(data.foreign[1] if data.foreign else data.y_train)
+        if settings.public_size is not None and "public_fraction" in settings.changed():
+            raise InputError(f"public_fraction = {fraction:g} would have no effect beside public_size: give only one")
+        too_many = size > _NOTABLY_MORE * fraction * available + 1
+        if too_many and settings.public_size is None and settings.uses_public_data:
+            raise InputError(
+                f"public_fraction = {fraction:g} would give {size} samples, {size / available:.2%} of the training "
+                f"set, since each of the {settings.public_donors} clients gives at least one: set public_size instead"
+            )

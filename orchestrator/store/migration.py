@@ -1,7 +1,7 @@
 """Labels that were stored under earlier defaults, as today's defaults make them.
 
-A label leaves out the options at their defaults. So what was `centered_clipping` is now `centered_clipping(radius=100)`,
-and no table can take it for a run of today's `centered_clipping`.
+A label leaves out the options at their defaults. So what was `centered_clipping` now reads
+`centered_clipping(radius=100)`, and no table can take it for a run of today's `centered_clipping`.
 """
 
 import json

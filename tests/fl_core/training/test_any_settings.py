@@ -70,6 +70,7 @@ def ran(settings):
     return True
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("start", range(0, 250, 50))
 def test_no_trial_fails(start):
     feasible = 0

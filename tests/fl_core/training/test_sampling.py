@@ -3,7 +3,6 @@
 import pytest
 import torch
 from scipy.stats import hypergeom
-from tests.release.traces import REQUIRED_OPTIONS, SETTINGS_NEEDED
 
 from fl_core import Infeasible, Settings
 from fl_core.ground.registry import catalogue
@@ -13,44 +12,50 @@ SHAPES = [
     {"clients": 100, "clients_per_round": 20, "byzantine": 20},
     {"clients": 1000, "clients_per_round": 50, "byzantine": 100},
 ]
-AUTO = {"assumed_byzantine": "auto"}
 TOO_MANY_SUBSETS = {"brute_force", "smea"}  # they are given the largest f whose subsets they can search, which is slow
-
-
-def usable(kind, name):
-    return {kind: {"name": name, **REQUIRED_OPTIONS.get(f"{kind}:{name}", {})}} | SETTINGS_NEEDED.get(
-        f"{kind}:{name}", {}
-    )
+NEEDED = {"reverse": {"attack": reverse(2)}, "missing_classes": {"public_classes": [0, 1, 2]}}
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=["100", "1000"])
-def test_auto_is_a_high_quantile_within_the_rules_limit(shape):
+def test_the_assumed_f_is_a_high_quantile_within_the_rules_limit(shape):
     quantile = hypergeom.ppf(0.99, shape["clients"], shape["byzantine"], shape["clients_per_round"])
     limits = {"comed": (shape["clients_per_round"] - 1) // 2, "bulyan": (shape["clients_per_round"] - 3) // 4}
     for rule, limit in limits.items():
-        assert Settings.parse(shape | AUTO | {"defense": rule}).assumed_f == min(quantile, limit)
+        assert Settings.parse(shape | {"defense": rule}).assumed_f == min(quantile, limit)
 
 
 def test_without_auto_the_refusal_names_it():
     with pytest.raises(Infeasible, match="assumed_byzantine = auto"):
-        Settings.parse(SHAPES[0] | {"defense": "krum"}).check()
+        Settings.parse(SHAPES[0] | {"defense": "krum", "assumed_byzantine": 20}).check()
 
 
+def test_a_cohort_in_which_the_rule_could_assume_no_attacker_is_refused():
+    with pytest.raises(Infeasible, match="bulyan needs"):
+        Settings.parse(SHAPES[0] | {"clients_per_round": 5, "defense": "bulyan"}).check()
+
+
+def test_without_sampling_f_is_never_lowered():
+    with pytest.raises(Infeasible, match="krum needs"):
+        Settings.parse({"clients": 6, "clients_per_round": 6, "defense": "krum"}).check()
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("name", sorted(catalogue()["defense"].keys() - TOO_MANY_SUBSETS))
 def test_every_defence_runs(name):
     for shape in SHAPES:
-        settings = usable("defense", name) | shape | AUTO | {"attack": "alie", "rounds": 2}
+        settings = {"defense": name} | shape | {"attack": "alie", "rounds": 2}
         assert result_of(**settings).status == "completed"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", catalogue()["attack"])
 def test_every_attack_runs(name):
     for shape in SHAPES:
-        settings = usable("attack", name) | shape | AUTO | {"defense": "comed", "rounds": 2}
+        settings = {"attack": name} | NEEDED.get(name, {}) | shape | {"defense": "comed", "rounds": 2}
         assert result_of(**settings).status == "completed"
 
 
-CROWDED = {"clients": 12, "clients_per_round": 3, "byzantine": 5, "defense": "comed", **AUTO}
+CROWDED = {"clients": 12, "clients_per_round": 3, "byzantine": 5, "defense": "comed"}
 
 
 @pytest.mark.parametrize("attack", ["alie", "mimic", "min_max", "sign_flip", "tuned"])
@@ -72,7 +77,7 @@ def test_the_share_of_rounds_with_more_attackers_than_assumed():
 
 
 def test_only_those_who_were_drawn_have_rows():
-    settings = SHAPES[1] | AUTO | {"defense": "krum", "rounds": 2, "eval_every": 1}
+    settings = SHAPES[1] | {"defense": "krum", "rounds": 2, "eval_every": 1}
     rows = result_of(**settings).clients
     for played in play(new_trial(**settings), 2):
         own = [row for row in rows if row["round"] == played.cohort.round]

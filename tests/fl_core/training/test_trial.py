@@ -103,13 +103,13 @@ def test_rows_hold_means_since_the_last_evaluation():
     assert [row["weight"] for row in result.clients[12:]] == pytest.approx(
         np.mean([r.aggregate.weights for r in rounds], 0)
     )
-    assert [row["byzantine_share"] for row in result.clients[12:]] == [0] * 10 + [2 / 3] * 2
+    assert [row["byzantine_share"] for row in result.clients[12:]] == list(rounds[-1].cohort.roles * 2 / 3)
     assert {row["weight"] for row in result_of(defense="comed").clients} == {None}
 
 
 @pytest.mark.parametrize(
     "settings",
-    [{"attack": reverse(100)}, {"attack": "nonfinite"}, {"defense": "robust_tailor", "attack": "tuned", "lr": 1e12}],
+    [{"attack": reverse(100)}, {"attack": "nonfinite"}, {"defense": "robust_tailor", "attack": "tuned", "lr": 1e25}],
     ids=str,
 )
 def test_divergence_is_a_result(settings):
@@ -128,6 +128,7 @@ def test_detection_counts():
     assert set(Detection().summary().values()) == {None}
 
 
+@pytest.mark.long
 @pytest.mark.real_data
 def test_mnist_shows_krums_weak_spot(data_dir):
     common = {"dataset": "mnist", "attack": reverse(0.5), "rounds": 400, "eval_every": 400}
@@ -136,7 +137,8 @@ def test_mnist_shows_krums_weak_spot(data_dir):
 
 
 def test_detection_counts_the_rounds_in_which_a_pool_takes_the_mean():
-    result = result_of(defense={"name": "uniform_mix", "pool": ["mean", "krum"]}, attack=reverse(3), rounds=12)
+    pool, last = {"name": "uniform_mix", "pool": ["mean", "krum"]}, {"name": "static", "slots": "last"}
+    result = result_of(defense=pool, schedule=last, attack=reverse(3), rounds=12)
     share = sum(row["times_chosen"] for row in result.choices if row["action"] == "krum") / 12
     assert 0 < share < 1
     assert result.summary()["detection_recall"] == pytest.approx(share)

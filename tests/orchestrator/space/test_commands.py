@@ -64,16 +64,13 @@ def test_list_suggests_the_nearest_name(tailorbench):
 
 
 @pytest.mark.parametrize(
-    ("base", "warning"),
+    ("base", "cause"),
     [
-        ("public_fraction: 0.0001", "gives 10 samples, 0.70% of the training set"),
+        ("public_fraction: 0.0001, public_donors: honest", "would give 10 samples, 0.70% of the training set"),
         ("public_fraction: 0.5, public_size: 20", "no effect beside public_size"),
-        ("public_poison_share: 0.9", "no effect without public_poison"),
-        ("public_fraction: 0.007, public_poison: flip, public_poison_share: 0.04", "hits no sample"),
-        ("public_fraction: 0", ""),
-        ("public_size: 20, public_poison: flip", ""),
+        ("public_fraction: 0.007, public_poison: flip, public_poison_share: 0.04", "hit no sample"),
     ],
 )
-def test_a_public_set_that_is_not_what_was_asked_for_is_warned_of_once(tailorbench, space_file, caplog, base, warning):
-    assert tailorbench("plan", space_file(f"base: {{{base}}}\ngrid: {{mu: [0, 0.5]}}")).exit_code == 0
-    assert warning in caplog.text and len(caplog.records) == bool(warning)
+def test_a_public_set_that_would_not_be_what_was_asked_for_is_refused(tailorbench, space_file, base, cause):
+    result = tailorbench("plan", space_file(f"base: {{defense: fltrust, {base}}}"))
+    assert result.exit_code == 2 and cause in result.stderr

@@ -42,7 +42,9 @@ def test_an_attack_that_lacks_the_classes_it_needs_is_infeasible(cells):
         },
         {"label": "control", "attack": "known_public"},
     ]
-    reasons = [cell.planned.infeasible for cell in cells({"grid": {"variant": variants}})]
+    reasons = [
+        cell.planned.infeasible for cell in cells({"base": {"schedule.slots": "last"}, "grid": {"variant": variants}})
+    ]
     assert [reason and reason.split(" the ", 1)[1][:24] for reason in reasons] == [
         "attackers hold no sample",
         "classes are 0 to 9",

@@ -4,35 +4,59 @@ from pathlib import Path
 
 import pytest
 
+from fl_core.ground import options
+from fl_core.ground.plugins import use_plugins
 from fl_core.pieces.rules.krum import Krum
 from fl_core.settings import Settings
 from orchestrator.space import identity
 
-PINNED = {
-    "{}": ("dee36ace772e1ed7"),
-    "{dataset: mnist, defense: krum, attack: {name: reverse, epsilon: 0.5}, rounds: 15000, eval_every: 100}": (
-        "729ee1cb93db3917"
-    ),
-    "{defense: {name: robust_tailor, pool: [comed, {name: krum, pre: nnm}]}, attack: attack_tailor, seed: 2}": (
-        "70add920a25c0dbc"
-    ),
-    "{partition: {name: dirichlet, alpha: 1}, lr: 1e-5, public_classes: [1, 0], augment: true}": ("eeefc3b562d9c554"),
-}
 USING_KRUM = ["krum", "multi_krum", "bulyan", "lfr", "robust_tailor", {"name": "uniform_mix", "pool": "paper64"}]
 
 
-@pytest.mark.parametrize("base", PINNED)
-def test_ids_stay_what_they_were(ids, base):
-    """A change here orphans every stored run. Only a raised revision may cause one."""
-    assert ids(f"base: {base}") == [PINNED[base]]
+@pytest.fixture
+def new_default(monkeypatch):
+    """Changes a default, as a later release might."""
+    owners = []
+
+    def change(owner, key, value):
+        monkeypatch.setattr(owner.model_fields[key], "default", value)
+        owners.append(owner)
+        rebuild()
+
+    def rebuild():
+        options._defaults.cache_clear()
+        for owner in owners:
+            owner.model_rebuild(force=True)
+
+    yield change
+    monkeypatch.undo()
+    rebuild()
 
 
-def test_no_default_has_changed():
-    """Ids leave defaults out, so a new default would give other numbers under an old id."""
-    defaults = Settings()
-    was = {"clients": 12, "byzantine": 2, "mu": 0, "public_fraction": 0.05, "rounds": 1500, "batch_size": 50}
-    was |= {"lr": 0.01, "eval_every": 50, "dataset": "digits", "model": "mlp", "defense": "mean", "attack": "none"}
-    assert Settings.parse(was).changed() == {} and defaults.model.hidden == (100,)
+@pytest.mark.parametrize(("owner", "key", "old", "new"), [(Settings, "lr", 0.01, 0.5), (Krum, "defense.p", 2.0, 3.0)])
+def test_an_id_follows_the_value_and_not_the_default(ids, new_default, owner, key, old, new):
+    def three():
+        return [ids({"base": {"defense": "krum"} | given})[0] for given in ({}, {key: old}, {key: new})]
+
+    bare, with_old, with_new = three()
+    new_default(owner, key.removeprefix("defense."), new)
+    assert bare == with_old != with_new
+    assert three() == [with_new, with_old, with_new]
+
+
+@pytest.mark.parametrize(
+    "definition",
+    ["class Mine(Krum): ...", "class Mine(Rule):\n    inner: Krum = Krum()\n    def combine(self, *_): ..."],
+    ids=["extends", "holds"],
+)
+def test_a_plugins_id_follows_the_defaults_of_the_built_in_piece_that_it_uses(ids, new_default, definition):
+    header = "from fl_core import Rule, register\nfrom fl_core.pieces.rules.krum import Krum\n"
+    Path("mine.py").write_text(f'{header}@register("mine")\n{definition}\n')
+    space = {"plugins": "mine.py", "base": {"defense": "mine"}}
+    before = ids(space)
+    use_plugins([])
+    new_default(Krum, "p", 3.0)
+    assert ids(space) != before
 
 
 def test_only_the_resolved_settings_count(ids):

@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 
-from fl_core import InputError, craft
+from fl_core import InputError
 from fl_core.ground.local_imports import local_sources
 from fl_core.ground.plugins import Plugin, use_plugins
 from fl_core.ground.registry import unregister
@@ -176,16 +175,7 @@ def test_nor_is_a_package_that_was_installed_into_a_folder_on_the_path(tmp_path,
     assert local_sources("import theirs, theirs_too, ours") == {"ours": "OURS = 1"}
 
 
-def test_a_plugin_keeps_a_name_that_has_since_become_built_in(ids):
-    """Even where it builds on the built-in piece, whose other name then goes too."""
-    built_in = ids("base: {attack: sparse}")
-    Path("mine.py").write_text(
-        f"{HEADER}from fl_core.pieces.attacks.sparse import Sparse\n"
-        '@register("sparse")\nclass Mine(Sparse):\n    def craft(self, view):\n        return view.honest.mean * 7\n'
-    )
-    assert ids({"plugins": "mine.py", "base": {"attack": "sparse"}}) != built_in
-    assert craft("sparse", torch.ones(3, 2), 1).tolist() == [[7, 7]]
-    with pytest.raises(InputError, match="unknown attack 'hybrid'"):
-        craft("hybrid", torch.ones(3, 2), 1)
-    use_plugins([])
-    assert ids("base: {attack: hybrid}") == built_in
+def test_a_plugin_cannot_take_a_built_in_name(ids):
+    Path("mine.py").write_text(f'{HEADER}@register("sparse")\nclass Mine(Attack):\n    def craft(self, view): ...\n')
+    with pytest.raises(InputError, match="already exists, so rename yours"):
+        ids({"plugins": "mine.py"})

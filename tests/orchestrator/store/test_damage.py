@@ -25,7 +25,7 @@ def folder(old):
 
 @pytest.fixture
 def cells(old):
-    space = load_space(old / "space.yaml")
+    space = load_space(old / "spelled_out.yaml")
     return Planner.for_space(space).cells(space)
 
 

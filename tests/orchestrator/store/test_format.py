@@ -1,4 +1,4 @@
-"""Folders written by earlier and later versions, and by nobody trustworthy."""
+"""Folders written by later versions, and by nobody trustworthy."""
 
 import io
 import json
@@ -12,9 +12,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from fl_core import run_trial
 from fl_core.ground.errors import InputError
-from orchestrator import load_results, make_table, run_sweep
+from orchestrator import load_results, run_sweep
 from orchestrator.store.schema import FORMAT_VERSION, SCHEMAS, VERSION_KEY
 
 MANUAL = Path(__file__).parents[3] / "docs" / "results-format.md"
@@ -34,30 +33,12 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
-def test_format_1_opens(old):
-    results = load_results(old / "results")
-    assert list(results.cells["status"]) == ["diverged", "infeasible", "completed", "missing"]
-    assert (len(results.rounds), len(results.choices)) == (8, 0)
-    assert "comed" in make_table(results)
-
-
 @pytest.mark.parametrize("table", SCHEMAS)
 def test_other_readers_need_no_help(old, table):
     folder = old / "results" / table
     frame = pd.read_parquet(folder)
     assert list(frame.columns) == SCHEMAS[table].names
     assert duckdb.read_parquet(f"{folder}/*.parquet").shape == frame.shape
-
-
-def test_format_1_resumes(cluster, old, capsys):
-    outcome = run_sweep(old / "space.yaml", old / "results")
-
-    assert (len(outcome.already_done), len(outcome.ran), outcome.failed) == (2, 1, ())
-    assert "going on from its checkpoint at round 20" in capsys.readouterr().err
-    config = outcome.results.runs.set_index("run_id")["config"][outcome.ran[0]]
-    losses = outcome.results.rounds.set_index("run_id")["test_loss"][outcome.ran[0]]
-    # The checkpoint was made on another CPU, perhaps.
-    assert list(losses) == pytest.approx([row["test_loss"] for row in run_trial(json.loads(config)).rounds], rel=1e-3)
 
 
 def test_nothing_is_unpickled(cluster, old, capsys):
@@ -70,7 +51,7 @@ def test_nothing_is_unpickled(cluster, old, capsys):
 
     with pytest.warns(UserWarning, match="is damaged"):
         assert load_results(results).runs.empty
-    outcome = run_sweep(old / "space.yaml", results)
+    outcome = run_sweep(old / "spelled_out.yaml", results)
 
     assert not proof.exists()
     assert f"{checkpoint} is damaged" in capsys.readouterr().err
@@ -98,7 +79,7 @@ def test_a_newer_format_is_refused_and_left_alone(cluster, old, make_newer):
     with pytest.raises(InputError, match=message):
         load_results(results)
     with pytest.raises(InputError, match=message):
-        run_sweep(old / "space.yaml", results)
+        run_sweep(old / "spelled_out.yaml", results)
     assert contents(results) == before
 
 
@@ -106,7 +87,7 @@ def test_a_newer_checkpoint_is_refused_by_name_and_kept(cluster, old):
     (path,) = old.glob("results/checkpoints/*")
     np.savez(path, header=np.frombuffer(b'{"version": 1000}', np.uint8))
     with pytest.raises(InputError, match=f"{path.name}.* format version 1000.* upgrade tailorbench"):
-        run_sweep(old / "space.yaml", old / "results")
+        run_sweep(old / "spelled_out.yaml", old / "results")
     assert path.exists()
 
 

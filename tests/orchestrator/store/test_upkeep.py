@@ -75,11 +75,11 @@ def kills(monkeypatch, action):
 
 def test_a_packed_folder_of_format_1_reads_the_same(old):
     path = old / "results"
-    before, results = bare(path), load_results(path)
-    runs, table = results.runs, make_table(results)
+    results = load_results(path)
+    runs, rounds, table = results.runs, results.rounds, make_table(results)
     assert "2 finished run(s) are packed, and the tables have 5 file(s)" in command("pack", old)
-    assert (bare(path), make_table(load_results(path))) == (before, table)
-    assert load_results(path).runs.equals(runs)
+    packed = load_results(path)
+    assert packed.runs.equals(runs) and packed.rounds.equals(rounds) and make_table(packed) == table
     files = sorted(path.glob("*/*.parquet"))
     command("pack", path)
     assert sorted(path.glob("*/*.parquet")) == files
@@ -90,7 +90,7 @@ def test_a_sweep_goes_on_and_reruns_in_a_packed_folder(cluster, old):
     path = old / "results"
     for rerun, count in ((False, 1), (True, 3)):
         command("pack", path)
-        assert len(run_sweep(old / "space.yaml", path, rerun=rerun).ran) == count
+        assert len(run_sweep(old / "spelled_out.yaml", path, rerun=rerun).ran) == count
         assert (len(pd.read_parquet(path / "runs")), len(pd.read_parquet(path / "rounds"))) == (3, 12)
         assert Results(Folder(path)).notes == []
 
