@@ -6,7 +6,7 @@ fault, so the lists here stay as they are. What a plug-in reads is not known, so
 
 from fl_core.contracts.defense import Defense, Rule
 from fl_core.ground.registry import Component
-from fl_core.material.data.base import DataSource, Files
+from fl_core.material.data.base import Dataset, DataSource, Files
 from fl_core.material.data.npz import Npz
 from fl_core.pieces.schedules.roles import Static
 from fl_core.settings.trial import Settings
@@ -20,6 +20,12 @@ def corrections(settings: Settings) -> list[str]:
 def data_corrections(source: DataSource, files: Files) -> list[str]:
     """Those that depend on what a file holds. Arrays were cast to float32 before they were standardised."""
     return ["float64"] if isinstance(source, Npz) and source.needs_float64(files) else []
+
+
+def loaded_corrections(settings: Settings, data: Dataset) -> list[str]:
+    """Those that loading finds. Scaling, categories and vocabularies were fitted on the validation rows too."""
+    refitted = {"validation"} if data.refit and settings.validation_fraction else set()
+    return sorted(data.corrections | refitted)
 
 
 def _true_step(settings: Settings) -> bool:

@@ -1,6 +1,6 @@
 """From a trial's settings to its data, its clients' shards, its public set and its network."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,9 +10,10 @@ import torch
 
 from fl_core.contracts.attack import Attack
 from fl_core.ground.errors import InputError
+from fl_core.ground.registry import is_built_in
 from fl_core.material.data.base import Dataset, Files
 from fl_core.material.data.public import PublicSet, donated, mislabelled
-from fl_core.material.data.split import Split, split_rows
+from fl_core.material.data.split import Split, split_rows, validation_rows
 from fl_core.material.models.base import Problem
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
@@ -23,10 +24,13 @@ ModelFiles = Mapping[str, np.ndarray]
 
 
 def load_data(settings: Settings, files: Files) -> Dataset:
+    """The same for every seed. A trial trains on what `fitted` makes of it."""
     source = settings.dataset
     data = source.load_continuous(files) if settings.task.continuous else source.load(files)
     if not isinstance(data, Dataset):
         raise InputError(f"dataset {source.name} must load a Dataset, not {type(data).__name__}")
+    if data.refit and not is_built_in(type(source)):  # It would undo what a plug-in made of a built-in reader's arrays.
+        data = replace(data, refit=None)
     if settings.public_dataset is None:
         return data
     x, y = (source.load_foreign_continuous if data.continuous else source.load_foreign)(settings.public_dataset, files)
@@ -36,6 +40,21 @@ def load_data(settings: Settings, files: Files) -> Dataset:
             f"classes, but {source.label} has shape {data.shape} and {data.classes} classes"
         )
     return replace(data, foreign=(x, y))
+
+
+def fit_key(settings: Settings, data: Dataset) -> Hashable:
+    """Trials on the same loaded `data` with equal keys get the same from `fitted`. None where nothing is refitted."""
+    return (settings.validation_fraction, settings.seed) if data.refit and settings.validation_fraction else None
+
+
+def fitted(settings: Settings, data: Dataset) -> Dataset:
+    """With nothing fitted on this trial's validation rows. The result holds plain arrays, and fits no further."""
+    if data.refit and settings.validation_fraction:
+        kept = np.flatnonzero(~validation_rows(data, settings.validation_fraction, settings.seed))
+        if not len(kept):
+            raise InputError(f"validation_fraction = {settings.validation_fraction:g} leaves no row to train on")
+        data = data.refit(kept, settings.public_dataset)
+    return replace(data, refit=None) if data.refit else data
 
 
 def load_model_files(settings: Settings, files: Files) -> ModelFiles:
@@ -63,6 +82,7 @@ def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> P
         fraction=settings.public_fraction,
         size=settings.public_size,
         classes=settings.public_classes,
+        pooled=settings.public_donors == "all",
         seed=settings.seed,
     )
     if settings.public_poison == "none":

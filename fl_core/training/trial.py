@@ -26,7 +26,7 @@ from fl_core.training.evaluation import Evaluator, Moment
 from fl_core.training.result import TrialResult
 from fl_core.training.round import Diverged, Played, play_round
 from fl_core.training.server import Server
-from fl_core.training.setup import ModelFiles, build_network, public_set, require_classes, split_data
+from fl_core.training.setup import ModelFiles, build_network, fitted, public_set, require_classes, split_data
 from fl_core.training.tally import Tally
 from fl_core.training.work import Clients
 
@@ -44,7 +44,7 @@ class Trial:
     ) -> None:
         started = time.perf_counter()
         settings.check()
-        self.settings = settings
+        self.settings, data = settings, fitted(settings, data)
         self._network = network = build_network(settings, data, device, model_files)
         split = split_data(settings, data)
         public = public_set(settings, data, split.shards)

@@ -1,6 +1,7 @@
 """The contract of a data set."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -11,6 +12,11 @@ from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.material.data.scaling import scaled_like
 from fl_core.material.files import Files, files_in
+
+Fit = Callable[[np.ndarray | slice, "DataSource | None"], "Dataset"]
+"""Given some of the training rows and a `public_dataset`: the whole data set, with its scaling, categories and
+vocabulary fitted on those rows alone, and with `foreign` encoded likewise."""
+EVERY_ROW = slice(None)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ class Dataset:
     """What each feature of a table stands for, or each token id, so that a trigger can name one."""
     corrections: frozenset[str] = frozenset()
     """A short name for each fix that changed the numbers of this very data. They are part of a run's id."""
+    refit: Fit | None = None
+    """Set by the built-in readers of files, so that nothing is fitted on a trial's validation rows."""
 
     def __post_init__(self) -> None:
         for half in ("train", "test"):

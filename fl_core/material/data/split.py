@@ -21,7 +21,7 @@ class Split:
 def split_rows(
     data: Dataset, partition: Partition, *, clients: int, mu: float, validation_fraction: float, seed: int
 ) -> Split:
-    held_out = _held_out(data, validation_fraction, seed)
+    held_out = validation_rows(data, validation_fraction, seed)
     kept = np.flatnonzero(~held_out)
     owners = None if data.owners is None else data.owners[kept]
     shards = partition.split(TrainingRows(data.y_train[kept], owners, data.classes, clients, mu), stream(seed, "split"))
@@ -33,7 +33,8 @@ def split_rows(
     return Split([kept[shard] for shard in shards], np.flatnonzero(held_out))
 
 
-def _held_out(data: Dataset, fraction: float, seed: int) -> np.ndarray:
+def validation_rows(data: Dataset, fraction: float, seed: int) -> np.ndarray:
+    """For each training row, whether it is held out."""
     if not fraction:
         return np.zeros(len(data.y_train), dtype=bool)
     groups = np.arange(len(data.y_train)) if data.groups is None else data.groups
