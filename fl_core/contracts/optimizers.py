@@ -1,14 +1,20 @@
 """The contracts of the two optimisers: a client's, for its local steps, and the server's."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.ground.registry import Component
+from fl_core.ground.errors import InputError
+from fl_core.ground.registry import Component, is_built_in
+from fl_core.ground.seeding import seeded_globally
 from fl_core.ground.state import State
+from fl_core.ground.streams import stream
 from fl_core.material.updates import Layout
 
 
@@ -26,6 +32,8 @@ class LocalStep:
     """Those at which the gradient was taken."""
     state: State
     """What the round's previous step returned; empty in the first."""
+    rng: np.random.Generator = field(default_factory=lambda: stream(0, "client optimizer"))
+    """For any draws. It follows the seed, the client, the round and the step."""
 
 
 class ClientOptimizer(Component):
@@ -55,6 +63,15 @@ class Rates:
     """The setting `server_momentum`."""
     weight_decay: float = 0.0
     """The setting of that name."""
+    seed: int = 0
+    """The trial's."""
+    round: int = 1
+    """From 1."""
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """For any draws. It follows the seed and the round, so a step that a defence tries is the true one."""
+        return stream(self.seed, "server optimizer", self.round)
 
 
 class ServerOptimizer(Component):
@@ -82,9 +99,31 @@ class ServerStep:
 
     def take(self, parameters: Tensor, update: Tensor) -> tuple[Tensor, State]:
         if not self.layout.has_statistics:
-            return self.optimizer.step(parameters, update, self.state, self.rates)
+            return self._step(parameters, update)
         # Running statistics are measured, not learned: they follow the aggregate, with no momentum or decay.
         end = self.layout.trainable_size
-        trained, state = self.optimizer.step(parameters[:end], update[:end], self.state, self.rates)
+        trained, state = self._step(parameters[:end], update[:end])
         statistics = torch.add(parameters[end:], update[end:], alpha=-self.rates.lr)
         return self.layout.with_positive_variances(torch.cat([trained, statistics])), state
+
+    def _step(self, parameters: Tensor, update: Tensor) -> tuple[Tensor, State]:
+        if is_built_in(type(self.optimizer)):
+            return self.optimizer.step(parameters, update, self.state, self.rates)
+
+        def step() -> tuple[Tensor, State]:
+            rates = replace(self.rates)  # with its stream at the start
+            with seeded_globally(rates.rng, parameters.device):
+                return self.optimizer.step(parameters, update, self.state, rates)
+
+        return repeated(self.optimizer, step, "rates.rng") if self.rates.round == 1 else step()
+
+
+def repeated(optimizer: Component, step: Callable[[], tuple[Tensor, State]], rng: str) -> tuple[Tensor, State]:
+    """The result of `step`, which must be the same when it is taken again."""
+    first, second = step(), step()
+    if not torch.allclose(first[0], second[0], rtol=0, atol=0, equal_nan=True):
+        raise InputError(
+            f"{optimizer.kind} {optimizer.name} gave two results for the same step, so no run would repeat: "
+            f"draw from {rng}, and keep what it remembers in the state that it returns"
+        )
+    return first

@@ -12,7 +12,7 @@ from fl_core.ground.registry import register
 from fl_core.material.data.base import Dataset, DataSource
 from fl_core.material.data.reading import ReadingLog, listing, refuse_idle, text_of, unpacked
 from fl_core.material.data.table._options import TableFile
-from fl_core.material.data.tokenizers import BUILT_IN, Tokenizer, fit_tokenizer, padded_ids, tokenizer_contents
+from fl_core.material.data.tokenizers import BUILT_IN, GAP, Tokenizer, fit_tokenizer, padded_ids, tokenizer_contents
 from fl_core.material.files import Files, blaming, files_in
 
 if TYPE_CHECKING:  # These need pandas, which only a table does.
@@ -81,14 +81,14 @@ class Text(TableFile):
         check_foreign(self, other, files, ("tokenizer", "length", "vocabulary"))
         main_path, path = files.find(self.path, folder=True), files.find(other.path, folder=True)
         with blaming(main_path):
-            tokenizer, rows = self._fit(self._read(main_path, continuous), files, continuous)
+            _, tokenizer, rows = self._encode(self._read(main_path, continuous), files, continuous)
         with blaming(path):
             read = other._read(path, continuous)
             if read.table:
                 x = padded_ids(tokenizer, read.texts, self.length, read.log)
             else:
                 wholes = map(str.__add__, read.texts[::2], read.texts[1::2])
-                x = np.concatenate([self._windows(tokenizer, whole) for whole in wholes])
+                x = tokenizer.filled(np.concatenate([self._windows(tokenizer, whole) for whole in wholes]))
             y = rows.labels_of(other, read.table) if rows and read.table else np.zeros(len(x), dtype=int)
         read.log.publish(path, f"{len(x):,} sequences for the public set, encoded like {main_path.name}")
         return x, y
@@ -99,27 +99,35 @@ class Text(TableFile):
     def _load(self, files: Files, continuous: bool) -> Dataset:
         with blaming(path := files.find(self.path, folder=True)):
             read = self._read(path, continuous)
-            tokenizer, rows = self._fit(read, files, continuous)
-            size, padding, log = tokenizer.size, tokenizer.padding, read.log
-            if rows:
-                x = padded_ids(tokenizer, read.texts, self.length, log)
-                facts = {"vocabulary": size, "padding": padding, "names": tokenizer.names}
-                data = rows.dataset(x[rows.train], x[rows.test], tokens=True, **facts)
-                sources = None if read.files is None else read.files[rows.train]
-            else:
-                parts = [self._windows(tokenizer, part) for part in read.texts]
-                x_train, x_test = np.concatenate(parts[::2]), np.concatenate(parts[1::2])
-                sources = None if read.files is None else np.repeat(read.files[::2], list(map(len, parts[::2])))
-                halves = x_train, np.zeros(len(x_train)), x_test, np.zeros(len(x_test))
-                data = Dataset(*halves, tokens=True, vocabulary=size, padding=padding)
-        if data.owners is None and sources is not None:
-            data = replace(data, owners=np.unique(sources, return_inverse=True)[1])
-        if tokenizer.unknown not in (None, padding):
-            share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != padding).sum()
-            (log.warnings if share > 0.5 else log.notes).append(f"unknown tokens in the test set: {share:.1%}")
+            data, tokenizer, _ = self._encode(read, files, continuous)
+            if tokenizer.unknown not in (None, data.padding):
+                share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != data.padding).sum()
+                unknown = f"unknown tokens in the test set: {share:.1%}"
+                if share > 0.5 and self.tokenizer not in BUILT_IN:
+                    raise InputError(f"{unknown}. The tokenizer {self.tokenizer} was not made for this text")
+                (read.log.warnings if share > 0.5 else read.log.notes).append(unknown)
         sizes = f"{len(data.y_train):,} training and {len(data.y_test):,} test sequences"
-        log.publish(path, f"{sizes} of {self.length:,} tokens, from a vocabulary of {size:,}")
+        read.log.publish(path, f"{sizes} of {self.length:,} tokens, from a vocabulary of {tokenizer.size:,}")
         return data
+
+    def _encode(self, read: _Texts, files: Files, continuous: bool) -> tuple[Dataset, Tokenizer, "Rows | None"]:
+        if read.table is None:
+            rows, tokenizer = None, fit_tokenizer(self.tokenizer, read.texts[::2], self.vocabulary, files)
+            parts = [self._windows(tokenizer, part) for part in read.texts]
+            x = tokenizer.filled(np.concatenate(parts))
+            texts = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+            tested, y = texts % 2 == 1, np.zeros(len(x))
+            data, trained = Dataset(x[~tested], y[~tested], x[tested], y[tested], **tokenizer.facts()), texts[~tested]
+        else:
+            from fl_core.material.data.table._rows import Rows
+
+            rows = Rows(self, read.table, continuous)
+            tokenizer = fit_tokenizer(self.tokenizer, (read.texts[row] for row in rows.train), self.vocabulary, files)
+            x = padded_ids(tokenizer, read.texts, self.length, read.log)
+            data, trained = rows.dataset(x[rows.train], x[rows.test], **tokenizer.facts()), rows.train
+        if data.owners is None and read.files is not None:
+            data = replace(data, owners=np.unique(read.files[trained], return_inverse=True)[1])
+        return data, tokenizer, rows
 
     def _read(self, path: Path, continuous: bool) -> _Texts:
         if path.is_file():
@@ -153,21 +161,13 @@ class Text(TableFile):
         column = table.find("text", self.text)
         return _Texts([column.values[code] for code in column.codes], table.log, table)
 
-    def _fit(self, read: _Texts, files: Files, continuous: bool) -> tuple[Tokenizer, "Rows | None"]:
-        if read.table is None:
-            return fit_tokenizer(self.tokenizer, read.texts[::2], self.vocabulary, files), None
-        from fl_core.material.data.table._rows import Rows
-
-        rows = Rows(self, read.table, continuous)
-        return fit_tokenizer(self.tokenizer, (read.texts[row] for row in rows.train), self.vocabulary, files), rows
-
     def _windows(self, tokenizer: Tokenizer, text: str) -> np.ndarray:
         (ids,) = tokenizer.encode([text])
         if len(ids) < 2:
             raise InputError("it has too little text for a training set and a test set")
         # A last window of one token would have nothing to predict.
         kept = np.array(ids[: len(ids) - (len(ids) % self.length == 1)], dtype=np.int64)
-        return np.pad(kept, (0, -len(kept) % self.length), constant_values=tokenizer.padding).reshape(-1, self.length)
+        return np.pad(kept, (0, -len(kept) % self.length), constant_values=GAP).reshape(-1, self.length)
 
 
 def _joined(tables: dict[str, "RawTable"], options: TableFile, log: ReadingLog) -> "RawTable":

@@ -2,56 +2,80 @@
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.base import Files
 from fl_core.material.data.reading import ReadingLog
+from fl_core.material.files import Files
 from fl_core.material.hub import MISSING_EXTRA, find_files
 
 BUILT_IN = ("characters", "words")
 MAX_TOKENS = 2**29  # 4 GiB
+PADDING, UNKNOWN = "<padding>", "<unknown>"
+GAP = -1
+"""Stands for padding until its id is chosen."""
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese: a character stands in for a word
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0981-\u0dff]|\b'\b)+")
 _WORD_OR_MARK = re.compile(rf"{_WORD.pattern}|\S")
 _TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "config.json"),
-    *(
-        "vocab.txt",
-        "vocab.json",
-        "merges.txt",
-        "tokenizer.model",
-        "spiece.model",
-        "sentencepiece.bpe.model",
-        "spm.model",
-    ),
+    *("vocab.txt", "vocab.json", "merges.txt"),
+    *("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model"),
 )
 
 
-class Tokenizer(Protocol):
-    size: int
-    padding: int
-    unknown: int | None
+class Tokenizer(ABC):
     names: tuple[str, ...]
     """Each id's token."""
+    padding: int = 0
+    unknown: int | None = 1
+    _padding_is_borrowed = False
+    """Whether its id is also that of a true token, such as the end of a text."""
+    _padding_is_settled = False
+    _corrections: frozenset[str] = frozenset()
 
+    @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text whole, without the marks that a model wants around it."""
 
     def sequences(self, texts: Sequence[str], length: int) -> list[list[int]]:
         """Each text with those marks, cut to `length`."""
+        return [ids[:length] for ids in self.encode(texts)]
+
+    @property
+    def size(self) -> int:
+        return len(self.names)
+
+    def filled(self, x: np.ndarray) -> np.ndarray:
+        """With padding in each `GAP`. It is never learnt or scored, so it gets an id that the first texts lack."""
+        if self._padding_is_borrowed and (x == self.padding).any():
+            if self._padding_is_settled:
+                raise InputError(
+                    f"it holds the token {self.names[self.padding]!r}, which is the main data set's padding: "
+                    "give the tokenizer a pad_token of its own"
+                )
+            unused = np.flatnonzero(np.bincount(x[x != GAP], minlength=self.size) == 0)
+            self.names += () if len(unused) else (PADDING,)
+            self.padding = int(unused[-1]) if len(unused) else self.size - 1
+            self._corrections = frozenset({"end_of_text"})
+        self._padding_is_settled = True
+        x[x == GAP] = self.padding
+        return x
+
+    def facts(self) -> dict[str, Any]:
+        """The fields of a `Dataset` of the ids that it has filled."""
+        ids = {"vocabulary": self.size, "padding": self.padding, "names": self.names}
+        return {"tokens": True, **ids, "corrections": self._corrections}
 
 
-class Vocabulary:
+class Vocabulary(Tokenizer):
     """The commonest characters or words of the training texts, numbered from 2."""
-
-    padding: int = 0
-    unknown: int | None = 1
 
     def __init__(self, kind: str, texts: Iterable[str], most: int) -> None:
         self._kind = kind
@@ -62,43 +86,25 @@ class Vocabulary:
             raise InputError("its training part has no text")
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[: most - 2]
         self._ids = {token: number for number, token in enumerate(ranked, 2)}
-        self.size = len(ranked) + 2
-        self.names: tuple[str, ...] = ("<padding>", "<unknown>", *ranked)
+        self.names = (PADDING, UNKNOWN, *ranked)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return [[self._ids.get(token, 1) for token in self._split(text)] for text in texts]
-
-    def sequences(self, texts: Sequence[str], length: int) -> list[list[int]]:
-        return [ids[:length] for ids in self.encode(texts)]
 
     def _split(self, text: str) -> Sequence[str]:
         return text if self._kind == "characters" else _WORD_OR_MARK.findall(_folded(text))
 
 
-class Pretrained:
-    """A Hugging Face tokenizer. Code that comes with it is never run."""
+class Pretrained(Tokenizer):
+    """A Hugging Face tokenizer."""
 
     def __init__(self, name: str, files: Files) -> None:
-        found = tokenizer_files(name, files)
-        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Its threads do not survive starting workers.
-        try:
-            from transformers import AutoTokenizer
-        except ImportError:
-            raise InputError(f"tokenizer = {name!r} {MISSING_EXTRA}") from None
-        folder = next(iter(found.values())).parent
-        try:
-            self._own = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-        except Exception as error:  # The library that parses tokenizer.json raises plain exceptions.
-            raise InputError(f"tokenizer = {name!r} cannot be loaded from {folder}: {error}") from None
-        # GPT-2 and its kin have no padding token.
-        fillers = [each for each in (self._own.pad_token_id, self._own.eos_token_id) if each is not None]
-        if not fillers:
-            raise InputError(f"tokenizer = {name!r} has neither a pad_token nor an eos_token to fill short texts with")
-        self.size: int = max(self._own.get_vocab().values()) + 1
-        tokens = {number: token for token, number in self._own.get_vocab().items()}
-        self.names: tuple[str, ...] = tuple(tokens.get(number, "") for number in range(self.size))
-        self.padding: int = fillers[0]
-        self.unknown: int | None = self._own.unk_token_id
+        self._own = own = load_tokenizer(name, next(iter(tokenizer_files(name, files).values())).parent)
+        self.names, self.unknown = token_names(own), own.unk_token_id
+        # GPT-2 and its kin have no padding token, and people give them another of their marks for one.
+        self.padding = next((each for each in (own.pad_token_id, own.eos_token_id) if each is not None), self.size - 1)
+        marks = None, own.eos_token_id, own.bos_token_id, own.sep_token_id, own.unk_token_id
+        self._padding_is_borrowed = own.pad_token_id in marks
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         return self._own(list(texts), add_special_tokens=False, verbose=False)["input_ids"]
@@ -107,6 +113,24 @@ class Pretrained:
         if length <= (marks := self._own.num_special_tokens_to_add()):
             raise InputError(f"length = {length} leaves no room for text beside the tokenizer's {marks} own tokens")
         return self._own(list(texts), truncation=True, max_length=length)["input_ids"]
+
+
+def load_tokenizer(name: str, folder: Path) -> Any:
+    """Code that comes with it is never run."""
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # Its threads do not survive starting workers.
+    try:
+        from transformers import AutoTokenizer
+    except ImportError:
+        raise InputError(f"tokenizer = {name!r} {MISSING_EXTRA}") from None
+    try:
+        return AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+    except Exception as error:  # The library that parses tokenizer.json raises plain exceptions.
+        raise InputError(f"tokenizer = {name!r} cannot be loaded from {folder}: {error}") from None
+
+
+def token_names(loaded: Any) -> tuple[str, ...]:
+    tokens = {number: token for token, number in loaded.get_vocab().items()}
+    return tuple(tokens.get(number, "") for number in range(max(tokens) + 1))
 
 
 def words(text: str) -> list[str]:
@@ -138,12 +162,14 @@ def padded_ids(tokenizer: Tokenizer, texts: Sequence[str], length: int, log: Rea
     """A row for each text, filled up at its end."""
     if len(texts) * length > MAX_TOKENS:
         raise InputError(f"{len(texts):,} texts of {length:,} tokens exceed the limit of {MAX_TOKENS:,}: lower length")
-    x = np.full((len(texts), length), tokenizer.padding, dtype=np.int64)
+    x = np.full((len(texts), length), GAP, dtype=np.int64)
     for start in range(0, len(texts), 10_000):
         for row, ids in enumerate(tokenizer.sequences(texts[start : start + 10_000], length), start):
-            # Attention over nothing but padding is undefined.
-            x[row, : len(ids) or 1] = ids or (tokenizer.padding if tokenizer.unknown is None else tokenizer.unknown)
-    full = np.count_nonzero(x[:, -1] != tokenizer.padding)
+            x[row, : len(ids)] = ids
+    empty, full = x[:, 0] == GAP, np.count_nonzero(x[:, -1] != GAP)
+    x = tokenizer.filled(x)
+    if tokenizer.unknown is not None:
+        x[empty, 0] = tokenizer.unknown  # Attention over nothing but padding is undefined.
     log.notes.append(f"texts that fill all {length:,} tokens, where longer ones are cut: {full:,} of {len(x):,}")
     return x
 

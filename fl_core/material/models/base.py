@@ -1,14 +1,15 @@
 """The contract of a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from torch import nn
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
-from fl_core.material.data.base import Files
+from fl_core.material.data.base import Dataset
+from fl_core.material.files import Files
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,22 @@ class Problem:
     """Holds copies of the model's `files`, for as long as `build_for` runs."""
     names: tuple[str, ...] | None = None
     """What each feature of a table stands for, or each token id."""
+    class_names: tuple[str, ...] | None = None
+    """Each class's name in the user's files, by its number."""
+    negative_targets: bool = False
+    """Whether some of the quantities to predict are below zero."""
+    padded_in_front: bool = False
+    """Whether padding comes before a token in any sequence."""
+
+    def with_facts(self, data: Dataset) -> Self:
+        """With what takes a pass over the samples to find out."""
+        padded = [x == data.padding for x in (data.x_train, data.x_test) if data.padding is not None]
+        return replace(
+            self,
+            class_names=getattr(data, "class_names", None),
+            negative_targets=bool(data.y_train.min() < 0),
+            padded_in_front=any((each[..., :-1] > each[..., 1:]).any() for each in padded),
+        )
 
 
 class Model(Component):
@@ -55,6 +72,10 @@ class Model(Component):
 
         They are found once, in the main process, and sent to every actor. Their content is part of the `run_id`.
         """
+        return {}
+
+    def reference_files(self, files: Files) -> dict[str, Path]:
+        """As `files`, for those that only serve to check the data. They change no result, and so no `run_id`."""
         return {}
 
     def require_images(self, shape: tuple[int, ...], smallest: int) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from fl_core.ground.errors import InputError
-from fl_core.ground.seeding import AnyGenerator, seeded_globally, seeded_torch
+from fl_core.ground.seeding import AnyGenerator, seeded_globally
 from fl_core.ground.streams import stream
 from fl_core.material.models.base import Model, Problem, is_plain
 from fl_core.material.updates import Layout
@@ -49,7 +49,7 @@ class Functional:
         return self.outputs_in(functional_call(self.module, tensors, (self._inputs(x),)))
 
     def seeded(self, rng: np.random.Generator, device: torch.device) -> AbstractContextManager[object]:
-        return seeded_torch(rng, device) if self.plain else seeded_globally(rng, device, self._generators)
+        return seeded_globally(rng, device, self._generators)
 
     def _inputs(self, x: Tensor) -> Tensor:
         return x.long() if self._takes_ids else x

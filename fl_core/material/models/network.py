@@ -52,6 +52,7 @@ class Network:
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         self.initial = self._function.initial.to(device)
         self._seed = seed
+        self.corrections: frozenset[str] = frozenset()
         self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
         by_hand = device.type == "cpu" and type(task) is Classification and is_dense(self.module)
         self._dense = Dense(weight_shapes(self.module)) if by_hand else None
