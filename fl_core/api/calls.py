@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fl_core.api.aggregator import Spec, whole_f
+from fl_core.api.aggregator import Spec, whole_number
 from fl_core.api.forms import matrix
 from fl_core.contracts.attack import Attack, View
 from fl_core.contracts.defense import Defense
@@ -31,7 +31,7 @@ def craft(
     `defense` is the target of an attack that aims at the rule in use.
     """
     adversary, stack = resolve(Attack, attack), Updates(matrix("honest", torch.as_tensor(honest)))
-    if (f := whole_f(f)) == 0:
+    if (f := whole_number("f", f)) == 0:
         return stack.rows.new_empty((0, stack.d))
     n = stack.n + f
     target = None if defense is None else resolve(Defense, defense)

@@ -1,46 +1,142 @@
-"""Against the real flwr package. Its messages go to a ClientApp in this process, so nothing opens a socket."""
+"""Against the real flwr package. Its messages go to functions in this process, so nothing opens a socket."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from flwr.app import Array, ArrayRecord, Context, Message, MetricRecord, RecordDict
-from flwr.clientapp import ClientApp
+from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
 from flwr.common import Code, FitRes, Status, ndarrays_to_parameters, parameters_to_ndarrays
 from flwr.server import strategy as strategies
 from flwr.supercore.task_identity import TaskIdentity
+from torch import nn
 
 from examples.flower_strategy import RobustStrategy
+from fl_core import Infeasible, Rule
 from tests.trials import new_trial, play
 
 NODES = [2**63 + number for number in range(5)]  # Flower's ids are 64 random bits
-app = ClientApp()
+START = nn.BatchNorm1d(2).state_dict() | {"mask": torch.tensor([0, -torch.inf]).half(), "on": torch.tensor(True)}
 
 
-@app.train()
-def train(message, context):
-    """Four nodes move the model by 10, and one by −1000."""
-    moved = message.content["arrays"]["w"].numpy() + (-1000 if context.node_id == NODES[0] else 10)
-    content = {"arrays": ArrayRecord({"w": Array(moved)}), "metrics": MetricRecord({"num-examples": 1})}
-    return Message(RecordDict(content), reply_to=message)
+def reply(message, step=10, **metrics):
+    """With every number of the model moved by `step`."""
+    sent = {name: array.numpy() for name, array in message.content["arrays"].items()}
+    moved = {name: Array(np.asarray(value if name == "on" else value + step)) for name, value in sent.items()}
+    metrics = MetricRecord({"num-examples": 1, "loss": 0.5, "by class": [0.25, 0.75]} | metrics)
+    return Message(RecordDict({"arrays": ArrayRecord(moved), "metrics": metrics}), reply_to=message)
+
+
+def edited(edit):
+    def hostile(message):
+        edit((answer := reply(message, -1000)).content)
+        return answer
+
+    return hostile
+
+
+def with_array(name, array):
+    return edited(lambda content: content["arrays"].update({name: array}))
+
+
+def errored(message):
+    return Message(Error(1, "out of memory"), reply_to=message)
 
 
 class InProcessGrid:
+    """The first nodes answer as `hostile` says, where None is no reply, and the others honestly."""
+
+    def __init__(self, *hostile):
+        self.answers = dict.fromkeys(NODES, reply) | dict(zip(NODES, hostile, strict=False))
+
     def get_node_ids(self):
-        return NODES
+        return list(self.answers)
 
     def send_and_receive(self, messages, timeout=None):
-        return [app(each, Context(0, each.metadata.dst_node_id, {}, RecordDict(), {})) for each in messages]
+        return [answer(each) for each in messages if (answer := self.answers[each.metadata.dst_node_id])]
+
+
+def served(rule, grid, f=1, **options):
+    return RobustStrategy(rule, f).start(grid, ArrayRecord(START), num_rounds=3, **options)
+
+
+@pytest.fixture(autouse=True)
+def inside_a_server_app(monkeypatch):
+    for key in ("_run_id", "_node_id", "_task_id"):
+        monkeypatch.setattr(TaskIdentity, key, 1)
+
+
+@pytest.mark.parametrize(("rule", "moved"), [("krum", 30), ("mean", -576)])
+def test_the_example_moves_a_batch_norm_by_the_rule(rule, moved):
+    model = served(rule, InProcessGrid(partial(reply, step=-1000))).arrays.to_torch_state_dict()
+    expected = {name: value + moved for name, value in START.items()} | {"on": START["on"]}
+    expected |= {"running_var": expected["running_var"].clamp(min=0), "num_batches_tracked": torch.tensor(30)}
+    torch.testing.assert_close(dict(model), expected)
+
+
+HOSTILE = {
+    "no reply": None,
+    "error": errored,
+    "no array record": edited(lambda content: content.pop("arrays")),
+    "another record": edited(lambda content: content.update({"arrays": MetricRecord({"weight": 1})})),
+    "missing key": edited(lambda content: content["arrays"].pop("bias")),
+    "extra key": with_array("more", Array(np.float32([1]))),
+    "shape": with_array("bias", Array(np.float32([1]))),
+    "dtype": with_array("bias", Array(np.float64([1, 1]))),
+    "text": with_array("bias", Array(np.array(["a", "b"]))),
+    "bytes": with_array("bias", Array("float32", (2,), "numpy.ndarray", b"PK\x03\x04")),
+    "nan": with_array("bias", Array(np.float32([1, np.nan]))),
+}
+
+
+@pytest.mark.parametrize("fault", HOSTILE)
+@pytest.mark.parametrize("rule", ["mean", "krum"])  # the one would show a reply that got in, the other is at its limit
+def test_a_bad_reply_counts_as_byzantine_and_the_rounds_go_on(rule, fault):
+    result = served(rule, InProcessGrid(HOSTILE[fault]))
+    assert result.arrays["weight"].numpy().tolist() == [31, 31]
+    assert result.train_metrics_clientapp[3]["loss"] == result.evaluate_metrics_clientapp[3]["loss"] == 0.5
+
+
+def test_the_rounds_go_on_when_a_node_disconnects():
+    grid = InProcessGrid()
+
+    def disconnect(round, arrays):
+        if round == 1:
+            grid.answers.popitem()
+
+    result = served("krum", grid, evaluate_fn=disconnect)
+    assert len(grid.answers) == 4 and result.arrays["weight"].numpy().tolist() == [31, 31]
+
+
+def test_too_many_failures_leave_the_model_alone_but_too_few_nodes_are_an_error():
+    assert not served("krum", InProcessGrid(errored, None, partial(reply, step=-1000))).arrays
+    with pytest.raises(Infeasible, match="krum needs"):
+        served("krum", InProcessGrid(), f=2)
+
+
+def test_each_node_keeps_its_memory_while_another_fails():
+    seen = []
+
+    class Recording(Rule):
+        def combine(self, updates, context):
+            seen.append(dict(zip(updates.senders.tolist(), updates.rows[:, 0].tolist(), strict=True)))
+            return updates.median
+
+    def flaky(message):
+        return errored(message) if message.content["config"]["server-round"] == 2 else reply(message, 1)
+
+    served(Recording(), InProcessGrid(flaky, *(partial(reply, step=step) for step in (2, 3, 4, 5))))
+    everyone = {0: 1, 1: 2, 2: 3, 3: 4, 4: 5}
+    assert seen == [everyone, {1: 2, 2: 3, 3: 4, 4: 5}, everyone]
 
 
 @pytest.mark.parametrize(
-    ("rule", "moved"), [("krum", 30), ("mean", -576), ({"name": "centered_clipping", "radius": 1}, 0.6 + 1.2 + 1.8)]
+    "claims", [{"num-examples": 10**12, "loss": 99.0}, {"num-examples": -4, "loss": np.nan}, {"loss": [1], "new": 1}]
 )
-def test_the_example_strategy(rule, moved, monkeypatch):
-    for key in ("_run_id", "_node_id", "_task_id"):  # what Flower's runtime tells a ServerApp's process
-        monkeypatch.setattr(TaskIdentity, key, 1)
-    strategy = RobustStrategy(rule, f=1, fraction_evaluate=0)
-    result = strategy.start(InProcessGrid(), ArrayRecord({"w": Array(np.float32([5]))}), num_rounds=3)
-    assert result.arrays["w"].numpy().tolist() == pytest.approx([5 + moved])
+def test_one_node_sways_no_metric(claims):
+    result = served("comed", InProcessGrid(partial(reply, **claims)))
+    for metrics in (result.train_metrics_clientapp, result.evaluate_metrics_clientapp):
+        assert dict(metrics[3]) == {"loss": 0.5, "by class": [0.25, 0.75]}
 
 
 ADAPTIVE = {"eta": 0.02, "beta_1": 0.9, "beta_2": 0.99, "tau": 0.001}
