@@ -12,8 +12,7 @@ from typer.testing import CliRunner
 
 from orchestrator import load_results, make_table, run_sweep
 from orchestrator.cli import app
-from orchestrator.store import folder as folder_module
-from orchestrator.store import rewriting, upkeep
+from orchestrator.store import folder as folder_module, rewriting, upkeep
 from orchestrator.store.folder import Folder
 from orchestrator.store.results import Results
 from orchestrator.store.schema import SCHEMAS

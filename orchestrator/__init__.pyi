@@ -1,0 +1,9 @@
+from .analysis.plot import make_plots as make_plots
+from .analysis.report import make_report as make_report
+from .analysis.table import make_table as make_table
+from .audit.run import run_audit as run_audit
+from .runtime.cluster import ray_cluster as ray_cluster
+from .search.per_row import run_tuning as run_tuning
+from .search.run import run_search as run_search
+from .store.results import load_results as load_results
+from .sweep import run_sweep as run_sweep
