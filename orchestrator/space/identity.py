@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from fl_core.settings import CORE_REVISION, Settings
 from fl_core.settings.corrections import corrections, data_corrections
 from fl_core.settings.stored import identifying_spec
 from orchestrator.space.interactive import digest_of
+from orchestrator.store.manifest import CORRECTION
 
 _FIRST_REVISION = "1"
 
@@ -23,7 +25,11 @@ def code_sources(settings: Settings) -> dict[str, str]:
     sources = {"core": str(CORE_REVISION)}
     for piece in settings.pieces():
         sources |= _piece_sources(piece)
-    return sources | {f"correction:{name}": "2" for name in corrections(settings)}
+    return sources | as_sources(corrections(settings))
+
+
+def as_sources(corrections: Iterable[str]) -> dict[str, str]:
+    return {f"{CORRECTION}{name}": "2" for name in corrections}
 
 
 def refreshed(sources: dict[str, str]) -> dict[str, str]:
@@ -47,7 +53,7 @@ class FileHashes:
             if source not in self._by_source:
                 contents = source.contents(self._files)
                 self._by_source[source] = {f"file:{name}": self._hash(found) for name, found in contents.items()}
-                self._by_source[source] |= {f"correction:{name}": "2" for name in data_corrections(source, self._files)}
+                self._by_source[source] |= as_sources(data_corrections(source, self._files))
             hashes |= self._by_source[source]
         if (model := settings.model) not in self._by_model:
             found = model.files(self._files)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from fl_core.ground.errors import Infeasible, InputError, NoPublicData
 from fl_core.ground.plugins import Plugin, load_plugins
-from fl_core.ground.registry import label_of
+from fl_core.ground.registry import is_built_in, label_of
 from fl_core.material.files import Files, default_data_dir
 from fl_core.settings import Settings
 from orchestrator.space.grid import expand
-from orchestrator.space.identity import FileHashes, code_sources, forget_sources, refreshed, run_id
+from orchestrator.space.identity import FileHashes, as_sources, code_sources, forget_sources, refreshed, run_id
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
 from orchestrator.store.manifest import Manifest, PlannedCell
@@ -55,13 +55,19 @@ class Planner:
     def _cells(self, space: Space) -> Iterator[Cell]:
         for point in expand(space):
             settings = point.settings
-            sources = code_sources(settings) | self._hashes.of(settings)
+            problem = _problem(settings, self.preflight)
+            sources = self._sources(settings, loadable=problem is None)
             sources = self._shared_sources.setdefault(tuple(sources.items()), sources)
             labels = {key: label_of(value) for key, value in settings.changed().items()}
-            problem = _problem(settings, self.preflight)
             reason = None if problem is None else str(problem)
             planned = PlannedCell(run_id(settings, sources), labels, reason, point.variant, point.variant_keys)
             yield Cell(planned, settings, sources)
+
+    def _sources(self, settings: Settings, *, loadable: bool) -> dict[str, str]:
+        hashes = self._hashes.of(settings)
+        users_own = hashes or not (is_built_in(type(settings.dataset)) and is_built_in(type(settings.model)))
+        found = self.preflight.corrections(settings) if users_own and loadable else []
+        return code_sources(settings) | hashes | as_sources(found)
 
 
 def feasible(cells: list[Cell]) -> list[Cell]:

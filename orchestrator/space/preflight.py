@@ -1,6 +1,7 @@
 """Load each data set once, and find what is wrong with data, models and splits before Ray starts."""
 
 from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from fl_core.material.data.base import Dataset, Files
 from fl_core.material.data.public import PublicSet
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
+from fl_core.settings.corrections import loaded_corrections
 from fl_core.training.setup import (
     ModelFiles,
     build_network,
@@ -32,12 +34,19 @@ def data_key(settings: Settings) -> Hashable:
     return settings.dataset, settings.public_dataset, settings.task.continuous
 
 
+class _Built(NamedTuple):
+    """What is kept of a network, which may be large."""
+
+    parameters: int
+    corrections: frozenset[str]
+
+
 class Preflight:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._datasets: dict[Hashable, Dataset] = {}
         self._model_files: dict[Hashable, ModelFiles] = {}
-        self._sizes: dict[Hashable, int] = {}
+        self._networks: dict[Hashable, _Built] = {}
         self._seeds: dict[Hashable, set[int]] = {}
 
     def data(self, settings: Settings) -> Dataset:
@@ -56,10 +65,18 @@ class Preflight:
 
     def parameters(self, settings: Settings) -> int:
         """d, the length of an update."""
+        return self._built(settings).parameters
+
+    def corrections(self, settings: Settings) -> list[str]:
+        """Those that show only once a user's data is loaded and the model is built."""
+        return [*loaded_corrections(settings, self.data(settings)), *sorted(self._built(settings).corrections)]
+
+    def _built(self, settings: Settings) -> _Built:
         key = (data_key(settings), settings.model, settings.task, settings.augment)
-        if key not in self._sizes:
-            self._sizes[key] = len(self.network(settings).initial)
-        return self._sizes[key]
+        if key not in self._networks:
+            network = self.network(settings)
+            self._networks[key] = _Built(len(network.initial), network.corrections)
+        return self._networks[key]
 
     def check(self, trials: Iterable[Settings]) -> None:
         for settings in trials:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fl_core.ground import options
@@ -66,11 +67,19 @@ def test_only_the_resolved_settings_count(ids):
 
 def test_a_data_files_content_counts(ids):
     space = "grid: {dataset: [{name: npz, path: mine.npz}, digits]}"
-    Path("mine.npz").write_bytes(b"one")
+    x, y = np.arange(200.0).reshape(100, 2), np.arange(100) % 2
+    np.savez("mine.npz", x_train=x, y_train=y, x_test=x, y_test=y)
     before = ids(space)
-    Path("mine.npz").write_bytes(b"two")
+    np.savez("mine.npz", x_train=x, y_train=1 - y, x_test=x, y_test=y)
     after = ids(space)
     assert before[0] != after[0] and before[1] == after[1]
+
+
+def test_a_correction_that_loading_finds_changes_only_the_ids_that_it_concerns(cells):
+    Path("mine.csv").write_text("x,y\n" + "".join(f"{row / 7},{row % 2}\n" for row in range(200)))
+    datasets = [{"name": "table", "path": "mine.csv", "label": "y"}, "digits"]
+    planned = cells({"grid": {"dataset": datasets, "validation_fraction": [0, 0.2]}})
+    assert ["correction:validation" in cell.sources for cell in planned] == [False, True, False, False]
 
 
 def test_a_raised_revision_changes_the_ids_that_use_the_piece(ids, monkeypatch):
