@@ -208,11 +208,6 @@ class Settings(Options):
             raise Infeasible("public_donors = byzantine needs byzantine >= 1 and no public_dataset")
         if self.public_dataset == self.dataset:
             raise Infeasible("public_dataset is the data set itself: leave it out to draw from the clients' samples")
-        share, size = self.public_poison_share, self.public_size
-        if self.public_poison != "none" and share and size and not round(share * size):
-            raise Infeasible(
-                f"public_poison would hit no sample: public_poison_share = {share:.3g} of {size} rounds to 0"
-            )
         if self.uses_public_data and not self.has_public_data:
             piece = self.defense if self.defense.needs_public_data else self.attack
             raise NoPublicData(

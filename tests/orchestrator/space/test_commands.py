@@ -68,7 +68,7 @@ def test_list_suggests_the_nearest_name(tailorbench):
     [
         ("public_fraction: 0.0001, public_donors: honest", "would give 10 samples, 0.70% of the training set"),
         ("public_fraction: 0.5, public_size: 20", "no effect beside public_size"),
-        ("public_fraction: 0.007, public_poison: flip, public_poison_share: 0.04", "hit no sample"),
+        ("public_fraction: 0.007, public_poison: flip, public_poison_share: 0.04", "hits no sample"),
     ],
 )
 def test_a_public_set_that_would_not_be_what_was_asked_for_is_refused(tailorbench, space_file, base, cause):
