@@ -32,7 +32,7 @@ class LocalStep:
     """Those at which the gradient was taken."""
     state: State
     """What the round's previous step returned; empty in the first."""
-    rng: np.random.Generator = field(default_factory=lambda: stream(0, "client optimizer"))
+    rng: np.random.Generator = field(default_factory=lambda: stream(0, "client"))
     """For any draws. It follows the seed, the client, the round and the step."""
 
 
@@ -49,6 +49,15 @@ class ClientOptimizer(Component):
     def follows_gradient(self) -> bool:
         """Whether the direction is always the gradient itself, so that it need not be asked for."""
         return False
+
+
+def direction_of(optimizer: ClientOptimizer, gradient: Tensor, step: LocalStep) -> tuple[Tensor, State]:
+    """A plug-in gets a child of the client's stream, so that its draws leave dropout and augmentation alone."""
+    if is_built_in(type(optimizer)):
+        return optimizer.direction(gradient.clone(), step)
+    (child,) = step.rng.spawn(1)
+    with seeded_globally(child, gradient.device):
+        return optimizer.direction(gradient.clone(), replace(step, rng=child))
 
 
 @dataclass(frozen=True)
@@ -115,15 +124,14 @@ class ServerStep:
             with seeded_globally(rates.rng, parameters.device):
                 return self.optimizer.step(parameters, update, self.state, rates)
 
-        return repeated(self.optimizer, step, "rates.rng") if self.rates.round == 1 else step()
+        if self.rates.round == 1:
+            require_repeatable(self.optimizer, step, "rates.rng")
+        return step()
 
 
-def repeated(optimizer: Component, step: Callable[[], tuple[Tensor, State]], rng: str) -> tuple[Tensor, State]:
-    """The result of `step`, which must be the same when it is taken again."""
-    first, second = step(), step()
-    if not torch.allclose(first[0], second[0], rtol=0, atol=0, equal_nan=True):
+def require_repeatable(optimizer: Component, step: Callable[[], tuple[Tensor, State]], rng: str) -> None:
+    if not torch.allclose(step()[0], step()[0], rtol=0, atol=0, equal_nan=True):
         raise InputError(
             f"{optimizer.kind} {optimizer.name} gave two results for the same step, so no run would repeat: "
             f"draw from {rng}, and keep what it remembers in the state that it returns"
         )
-    return first

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from fl_core.contracts.local_training import LocalTraining
+from fl_core.contracts.optimizers import LocalStep, direction_of, require_repeatable
 from fl_core.contracts.poisoning import AttackingClient
+from fl_core.ground.registry import is_built_in
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.material.data.augmentation import augmented
@@ -35,6 +37,13 @@ class LocalClients:
         self._dense = network.dense if _takes_plain_steps(settings) else None
         self._alters_training = settings.attack.alters_training
         self._momentum: dict[str, Tensor] = {}
+        if not is_built_in(type(optimizer := settings.client_optimizer)):
+            start = network.initial[: network.layout.trainable_size]
+
+            def first_step() -> tuple[Tensor, State]:
+                return direction_of(optimizer, start, LocalStep(1, settings.lr, start, start, {}))
+
+            require_repeatable(optimizer, first_step, "step.rng")
 
     def request(self, parameters: Tensor, work: Work) -> None:
         lr = self._settings.lr_in(work.round)

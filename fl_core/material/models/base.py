@@ -86,9 +86,9 @@ class Model(Component):
             )
 
 
-def has_hooks(module: nn.Module) -> bool:
-    """A fast path would skip them."""
-    return any(layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks for layer in module.modules())
+def corrections_of(module: nn.Module) -> set[str]:
+    """The fixes that changed how this module was built. A built-in model adds to them."""
+    return vars(module).setdefault("_tailorbench_corrections", set())
 
 
 _PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.ReLU)
@@ -96,20 +96,24 @@ _PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, 
 
 def is_plain(module: nn.Module) -> bool:
     """Whether it is known to draw nothing, to remember nothing, and to run the same kernels in every call."""
-    kinds = {type(layer) for layer in module.modules()}
-    return not has_hooks(module) and all(kind in _PLAIN_LAYERS or vars(kind).get("plain") for kind in kinds)
+    return not any(each._backward_hooks for each in module.parameters()) and all(
+        (type(layer) in _PLAIN_LAYERS or vars(type(layer)).get("plain"))
+        and not (layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
+        and "forward" not in vars(layer)
+        for layer in module.modules()
+    )
 
 
-def is_dense(module: nn.Module) -> bool:
-    """Whether `module` is Flatten, Linear, (ReLU, Linear)..., all trainable, with biases and no hooks."""
+def is_dense(module: nn.Module, classes: int) -> bool:
+    """Whether `module` is a plain Flatten, Linear, (ReLU, Linear)..., all trainable and with biases."""
     if type(module) is not nn.Sequential or len(module) < 2 or len(module) % 2:
         return False
     kinds = [nn.Flatten, *[nn.Linear, nn.ReLU] * (len(module) // 2)][:-1]
     return (
         [type(layer) for layer in module] == kinds
-        and (module[0].start_dim, module[0].end_dim) == (1, -1)
+        and (module[0].start_dim, module[0].end_dim, module[-1].out_features) == (1, -1, classes)
         and sum(parameter.requires_grad for parameter in module.parameters()) == len(module)
-        and not has_hooks(module)
+        and is_plain(module)
     )
 
 

@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -14,11 +14,16 @@ _MOST_GRAPHS = 16
 _LARGEST_REPLAYED = 2_000_000  # parameters. A larger model keeps the GPU busy, and a graph would pin its activations
 
 
-def repeatable(device: torch.device) -> AbstractContextManager[object]:
+@contextmanager
+def repeatable(device: torch.device, cudnn: bool = True) -> Iterator[None]:
     """Left alone, cuDNN rounds to TF32 and adds in an order that changes from run to run."""
-    if device.type != "cuda":
-        return nullcontext()
-    return torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(
+                torch.backends.cudnn.flags(cudnn, benchmark=False, deterministic=True, allow_tf32=False)
+            )
+        yield
 
 
 def is_replayable(module: nn.Module) -> bool:
@@ -36,7 +41,8 @@ class _Recording:
 class Replay:
     """Records a function as a CUDA graph for each shape of input. A result is valid until the next call."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._stream = device, torch.cuda.Stream(device)  # torch's own may be another GPU's
         self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
         self._pool = torch.cuda.graph_pool_handle()
 
@@ -56,7 +62,8 @@ class Replay:
     def _record(self, function: Callable[..., Tensor], inputs: list[Tensor]) -> _Recording:
         function(*inputs)  # libraries set themselves up in a first call, which cannot be recorded
         graph = torch.cuda.CUDAGraph()
-        with _no_collection(), torch.cuda.graph(graph, pool=self._pool, capture_error_mode="thread_local"):
+        recording = torch.cuda.graph(graph, pool=self._pool, stream=self._stream, capture_error_mode="thread_local")
+        with _no_collection(), torch.cuda.device(self._device), recording:
             output = function(*inputs)
         return _Recording(graph, inputs, output)
 

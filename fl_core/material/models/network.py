@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -11,16 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.func import grad, vmap
 
-from fl_core.ground.seeding import torch_seed
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
-from fl_core.material.models.base import Model, Problem, is_dense, weight_shapes
-from fl_core.material.models.chain import Chain, Step, is_chain
+from fl_core.material.models.base import Model, Problem, corrections_of, is_dense, is_plain, weight_shapes
 from fl_core.material.models.cuda import Replay, is_replayable, repeatable
 from fl_core.material.models.dense import Dense
-from fl_core.material.models.functional import Functional
+from fl_core.material.models.inspection import Inspection
 from fl_core.material.tasks.base import IGNORED, Task
 from fl_core.material.tasks.classification import Classification
+from fl_core.material.tasks.next_token import NextToken
 
 # In one pass over a large set, which bounds the memory for activations.
 _MOST_SAMPLES, _MOST_OUTPUTS = 500, 25_000_000
@@ -45,22 +44,31 @@ class Network:
     def __init__(
         self, model: Model, task: Task, problem: Problem, example: Tensor, seed: int, device: torch.device
     ) -> None:
-        self._function = Functional(model, problem, example, seed)
-        self.module = self._function.module.to(device)
-        self.task, self.problem, self.layout = task, problem, self._function.layout
+        self._inspection = Inspection(model, task, problem, example, seed)
+        self._runner = self._inspection.runner
+        self.module = self._runner.module.to(device)
+        self.task, self.problem, self.layout = task, problem, self._runner.layout
         self.device, self.classes = device, problem.output_shape[-1]
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        self.initial = self._function.initial.to(device)
-        self._seed = seed
-        self.corrections: frozenset[str] = frozenset()
+        self.initial = self._runner.initial.to(device)
+        self._seed, self._plain = seed, is_plain(self.module)
         self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
-        by_hand = device.type == "cpu" and type(task) is Classification and is_dense(self.module)
+        on_gpu, usual = device.type == "cuda", type(task) is Classification and not self._inspection.corrections
+        by_hand = usual and not on_gpu and is_dense(self.module, self.classes)
         self._dense = Dense(weight_shapes(self.module)) if by_hand else None
-        chained = device.type == "cpu" and not by_hand and is_chain(self.module)
-        self._chain = Chain(self.module, self.layout) if chained else None
-        replayed = device.type == "cuda" and type(task) is Classification and is_replayable(self.module)
-        self._replay = Replay() if replayed else None
-        self._vectorise = device.type == "cuda" and not self.layout.has_statistics
+        self._replay = Replay(device) if usual and on_gpu and is_replayable(self.module) else None
+        self._vectorise = on_gpu and not self.layout.has_statistics and not self._peculiarities
+
+    @property
+    def corrections(self) -> frozenset[str]:
+        """A short name for each fix that changed this model's numbers. They are part of a run's id."""
+        skips_padding = self.problem.padded_in_front and type(self.task).targets is NextToken.targets
+        return frozenset({*self._peculiarities, *corrections_of(self.module), *["padding"] * skips_padding})
+
+    @cached_property
+    def _peculiarities(self) -> set[str]:
+        stateless = self._plain or self._inspection.is_stateless()
+        return self._inspection.corrections | (set() if stateless else {"own_parameters"})
 
     @property
     def dense(self) -> Dense | None:
@@ -72,10 +80,9 @@ class Network:
         """The model's outputs, with dropout off."""
         if self._dense:
             return torch.from_numpy(self._dense.logits(parameters.numpy(), x.numpy()))
-        self.module.eval()
-        tensors = self._tensors(parameters)
-        with repeatable(self.device), self._function.seeded(stream(self._seed, "evaluation"), self.device):
-            return torch.cat([self._function(tensors, chunk) for chunk in x.split(self._chunk)])
+        self._runner.load(parameters, training=False)
+        with self._runner.seeded(stream(self._seed, "evaluation"), self.device):
+            return torch.cat([self._runner(chunk) for chunk in x.split(self._chunk)])
 
     def loss(self, parameters: Tensor, samples: Samples) -> float:
         """The task's mean loss; inf where it is not a number, so that it never wins a comparison."""
@@ -108,57 +115,53 @@ class Network:
             elif self._replay:
                 row = self._replay(self._batched_gradients, parameters, x[None], y[None])[0]
             else:
-                self.module.eval()
-                self._write_by_autograd(parameters, x, y, stream(self._seed, "evaluation"), row)
+                self._write_by_autograd(parameters, chunk, stream(self._seed, "evaluation"), row, training=False)
+                row[self.layout.trainable_size :] = 0
             total.add_(row, alpha=share)
         return total
 
     def input_gradient(self, parameters: Tensor, samples: Samples) -> Tensor:
         """The gradient of `loss` with respect to the inputs, with dropout off."""
-        self.module.eval()
-        x = samples.x.detach().requires_grad_()
-        with torch.enable_grad(), repeatable(self.device):
-            with self._function.seeded(stream(self._seed, "evaluation"), self.device):
-                loss = self._batch_loss(self._tensors(parameters), x, samples.y)
-            return torch.autograd.grad(loss, x)[0]
+        runner, x = self._runner, samples.x.detach().requires_grad_()
+        runner.load(parameters, training=False)
+        held = [each.requires_grad_(False) for each in runner.trainable().values()]  # which saves their gradients
+        try:
+            with torch.enable_grad(), runner.seeded(stream(self._seed, "evaluation"), self.device):
+                self.task.loss(runner(x), self._targets(samples)).backward()
+        finally:
+            for each in held:
+                each.requires_grad_()
+        assert x.grad is not None
+        return x.grad
 
     def write_gradients(
         self, parameters: Tensor, batches: Samples, rng_of: Callable[[int], np.random.Generator], rows: Tensor
-    ) -> None:
+    ) -> dict[int, Tensor]:
         """Cut `batches` into equal parts, one for each of the `(k, d)` rows, and write their training gradients.
 
-        A running statistic gets the amount by which the pass lowered it. `rng_of(row)` seeds dropout. On the CPU no
-        bit depends on which batches are computed together.
+        A running statistic gets the amount by which the pass lowered it. Where a pass itself lowered trainable
+        parameters, those amounts are returned, by row. `rng_of(row)` seeds dropout. On the CPU no bit depends on
+        which batches are computed together.
         """
         x, y = batches.x.unflatten(0, (len(rows), -1)), batches.y.view(len(rows), -1)
+        shifts = {}
         if self._dense:
             self._dense.write_gradients(parameters.numpy(), x.numpy(), y.numpy(), rows.numpy())
-            return
-        if self._chain:
-            self.write_updates(parameters, 0.0, 1, lambda _: batches, rng_of, rows)
-            return
-        if self._replay:
+        elif self._replay:
             rows.copy_(self._replay(self._batched_gradients, parameters, x, y))
-            return
-        self.module.train()
-        if y.shape[1] == 1 and self._normalises_batches():  # torch refuses; twice the sample has the same statistics
-            x, y = x.repeat_interleave(2, dim=1), y.repeat_interleave(2, dim=1)
-        if self._vectorise and len(rows) > 1:
-            try:
-                with self._function.seeded(rng_of(0), self.device):
-                    self._batched_gradients(parameters, x, y, rows)
-                return
-            except RuntimeError as error:  # vmap cannot trace every module; the loop below reports any real fault
-                if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
-                    raise
-                self._vectorise = False
-        for index, row in enumerate(rows):
-            self._write_by_autograd(parameters, x[index], y[index], rng_of(index), row)
+        elif not (self._vectorise and len(rows) > 1 and self._write_at_once(parameters, x, y, rng_of(0), rows)):
+            if y.shape[1] == 1 and self._normalises_batches():  # torch refuses; twice the sample has its statistics
+                x, y = x.repeat_interleave(2, dim=1), y.repeat_interleave(2, dim=1)
+            for index, row in enumerate(rows):
+                self._write_by_autograd(parameters, Samples(x[index], y[index]), rng_of(index), row, training=True)
+                if not self._plain and (shift := self._runner.shift(parameters)) is not None:
+                    shifts[index] = shift
+        return shifts
 
     @property
     def joins_steps(self) -> bool:
         """Whether it has `write_updates`, which is faster than a gradient at a time."""
-        return bool(self._dense or self._chain)
+        return bool(self._dense)
 
     def write_updates(
         self,
@@ -170,65 +173,49 @@ class Network:
         rows: Tensor,
     ) -> None:
         """As `write_gradients`, but the sum over plain steps. It holds `batches(step)` of all steps at once."""
-        if self._dense:
-            drawn = list(map(batches, range(steps)))
-            x, y = torch.cat([each.x for each in drawn]).numpy(), torch.cat([each.y for each in drawn]).numpy()
-            parts = np.split(np.arange(len(y)), np.cumsum(list(map(len, drawn[:-1])), dtype=int))
-            planned = [part.reshape(len(rows), -1) for part in parts]
-            self._dense.write_updates(parameters.numpy(), lr, x, y, planned, rows.numpy())
-            return
-        assert self._chain
-        each_clients: list[list[Step]] = [[] for _ in rows]
-        for step in range(steps):  # in this order, since a batch may be drawn from the same generator as a seed
-            for index, batch in enumerate(batches(step).split(len(rows))):
-                each_clients[index].append((batch, torch_seed(rng_of(index))))
-        for own, row in zip(each_clients, rows, strict=True):
-            self._chain.write_update(parameters, lr, own, self._loss_of, row)
+        assert self._dense
+        drawn = list(map(batches, range(steps)))
+        x, y = torch.cat([each.x for each in drawn]).numpy(), torch.cat([each.y for each in drawn]).numpy()
+        parts = np.split(np.arange(len(y)), np.cumsum(list(map(len, drawn[:-1])), dtype=int))
+        planned = [part.reshape(len(rows), -1) for part in parts]
+        self._dense.write_updates(parameters.numpy(), lr, x, y, planned, rows.numpy())
 
     def module_at(self, parameters: Tensor) -> nn.Module:
         """A copy of the module that holds these parameters, ready for evaluation."""
-        module = deepcopy(self.module)
-        own = dict(module.named_parameters()) | dict(module.named_buffers())
-        for name, value in self.layout.split(parameters).items():
-            own[name].data.copy_(value)
-        return module.eval()
+        self._runner.load(parameters, training=False)
+        return self._runner.copy()
 
     def _write_by_autograd(
-        self, parameters: Tensor, x: Tensor, y: Tensor, rng: np.random.Generator, row: Tensor
+        self, parameters: Tensor, batch: Samples, rng: np.random.Generator, row: Tensor, *, training: bool
     ) -> None:
-        tensors, targets = self._tensors(parameters), self.layout.split(row)
-        leaves = {each.name: tensors[each.name].detach().requires_grad_() for each in self.layout if each.trainable}
-        tensors |= leaves
-        with torch.enable_grad(), repeatable(self.device), self._function.seeded(rng, self.device):
-            loss = self._batch_loss(tensors, x, y)
-            gradients = torch.autograd.grad(loss, list(leaves.values()), materialize_grads=True)
-        for name, gradient in zip(leaves, gradients, strict=True):
-            targets[name].copy_(gradient)
-        for segment in self.layout:
-            if not segment.trainable:
-                row[segment.slice] = parameters[segment.slice] - tensors[segment.name].detach().flatten()
+        self._runner.load(parameters, training=training)
+        with torch.enable_grad(), self._runner.seeded(rng, self.device):
+            self.task.loss(self._runner(batch.x), self._targets(batch)).backward()
+        self._runner.write_gradient(parameters, row)
+
+    def _write_at_once(self, parameters: Tensor, x: Tensor, y: Tensor, rng: np.random.Generator, rows: Tensor) -> bool:
+        """Whether it worked. vmap cannot trace every module, and the loop will report any real fault."""
+        self.module.train()
+        try:
+            with self._runner.seeded(rng, self.device):
+                self._batched_gradients(parameters, x, y, rows)
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):
+                raise
+            self._vectorise = False
+        return self._vectorise
 
     def _batched_gradients(self, parameters: Tensor, x: Tensor, y: Tensor, rows: Tensor | None = None) -> Tensor:
         def loss(tensors: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
-            return self._batch_loss(dict(tensors), x, y)
+            return self.task.loss(self._runner(x, dict(tensors)), self._targets(Samples(x, y)))
 
         with repeatable(self.device):
-            gradients = vmap(grad(loss), in_dims=(None, 0, 0), randomness="different")(self._tensors(parameters), x, y)
+            each_clients = vmap(grad(loss), in_dims=(None, 0, 0), randomness="different")
+            gradients = each_clients(self.layout.split(parameters), x, y)
         return torch.cat([gradient.reshape(len(x), -1) for gradient in gradients.values()], dim=1, out=rows)
-
-    def _batch_loss(self, tensors: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor:
-        return self.task.loss(self._function(tensors, x), self._targets(Samples(x, y)))
-
-    def _loss_of(self, outputs: Tensor, samples: Samples) -> Tensor:
-        return self.task.loss(self._function.outputs_in(outputs), self._targets(samples))
 
     def _targets(self, samples: Samples) -> Tensor:
         return self.task.targets(samples, self.problem.padding)
-
-    def _tensors(self, parameters: Tensor) -> dict[str, Tensor]:
-        """A copy for a module that may write to them, as BatchNorm and an embedding with `max_norm` do."""
-        views = self.layout.split(parameters)
-        return views if self._function.plain else {name: view.clone() for name, view in views.items()}
 
     def _chunks(self, samples: Samples) -> Iterator[tuple[Samples, float]]:
         """Each with its share of the targets."""

@@ -28,7 +28,7 @@ class NextToken(Task):
     def targets(self, samples: Samples, padding: int | None) -> Tensor:
         following = samples.x[:, 1:]
         if padding is not None:
-            following = following.masked_fill(following == padding, IGNORED)
+            following = following.masked_fill((following == padding) | (samples.x[:, :-1] == padding), IGNORED)
         return pad(following, (0, 1), value=IGNORED)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:

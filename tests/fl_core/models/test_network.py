@@ -72,7 +72,7 @@ def test_the_dense_path_equals_plain_torch_on_hostile_input(scale):
 def test_the_vectorised_path_for_cuda_equals_the_loop(model):
     network = network_of(model)
     expected = gradients(network)
-    network._dense, network._chain, network._vectorise = None, None, True
+    network._dense, network._vectorise = None, True
     torch.testing.assert_close(gradients(network), expected)
     assert network._vectorise
 
