@@ -1,52 +1,62 @@
 site_name: tailorbench
 strict: true
-theme: {name: mkdocs, highlightjs: false}
-hooks: [docs/site.py]
-exclude_docs: |
-  /*.py
-  /*.sh
-  __pycache__/
+theme:
+  name: material
+  font: false  # a page fetches nothing from outside
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - {media: "(prefers-color-scheme: light)", scheme: default}
+    - {media: "(prefers-color-scheme: dark)", scheme: slate}
+extra_css: [site.css]
+hooks: [scripts/mkdocs_hooks.py]
 validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
 plugins:
-  - search
+  - search:
+      # Words also end at these marks, so that `lr` is found in `--over lr=0.1`.
+      separator: '[\s\-,:;=!?\[\]{}()"`/]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:
-          options: {show_root_heading: true, show_source: false, heading_level: 3}
+          options:
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_signature_annotations: true
+            show_source: false
 nav:
   - Home: index.md
-  - Start:
-      - tutorial.md
-      - glossary.md
-  - Verdicts:
-      - audit.md
-      - leaderboard.md
-      - threat-model.md
-      - attacks.md
-      - rivals.md
-      - guarded-tailor.md
-      - guided-tailor.md
-      - gaa.md
-      - replication.md
-      - replication-tables.md
-  - Experiments:
+  - Tutorial: tutorial.md
+  - How to:
       - search-spaces.md
       - training.md
-      - models.md
       - own-data.md
-      - search.md
+      - extending.md
+      - audit.md
       - analysis.md
       - clusters.md
-      - extending.md
-  - Reference:
-      - catalogue.md
-      - definitions.md
-      - api.md
-      - types.md
-      - results-format.md
+  - Explanation:
+      - threat-model.md
+      - defences.md
+      - replication.md
       - performance.md
       - architecture.md
-      - contributing.md
+  - Reference:
+      - glossary.md
+      - definitions.md
+      - results-format.md
+      - changelog.md
+  - Generated reference:
+      - leaderboard.md
+      - replication-tables.md
+      - catalogue.md
+      - commands.md
+      - api.md

@@ -3,7 +3,7 @@
 import inspect
 import sys
 from dataclasses import dataclass
-from typing import Literal, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
@@ -56,14 +56,19 @@ def spaces() -> list[Description]:
 def _option(name: str, field: FieldInfo) -> Option:
     kinds = list(alternatives(field.annotation))
     words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
-    if (
-        words
-        and any(get_origin(kind) is not Literal and kind is not type(None) for kind in kinds)
-        and not allowed_range(field)
-    ):
-        words.insert(0, "a list" if get_origin(kinds[0]) is tuple else "true, false" if bool in kinds else "a number")
+    others = [kind for kind in kinds if get_origin(kind) is not Literal and kind is not type(None)]
+    if words and others and not allowed_range(field):
+        words.insert(0, _in_words(others[0]))
     default = "required" if field.is_required() else label_of(field.get_default(call_default_factory=True))
     return Option(name, default, ", ".join(filter(None, [allowed_range(field), *words])), field.description or "")
+
+
+def _in_words(kind: Any) -> str:
+    if get_origin(kind) is tuple:
+        return "a list"
+    if kind is bool:
+        return "true, false"
+    return "a number" if kind in (int, float) else "a name"
 
 
 def _citation(piece: type[Component]) -> str:

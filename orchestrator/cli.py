@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from fl_core.ground.errors import InputError
 from orchestrator.commands import analysis, audits, listing, sweeps, upkeep
@@ -19,6 +20,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+class _Command(TyperCommand):
+    def get_help(self, ctx: Any) -> str:
+        """Typer 0.20, the last that Flower allows, escapes `[default: ...]` for Rich even in plain text."""
+        return super().get_help(ctx).replace("\\[", "[")
 
 
 def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
@@ -58,7 +65,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "list": listing.list_names,
 }
 for _name, _command in _COMMANDS.items():
-    app.command(_name)(_with_exit_codes(_command))
+    app.command(_name, cls=_Command)(_with_exit_codes(_command))
 
 
 def main() -> None:

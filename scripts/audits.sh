@@ -30,4 +30,4 @@ for defense in guarded_tailor fltrust gaa; do # the others need an honest majori
   audit majority "$defense-quick" "$defense" --quick
 done
 
-.venv/bin/python -m docs.generate
+.venv/bin/python -m scripts.blocks

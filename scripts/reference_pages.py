@@ -1,18 +1,20 @@
-"""Rewrite what the manual derives from the code and the reference results: `python -m docs.generate`."""
+"""The manual's reference, made from the code: the settings, the pieces, the commands and the Python names."""
 
-import re
-from pathlib import Path
+import html
+import inspect
+from typing import Any
 
-from docs.reference_tables import with_tables
-from docs.type_reference import type_reference
-from fl_core.contracts.attack import CraftedAttack
-from fl_core.contracts.defense import Defense, Rule
+import typer
+
+import fl_core
+import fl_core.testing
+import orchestrator
+from fl_core import CraftedAttack, Defense, Rule, Settings
 from fl_core.ground.registry import Component, catalogue
-from fl_core.settings import Settings
 from orchestrator.catalogue import KINDS, Option, entry_of, options_of
+from orchestrator.cli import app
+from scripts.result_tables import markdown_table
 
-DOCS = Path(__file__).parent
-_GENERATED = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 _HEADINGS = {
     "defense": "Defences",
     "pre": "Steps before a rule",
@@ -31,17 +33,36 @@ _HEADINGS = {
 }
 
 
-def pages() -> dict[Path, str]:
-    """What each page should hold."""
-    parts = {"catalogue.md": "\n\n".join(map(_section, KINDS)), "search-spaces.md": _table(options_of(Settings))}
-    parts["types.md"] = type_reference()
-    texts = {path: with_tables(path.read_text("utf-8")) for path in [DOCS.parent / "README.md", *DOCS.glob("*.md")]}
-    return texts | {DOCS / name: _with_part(texts[DOCS / name], part) for name, part in parts.items()}
+def settings() -> str:
+    return _table(options_of(Settings))
 
 
-def _with_part(page: str, part: str) -> str:
-    before, after = _GENERATED.split(page)
-    return f"{before}\n{part}\n\n{after}"
+def pieces() -> str:
+    return "\n\n".join(map(_section, KINDS))
+
+
+def commands() -> str:
+    group: Any = typer.main.get_command(app)
+    return "\n\n".join(map(_command, group.commands.values()))
+
+
+def api() -> str:
+    """Directives for mkdocstrings. The functions come first, since more readers need them."""
+    blocks, classes = [], []
+    for package in (orchestrator, fl_core, fl_core.testing):
+        blocks.append(f"## Functions of `{package.__name__}`")
+        for public in (getattr(package, name) for name in package.__all__):
+            (classes if inspect.isclass(public) else blocks).append(f"::: {public.__module__}.{public.__name__}")
+    return "\n\n".join([*blocks, "## Classes of `fl_core`", *classes])
+
+
+def _command(command: Any) -> str:
+    context = typer.Context(command, info_name=f"tailorbench {command.name}")
+    usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+    records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
+    rows = [(f"`{name}`", html.escape(text)) for name, text in records]
+    table = markdown_table(["Argument or option", "Meaning"], rows)
+    return f"## {command.name}\n\n`{usage}`\n\n{command.help}\n\n{table}"
 
 
 def _section(kind: str) -> str:
@@ -81,10 +102,4 @@ def _piece(piece: type[Component]) -> str:
 
 def _table(options: list[Option]) -> str:
     rows = [(f"`{option.name}`", option.default, option.allowed, option.meaning) for option in options]
-    rows = [("Name", "Default", "Allowed", "Meaning"), ("---",) * 4, *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows)
-
-
-if __name__ == "__main__":
-    for path, text in pages().items():
-        path.write_text(text, "utf-8")
+    return markdown_table(["Name", "Default", "Allowed", "Meaning"], rows)

@@ -1,4 +1,4 @@
-"""Makes the CIFAR-10 subset of the reference results: `python -m docs.cifar10_subset DATA_FOLDER`."""
+"""Makes the CIFAR-10 subset of the reference results: `python -m scripts.cifar10_subset DATA_FOLDER`."""
 
 import sys
 from pathlib import Path

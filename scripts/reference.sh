@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Makes results/reference, and the manual's tables from it. It runs only the cells that are missing there.
+# Makes results/reference, from which the manual takes its tables. It runs only the cells that are missing there.
 # TAILORBENCH_DATA must hold MNIST, Fashion-MNIST, the tables of docs/own-data.md, and cifar10_subset.npz, which
-# `python -m docs.cifar10_subset DATA_FOLDER` makes.
+# `python -m scripts.cifar10_subset DATA_FOLDER` makes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -34,4 +34,3 @@ plots=$(mktemp -d)
 .venv/bin/tailorbench plot results/reference/mnist_main --kind curves --out "$plots" \
   --where=defense={oracle,server_only,krum,comed,uniform_mix,robust_tailor}
 cp "$plots"/curves-*.png docs/mnist_main.png
-.venv/bin/python -m docs.generate

@@ -1,0 +1,1 @@
+"""What builds the manual and repeats its experiments. None of it is installed."""

@@ -1,0 +1,50 @@
+"""The manual's generated blocks.
+
+A line `<!-- KIND ARGUMENTS -->` in a page stands for what the function of that kind returns when the site is built.
+Where `<!-- end -->` closes it, the text is committed too, for readers of the repository.
+`python -m scripts.blocks` brings those up to date.
+"""
+
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from scripts import reference_pages, result_tables
+
+ROOT = Path(__file__).parents[1]
+_KINDS: dict[str, Callable[..., str]] = {
+    "settings": reference_pages.settings,
+    "pieces": reference_pages.pieces,
+    "commands": reference_pages.commands,
+    "api": reference_pages.api,
+    "table": result_tables.table,
+    "draws": result_tables.draws,
+    "peaks": result_tables.peaks,
+    "board": result_tables.board,
+    "boards": result_tables.boards,
+    "findings": result_tables.findings,
+    "families": result_tables.families,
+}
+_BLOCK = re.compile(r"^<!-- (?P<call>.+) -->\n(?P<committed>(?:(?!<!--).*\n)*<!-- end -->\n)?", re.MULTILINE)
+
+
+def filled(page: str) -> str:
+    return _BLOCK.sub(lambda block: f"{_text(block)}\n", page)
+
+
+def refreshed(page: str) -> str:
+    def refresh(block: re.Match[str]) -> str:
+        return f"<!-- {block['call']} -->\n\n{_text(block)}\n\n<!-- end -->\n" if block["committed"] else block[0]
+
+    return _BLOCK.sub(refresh, page)
+
+
+def _text(block: re.Match[str]) -> str:
+    kind, *arguments = shlex.split(block["call"])
+    return _KINDS[kind](*arguments)
+
+
+if __name__ == "__main__":
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        path.write_text(refreshed(path.read_text("utf-8")), "utf-8")

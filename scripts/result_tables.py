@@ -1,0 +1,101 @@
+"""The manual's tables of results, made from `results/` by the product's own commands."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from typer.testing import CliRunner
+
+from orchestrator import load_results
+from orchestrator.cli import app
+
+REFERENCE = Path(__file__).parents[1] / "results" / "reference"
+AUDITS = REFERENCE.parent / "audits"
+
+
+def table(name: str, *options: str) -> str:
+    """Titles become bold text, so that they stay out of the page's outline."""
+    return re.sub(r"^#+ (.*)", r"**\1**", _output_of("table", str(REFERENCE / name), *options), flags=re.MULTILINE)
+
+
+def draws(name: str) -> str:
+    """How often RobustTailor drew each rule."""
+    results = load_results(REFERENCE / name)
+    runs = results.runs.query("defense == 'robust_tailor'")[["run_id", "attack"]]
+    drawn = results.choices.query("player == 'server'").merge(runs).groupby(["attack", "action"])["times_chosen"].sum()
+    shares = (100 * drawn / drawn.groupby("attack").transform("sum")).unstack()
+    return _by_attack(shares.add_suffix(" drawn, %"))
+
+
+def peaks(name: str) -> str:
+    """ByzFL's measure. It chooses a round by test data, which is why `tailorbench table` does not offer it."""
+    results = load_results(REFERENCE / name)
+    rounds = results.rounds.merge(results.runs[["run_id", "attack", "byzantine"]])
+    best = 100 * rounds.groupby(["attack", "byzantine"])["test_accuracy"].max().unstack()
+    best.loc["worst case"] = best.min()
+    return _by_attack(best.add_prefix("f = "))
+
+
+def board(title: str, last_rank: str) -> str:
+    """The top of one board, with the references, which have no rank."""
+    ranking, _ = _boards()[title]
+    rows = [(line.split("|")[1].strip(), line) for line in ranking.splitlines() if line.startswith("|")]
+    return _narrow("\n".join(line for rank, line in rows if not rank.isdigit() or int(rank) <= int(last_rank)))
+
+
+def boards() -> str:
+    return "\n\n".join(f"## {title}\n\n{_narrow(ranking)}" for title, (ranking, _) in _boards().items())
+
+
+def findings() -> str:
+    return "\n\n".join(f"### On {title}\n\n{attacks}" for title, (_, attacks) in _boards().items())
+
+
+def families(track: str) -> str:
+    """The worst validation figure of the catalogue, and that of the other families, in each standard audit."""
+    worst = {"worst_accuracy": min, "worst_class_accuracy": min, "attack_success_rate": max}
+    verdicts = [json.loads(path.read_text("utf-8")) for path in sorted((AUDITS / track).glob("*/audit.json"))]
+    rows = []
+    for verdict in (verdict for verdict in verdicts if not verdict["quick"]):
+        row = [verdict["defense"]]
+        for harm, choose in worst.items():
+            found = verdict["search"][harm]
+            named = found.pop("catalogue")
+            row.append(f"{100 * named:.1f} / {100 * choose(found.values()):.1f}")
+        rows.append(row)
+    return markdown_table(["Defence", "Accuracy", "Worst class", "Backdoor success"], rows)
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "&#124;") for cell in line) + " |" for line in lines)
+
+
+@cache
+def _boards() -> dict[str, tuple[str, str]]:
+    """For each board's title, its ranking and the attacks behind it."""
+    with TemporaryDirectory() as folder:
+        _output_of("leaderboard", str(AUDITS), "--out", folder)
+        page = Path(folder, "leaderboard.md").read_text("utf-8")
+    parts = re.findall(r"^## (.*?)\n(.*?)^### .*?\n(.*?)(?=^## |\Z)", page, re.DOTALL | re.MULTILINE)
+    return {title: (ranking.strip(), attacks.strip()) for title, ranking, attacks in parts}
+
+
+def _output_of(*arguments: str) -> str:
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    if done.exit_code:
+        raise RuntimeError(done.output)
+    return done.stdout.strip()
+
+
+def _narrow(text: str) -> str:
+    return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", text))
+
+
+def _by_attack(figures: pd.DataFrame) -> str:
+    rows = [[attack, *(f"{figure:.1f}" for figure in row)] for attack, row in figures.iterrows()]
+    return markdown_table(["attack", *figures], rows)
