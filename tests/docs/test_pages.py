@@ -1,36 +1,69 @@
-"""The manual's derived parts are current, and its links lead somewhere."""
+"""What the manual names exists, and its committed boards are current. `make docs` checks the anchors of links."""
 
 import re
-from dataclasses import fields
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 import fl_core
-from docs.generate import pages
-from docs.type_reference import type_reference
-from tests.manual import PAGES
+import fl_core.testing
+import orchestrator
+from orchestrator.cli import app
+from scripts.blocks import refreshed
+from tests.manual import PAGES, ROOT, blocks
 
-LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
-
-
-def test_the_generated_parts_are_current():
-    stale = [path.name for path, text in pages().items() if path.read_text("utf-8") != text]
-    assert not stale, "run `python -m docs.generate`"
-
-
-@pytest.mark.parametrize("name", ["Context", "View", "Probe", "RoundStart", "AttackingClient", "Evaluation", "Problem"])
-def test_every_field_that_a_plug_in_is_handed_is_explained(name):
-    section = type_reference().partition(f"## {name}\n")[2].partition("\n## ")[0]
-    assert [field.name for field in fields(getattr(fl_core, name)) if f"`{field.name}: " not in section] == []
+COMMANDS = typer.main.get_command(app).commands
+PROSE = "".join(re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE) for text in PAGES.values())
+CODE_IN_PROSE = " ".join(re.findall(r"`([^`]+)`", PROSE))
 
 
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+def test_the_committed_boards_are_current():
+    assert [page for page, text in PAGES.items() if refreshed(text) != text] == [], "run `python -m scripts.blocks`"
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=list(PAGES))
-def test_links(page):
-    links = [(page.parent / (file or page.name), anchor) for file, anchor in LINK.findall(page.read_text("utf-8"))]
-    assert [path.name for path, _ in links if not path.exists()] == []
-    assert [anchor for path, anchor in links if anchor and anchor not in anchors(path)] == []
+def test_links_lead_to_files_of_the_repository():
+    for page, text in PAGES.items():
+        folder = ROOT if page == "README.md" else ROOT / "docs"
+        assert [file for file in re.findall(r"\]\((?!https:)([^)#]+)", text) if not (folder / file).exists()] == []
+
+
+def test_the_paths_that_it_names_exist():
+    paths = re.findall(r"\b(?:fl_core|orchestrator|scripts|tests|examples)/[\w./-]+", CODE_IN_PROSE)
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_options_that_it_names_exist():
+    ours = {option for command in COMMANDS.values() for parameter in command.params for option in parameter.opts}
+    of_other_programs = {"--device", "--logdir"}
+    assert set(re.findall(r"--[a-z][\w-]*", CODE_IN_PROSE)) - ours - of_other_programs == {"--help"}
+
+
+def test_the_classes_that_it_names_are_public():
+    assert set(re.findall(r"`((?:[A-Z][a-z]+)+)`", PROSE)) <= set(fl_core.__all__)
+
+
+def test_the_methods_to_write_are_the_abstract_ones():
+    rows = re.findall(r"^\| `([A-Z]\w+)` \| `(\w+)\(", PAGES["extending.md"], re.MULTILINE)
+    assert len(rows) > 5
+    for kind, method in rows:
+        assert callable(getattr(getattr(fl_core, kind), method))
+        assert getattr(fl_core, kind).__abstractmethods__ <= {method}
+
+
+def test_an_example_calls_every_public_function():
+    examples = "".join(block for page in PAGES for block in blocks(page, "python"))
+    functions = [name for package in (orchestrator, fl_core, fl_core.testing) for name in package.__all__]
+    assert [name for name in functions if name.islower() and f"{name}(" not in examples] == []
+
+
+def test_an_example_shows_every_command():
+    examples = "".join(block for page in PAGES for block in blocks(page, "sh"))
+    assert [name for name in COMMANDS if f"tailorbench {name}" not in examples] == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_no_stray_backslash(name):
+    shown = CliRunner().invoke(app, [name, "--help"]).output
+    assert "\\" not in shown
+    assert name != "audit" or "[default: skewed]" in " ".join(shown.split())

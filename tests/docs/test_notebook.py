@@ -5,13 +5,14 @@ import os
 
 import pytest
 
-from docs.generate import DOCS
+from tests.manual import ROOT
 from tests.orchestrator.faults.processes import BIN, Process
 
 
 @pytest.mark.slow
+@pytest.mark.ray
 def test_the_notebook_audits_its_own_rule_and_prints_a_table(tmp_path):
-    (tmp_path / "tutorial.ipynb").write_bytes((DOCS.parent / "examples" / "tutorial.ipynb").read_bytes())
+    (tmp_path / "tutorial.ipynb").write_bytes((ROOT / "examples" / "tutorial.ipynb").read_bytes())
     process = Process(
         [BIN / "jupyter-execute", "--inplace", "--timeout=900", "tutorial.ipynb"],
         tmp_path / "log",
