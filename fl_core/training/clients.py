@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -50,15 +51,19 @@ class LocalClients:
         self._training, self._work = LocalTraining(self._network, parameters, lr, self._settings.client_optimizer), work
 
     def collect(self, stack: Tensor) -> None:
-        if not (jobs := self._work.jobs):
+        jobs = self._work.jobs
+        if stack.is_cuda and jobs:  # where one batched call is worth a copy
+            stack[[job.row for job in jobs]] = self._send(jobs, stack.new_empty((len(jobs), stack.shape[1])))
             return
-        in_place = jobs[-1].row == len(jobs) - 1
-        rows = stack[: len(jobs)] if in_place else stack.new_empty((len(jobs), stack.shape[1]))
+        for _, run in groupby(enumerate(jobs), lambda pair: pair[1].row - pair[0]):
+            adjacent = [job for _, job in run]
+            self._send(adjacent, stack[adjacent[0].row : adjacent[-1].row + 1])
+
+    def _send(self, jobs: Sequence[Job], rows: Tensor) -> Tensor:
         self._compute(jobs, rows)
         if self._settings.client_momentum:
             self._apply_momenta(jobs, rows)
-        if not in_place:
-            stack[[job.row for job in jobs]] = rows
+        return rows
 
     def _compute(self, jobs: Sequence[Job], rows: Tensor) -> None:
         """Neighbours whose batches are alike are computed together, which is faster and changes no bit."""

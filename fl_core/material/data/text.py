@@ -102,10 +102,8 @@ class Text(TableFile):
             data, tokenizer, _ = self._encode(read, files, continuous)
             if tokenizer.unknown not in (None, data.padding):
                 share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != data.padding).sum()
-                unknown = f"unknown tokens in the test set: {share:.1%}"
-                if share > 0.5 and self.tokenizer not in BUILT_IN:
-                    raise InputError(f"{unknown}. The tokenizer {self.tokenizer} was not made for this text")
-                (read.log.warnings if share > 0.5 else read.log.notes).append(unknown)
+                notes = read.log.warnings if share > 0.5 else read.log.notes
+                notes.append(f"unknown tokens in the test set: {share:.1%}")
         sizes = f"{len(data.y_train):,} training and {len(data.y_test):,} test sequences"
         read.log.publish(path, f"{sizes} of {self.length:,} tokens, from a vocabulary of {tokenizer.size:,}")
         return data

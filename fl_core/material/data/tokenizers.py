@@ -143,10 +143,14 @@ def tokenizer_files(name: str, files: Files) -> dict[str, Path]:
         found = find_files(name, _TOKENIZER_FILES, files)
     except InputError as error:
         raise InputError(f"tokenizer is none of {', '.join(BUILT_IN)}, and {error}") from None
-    # Without a vocabulary, transformers makes up a tokenizer to which every word is unknown.
-    if not any(file.startswith(("vocab", "tokenizer.json")) or file.endswith(".model") for file in found):
+    if not has_vocabulary(found):
         raise InputError(f"tokenizer = {name!r} lacks tokenizer.json or a vocabulary. For the hub, pass --download")
     return found
+
+
+def has_vocabulary(names: Iterable[str]) -> bool:
+    """Without one among its files, transformers makes up a tokenizer to which every word is unknown."""
+    return any(name.startswith(("vocab", "tokenizer.json")) or name.endswith(".model") for name in names)
 
 
 def tokenizer_contents(name: str | None, files: Files) -> dict[str, Path | dict[str, Path]]:

@@ -11,7 +11,8 @@ from torch.nn.functional import interpolate
 
 from fl_core.ground.errors import InputError
 from fl_core.material.hub import MISSING_EXTRA
-from fl_core.material.models.base import Model
+from fl_core.material.models.base import Model, Problem, corrections_of
+from fl_core.material.models.weights import head_order
 
 
 class FineTuned(Model):
@@ -23,6 +24,9 @@ class FineTuned(Model):
         default=(), description="the parts that get adapters; default all but the head"
     )
     resize: int | None = Field(default=None, ge=1, le=1024, description="images are scaled to this height and width")
+    labels: tuple[str, ...] = Field(
+        default=(), description="the data's classes in the order of a saved head's outputs; default matched by name"
+    )
 
     @model_validator(mode="after")
     def _options_have_an_effect(self) -> Self:
@@ -30,16 +34,36 @@ class FineTuned(Model):
             raise InputError("lora_alpha and lora_targets would have no effect: give lora, the adapters' rank")
         return self
 
-    def fine_tuned(self, module: nn.Module, new_tensors: Collection[str], task_type: str | None = None) -> nn.Module:
-        """`new_tensors` are those that no pretrained weight fits. They are the head, which learns beside adapters."""
+    def match_labels(self, module: nn.Module, saved: Sequence[str], problem: Problem) -> list[str]:
+        """Put the outputs of a head that was loaded whole into the data's order. Returns their `saved` names so."""
+        classes = problem.class_names or tuple(map(str, range(problem.output_shape[-1])))
+        if self.labels and sorted(self.labels) != sorted(classes):
+            raise InputError(f"labels must name each of the data's classes once: {', '.join(classes)}")
+        order = list(map(self.labels.index, classes)) if self.labels else head_order(saved, classes)
+        if order != sorted(order):
+            corrections_of(module).add("label_order")
+            for name in head_of(module, problem):
+                module.get_parameter(name).data = module.get_parameter(name).data[order]
+        return [saved[output] for output in order] if saved else []
+
+    def fine_tuned(
+        self, module: nn.Module, problem: Problem, new_tensors: Collection[str], task_type: str | None = None
+    ) -> nn.Module:
+        """`new_tensors` are those that no pretrained weight fits. They and the head learn beside any adapters."""
         names = [name for name, _ in module.named_parameters()]
         frozen, chosen = self._matching("freeze", self.freeze, names), self._matching("train", self.train, names)
+        aimed_at = self._matching("lora_targets", self.lora_targets, names)
+        fitting_head = set(head_of(module, problem)) - {*new_tensors, *frozen, *aimed_at}
+        if self.lora and not self.train and fitting_head:
+            new_tensors = {*new_tensors, *fitting_head}
+            corrections_of(module).add("lora_head")
         learning = (chosen if self.train else set(new_tensors if self.lora else names)) - frozen
         for name, parameter in module.named_parameters():
             parameter.requires_grad_(name in learning)
         if self.lora:
-            adapted = self._matching("lora_targets", self.lora_targets, names) or set(names) - {*new_tensors, *frozen}
+            adapted, corrections = aimed_at or set(names) - {*new_tensors, *frozen}, corrections_of(module)
             module = self._with_adapters(module, adapted - learning, learning, task_type)
+            corrections_of(module).update(corrections)
         for layer in module.modules():
             own = list(layer.parameters(recurse=False))
             if getattr(layer, "track_running_stats", False) and own and not any(each.requires_grad for each in own):
@@ -87,6 +111,16 @@ class FineTuned(Model):
                 original = name.removeprefix("base_model.model.").replace(".modules_to_save.default.", ".")
                 parameter.requires_grad_(original in learning)
         return module
+
+
+def head_of(module: nn.Module, problem: Problem) -> list[str]:
+    """The tensors of the last layer that has one output for each class. A language model has no such head."""
+    fitting = [
+        [name for name, _ in layer.named_parameters(prefix)]
+        for prefix, layer in module.named_modules()
+        if isinstance(layer, nn.Linear | nn.Conv2d) and layer.weight.shape[:1] == problem.output_shape
+    ]
+    return fitting[-1] if fitting else []
 
 
 def _takes_adapters(layer: nn.Module) -> bool:

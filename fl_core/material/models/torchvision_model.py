@@ -5,17 +5,17 @@ from typing import Any
 
 import torch
 from pydantic import Field
-from safetensors.torch import load_file
-from torch import Tensor, nn
+from torch import nn
 
 from fl_core.ground.errors import InputError, unknown
 from fl_core.ground.registry import register
-from fl_core.material.data.base import Files
+from fl_core.material.files import Files, blaming
 from fl_core.material.hub import find_files
 from fl_core.material.models.base import Problem
 from fl_core.material.models.fine_tuning import FineTuned
+from fl_core.material.models.weights import read_weights
 
-_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
 
 
 @register("torchvision")
@@ -46,10 +46,10 @@ class Torchvision(FineTuned):
 
     def build_for(self, problem: Problem) -> nn.Module:
         self.require_images(problem.shape, 1)
-        classes = problem.output_shape[-1]
-        module = self._models().get_model(self.architecture, num_classes=classes)
-        new = self._load(module, next(problem.folder.iterdir()), classes) if problem.folder else []
-        module = self.fine_tuned(module, new)
+        module = self._models().get_model(self.architecture, num_classes=problem.output_shape[-1])
+        with blaming(f"weights = {self.weights!r}"):
+            new = self._load(module, next(problem.folder.iterdir()), problem) if problem.folder else []
+        module = self.fine_tuned(module, problem, new)
         self.take_images(module, 3)
         return module
 
@@ -72,26 +72,20 @@ class Torchvision(FineTuned):
             raise InputError(f"weights = {self.weights} could not be downloaded from {url}: {error}") from None
         return path
 
-    def _load(self, module: nn.Module, path: Path, classes: int) -> list[str]:
-        """Returns the names of the head's tensors. Any other that the file lacks would silently stay random."""
-        try:
-            given = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-        except Exception as error:  # Both readers answer a damaged file with errors of many kinds.
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"weights = {self.weights!r} cannot be read as a state dict: {cause}") from None
-        own, given = module.state_dict(), given if isinstance(given, dict) else {}
-        fitting = {name: value for name, value in given.items() if _fits(value, own.get(name))}
+    def _load(self, module: nn.Module, path: Path, problem: Problem) -> list[str]:
+        """Returns the names of a new head's tensors. Any other that the file lacks would silently stay random."""
+        own = module.state_dict()
+        given, labels = read_weights(path, own)
+        fitting = {name: value for name, value in given.items() if name in own and value.shape == own[name].shape}
         lacking = [name for name in own if name not in fitting and not name.endswith("num_batches_tracked")]
-        if wrong := [name for name in lacking if name not in given or own[name].shape[:1] != (classes,)]:
+        if wrong := [name for name in lacking if name not in given or own[name].shape[:1] != problem.output_shape[-1:]]:
             raise InputError(
-                f"weights = {self.weights!r} are not those of {self.architecture}: "
+                f"these are not those of {self.architecture}: "
                 f"{len(wrong)} of its tensors are missing or of another shape, such as {wrong[0]}"
             )
-        if foreign := [name for name in given if name not in own]:
-            raise InputError(f"weights = {self.weights!r} hold {foreign[0]}, which {self.architecture} does not have")
+        if foreign := [name for name in given if name not in own and name.endswith((".weight", ".bias"))]:
+            raise InputError(f"they hold {foreign[0]}, which {self.architecture} does not have")
         module.load_state_dict(fitting, strict=False)
+        if not lacking and (self.labels or len(labels) == problem.output_shape[-1] > 1):
+            self.match_labels(module, labels, problem)
         return lacking
-
-
-def _fits(value: Any, own: Tensor | None) -> bool:
-    return isinstance(value, Tensor) and own is not None and value.shape == own.shape
