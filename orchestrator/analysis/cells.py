@@ -1,15 +1,18 @@
 """A folder's cells, each with the name under which tables and figures show its method."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from orchestrator.analysis.wording import assignments
 from orchestrator.store.contents import Contents
 from orchestrator.store.schema import DONE
 
 _FOLLOWS = {"assumed_byzantine": "byzantine", "clients_per_round": "clients"}
 """Settings that are stored as `none` whenever they equal another."""
+_UNSET = ("none", "default")
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -41,10 +44,21 @@ class CellResult:
     def seed(self) -> str:
         return self.settings["seed"]
 
+    @property
+    def sampled(self) -> bool:
+        return self.settings.get("clients_per_round", "none") not in _UNSET
+
+    def name(self, key: str) -> str:
+        """A piece's name, without its options."""
+        return self.settings.get(key, "").partition("(")[0]
+
     def effective(self, key: str) -> str:
         """The value in effect, also where a setting follows another."""
         label = self.settings[key]
         return self.settings.get(_FOLLOWS[key], label) if key in _FOLLOWS and label == "none" else label
+
+
+Reader = Callable[[CellResult], str]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -54,17 +68,21 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
-def reader(cells: Sequence[CellResult], key: str) -> Callable[[CellResult], str]:
-    """How to read `key` so that a fixed `assumed_byzantine` does not seem to vary when `byzantine` does."""
-    if key in _FOLLOWS:
-        stored, effective = {cell.settings[key] for cell in cells}, {cell.effective(key) for cell in cells}
-        if stored != {"none"} and len(effective) <= len(stored):
-            return lambda cell: cell.effective(key)
-    return lambda cell: cell.settings[key]
+def readers(cells: Sequence[CellResult], key: str) -> list[Reader]:
+    """The true ways to read a setting, first that under which it varies least.
+
+    A fixed `assumed_byzantine` must not seem to vary when `byzantine` does, nor its default when sampling does.
+    """
+    found: list[Reader] = [lambda cell: cell.settings[key]]
+    if key in _FOLLOWS and any(cell.settings[key] != "none" for cell in cells):
+        found.insert(0, lambda cell: cell.effective(key))
+    if key == "assumed_byzantine" and all(cell.sampled for cell in cells if cell.settings[key] == "auto"):
+        found.append(lambda cell: cell.settings[key] if cell.sampled or cell.settings[key] not in _UNSET else "auto")
+    return sorted(found, key=lambda reading: len(set(map(reading, cells)))) if found[1:] else found
 
 
 def varies(cells: Sequence[CellResult], key: str) -> bool:
-    return len(set(map(reader(cells, key), cells))) > 1
+    return len(set(map(readers(cells, key)[0], cells))) > 1
 
 
 def varying_keys(cells: Sequence[CellResult]) -> list[str]:
@@ -87,7 +105,13 @@ def load_cells(contents: Contents) -> tuple[list[CellResult], list[str]]:
             cell.variant = planned.variant
             cell.named = frozenset(planned.variant_keys).intersection(settings) - {"seed"}
         cells.append(cell)
-    cells, notes = _without_rivals(cells, manifest.listed)
+    rivals, notes = _rivals(cells, contents), []
+    # Of runs with equal settings and one seed, the planned one comes first.
+    cells = [twins[0] for twins in grouped(cells, lambda cell: (cell.variant, *cell.settings.values())).values()]
+    for cell in cells:
+        cell.status = "missing" if cell.run_id in rivals else cell.status
+    if rivals:
+        notes.append(f"{len(rivals)} run(s) are left out: a run from other code or data has the same settings")
     _name_variants(cells)
     name_methods(cells)
     if trials := len(contents.trials):
@@ -95,18 +119,18 @@ def load_cells(contents: Contents) -> tuple[list[CellResult], list[str]]:
     return cells, notes
 
 
-def _without_rivals(cells: list[CellResult], planned: set[str]) -> tuple[list[CellResult], list[str]]:
-    """Runs with equal settings and different ids come from different code or data, and are no extra seeds."""
-    kept, left_out = [], set()
-    for twins in grouped(cells, lambda cell: (cell.variant, *cell.settings.values())).values():
-        first, ids = twins[0], {cell.run_id for cell in twins}
-        if len(ids) > 1:
-            left_out |= ids - ({first.run_id} & planned)
-            if first.run_id not in planned:
-                first.status = "missing"
-        kept.append(first)
-    note = f"{len(left_out)} run(s) are left out: a run from other code or data has the same settings"
-    return kept, [note] if left_out else []
+def _rivals(cells: list[CellResult], contents: Contents) -> set[str]:
+    """The runs that no plan vouches for, and that differ in their code or data from one with the same settings."""
+    if not (unlisted := {cell.run_id for cell in cells if cell.done} - contents.manifest.listed):
+        return set()
+    rivals = set()
+    for same in grouped(cells, lambda cell: tuple((cell.settings | {"seed": ""}).values())).values():
+        sources = {cell: json.loads(contents.runs[cell.run_id]["sources"]).items() for cell in same if cell.done}
+        versions = grouped(set().union(*sources.values()), lambda source: source[0])
+        for twins in grouped(same, lambda cell: cell.seed).values():
+            several = len({cell.run_id for cell in twins}) > 1
+            rivals |= {c.run_id for c in twins if several or any(versions[key][1:] for key, _ in sources.get(c, ()))}
+    return rivals & unlisted
 
 
 def _name_variants(cells: list[CellResult]) -> None:
@@ -114,10 +138,10 @@ def _name_variants(cells: list[CellResult]) -> None:
     plain = {cell.settings["defense"] for cell in cells if not cell.variant}
     for label, members in grouped((cell for cell in cells if cell.variant), lambda cell: cell.variant).items():
         named = frozenset[str]().union(*(cell.named for cell in members))
-        differing = {key: reader(members, key) for key in sorted(named) if varies(members, key)}
+        differing = {key: readers(members, key)[0] for key in sorted(named) if varies(members, key)}
         for cell in members:
-            marks = [f"{key}={read(cell)}" for key, read in differing.items()] or ["variant"] * (label in plain)
-            cell.variant, cell.named = f"{label} ({', '.join(marks)})" if marks else label, named
+            marks = assignments(differing, (read(cell) for read in differing.values())) or "variant" * (label in plain)
+            cell.variant, cell.named = f"{label} ({marks})" if marks else label, named
 
 
 def name_methods(cells: list[CellResult]) -> None:

@@ -1,97 +1,85 @@
 """Differences from a baseline, paired by seed: runs with one seed share their split, start and batches."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
 from fl_core.ground.errors import InputError, unknown
-from orchestrator.analysis.estimate import Estimate, estimate, holm
-from orchestrator.analysis.matching import as_label, find_setting, matching_labels
-from orchestrator.analysis.pivot import Labels, Pivot, TableEntry
-
-BEST = "best"
-LEVEL = 0.05
+from orchestrator.analysis.estimate import Estimate, estimate
+from orchestrator.analysis.matching import as_label, find_setting, matching_labels, plainest
+from orchestrator.analysis.pivot import WORST, Entry, Labels, Pivot, Place
+from orchestrator.analysis.significance import LEVEL, Cases, PairedTests, holm
 
 
 @dataclass(frozen=True)
 class Difference:
-    entry: TableEntry
-    against: TableEntry
-    complete: bool = True
-    """False where either side is a worst case that lacks a cell."""
-    p_value: float | None = None
-    """Of a paired t-test, corrected for the other comparisons of its column."""
+    entry: Entry
+    against: Entry
+    margin: float | None
+    """Half of a 95% interval, which allows for what the data chose."""
+    p_value: float | None
+    """Corrected for the other tests of its column."""
 
     @property
     def is_baseline(self) -> bool:
-        return self.entry is self.against
+        return bool(self.entry.cells) and self.entry.place == self.against.place
 
     @property
     def estimate(self) -> Estimate | None:
         ours, theirs = self.entry.values, self.against.values
         return estimate([value - theirs[seed] for seed, value in ours.items() if seed in theirs])
 
-
-class Baseline(ABC):
     @property
-    @abstractmethod
-    def name(self) -> str: ...
-
-    @abstractmethod
-    def _uncorrected(self, pivot: Pivot, column: Labels | None) -> list[Difference]: ...
-
-    def differences(self, pivot: Pivot) -> list[tuple[Difference, ...]]:
-        """For each row: one for each column, and then one for the worst case."""
-        columns = []
-        for column in (*pivot.columns, None):
-            found = self._uncorrected(pivot, column)
-            estimates = [None if each.is_baseline else each.estimate for each in found]
-            corrected = holm([each.p_value if each else None for each in estimates])
-            columns.append([replace(each, p_value=p) for each, p in zip(found, corrected, strict=True)])
-        return list(zip(*columns, strict=True))
+    def leads(self) -> bool:
+        """Against the best: it is the best, or cannot be told from it."""
+        if self.is_baseline or not self.entry.estimate or _standing(self.entry) < _standing(self.against):
+            return self.is_baseline and bool(self.entry.estimate)
+        return self.entry.estimate == self.against.estimate if self.p_value is None else self.p_value >= LEVEL
 
 
-class Best(Baseline):
-    """In each column, the row with the best mean. The oracle is no defence, so it does not compete."""
+class Best:
+    """Multiple comparisons with the best: a row is not the best if any rival beats it."""
 
-    @property
-    def name(self) -> str:
-        return BEST
+    name = "best"
 
-    def _uncorrected(self, pivot: Pivot, column: Labels | None) -> list[Difference]:
-        cases = [pivot.worst_case(row) for row in pivot.rows]
-        entries = [case.entry for case in cases] if column is None else [pivot.entry(row, column) for row in pivot.rows]
-        whole = [not entry.lacks_a_case for entry in entries] if column else [case.complete for case in cases]
+    def differences(self, pivot: Pivot) -> dict[Place, Difference]:
+        if pivot.metric.higher_is_better is None:
+            raise InputError(f"no row is best in {pivot.metric.name}: it does not say whether more is better")
+        found = {}
+        for column in (*pivot.columns, WORST):
+            entries = [pivot.entry(row, column) for row in pivot.rows]
+            found |= dict(zip(((row, column) for row in pivot.rows), self._in_column(entries), strict=True))
+        return found
 
-        def merit(index: int) -> tuple[bool, bool, bool, float]:
-            entry, found = entries[index], entries[index].estimate
-            # A worst case that lacks an attack would win by what it has not met.
-            return bool(found), not is_oracle(entry), whole[index], pivot.metric.sign * found.mean if found else 0
-
-        best = max(range(len(entries)), key=merit)
+    def _in_column(self, entries: list[Entry]) -> list[Difference]:
+        top = max(map(_standing, entries))
+        rivals = [row for row, entry in enumerate(entries) if _standing(entry) == top]
+        best = max(rivals, key=lambda row: entries[row].merit)
+        tests = PairedTests([_cases(entry) for entry in entries])
+        p_values = [
+            len(rivals) * tests.p_differs(row, best)  # the oracle may also be better
+            if entry.is_oracle and row not in rivals
+            else tests.p_beaten(row, rivals)
+            for row, entry in enumerate(entries)
+        ]
+        pairs = max(math.comb(sum(bool(entry.values) for entry in entries), 2), 1)
         return [
-            Difference(entry, entries[best], own and whole[best]) for entry, own in zip(entries, whole, strict=True)
+            Difference(entry, entries[best], tests.margin(row, best, pairs), None if row == best else p_value)
+            for row, (entry, p_value) in enumerate(zip(entries, holm(p_values), strict=True))
         ]
 
 
-def is_oracle(entry: TableEntry) -> bool:
-    return any(cell.settings["defense"] == "oracle" for cell in entry.cells)
+def _standing(entry: Entry) -> tuple[bool, bool, bool]:
+    """The oracle is no defence, and a worst case that lacks an attack would win by what it has not met."""
+    return bool(entry.estimate), not entry.is_oracle, all(case.estimate for case in entry.cases)
 
 
-def leading(pivot: Pivot) -> list[list[bool]]:
-    """Laid out as `Baseline.differences`: the best entries, and those that cannot be told from the best."""
-
-    def leads(each: Difference) -> bool:
-        if not (each.estimate or (each.is_baseline and each.entry.estimate)):
-            return False
-        if is_oracle(each.entry) != is_oracle(each.against) or not (each.complete or each.is_baseline):
-            return False
-        return each.is_baseline or not (each.estimate and each.estimate.mean) or (each.p_value or 0) >= LEVEL
-
-    return [list(map(leads, row)) for row in Best().differences(pivot)]
+def _cases(entry: Entry) -> Cases:
+    cases = [case for case in entry.cases if case.estimate] or [entry]
+    return [{seed: entry.metric.sign * value for seed, value in case.values.items()} for case in cases]
 
 
 @dataclass(frozen=True)
-class Named(Baseline):
+class Named:
     """One value of a row or column setting. Each entry is compared with the one that differs only in this."""
 
     key: str
@@ -101,44 +89,42 @@ class Named(Baseline):
     def name(self) -> str:
         return f"{self.key}={self.label}"
 
-    def _uncorrected(self, pivot: Pivot, column: Labels | None) -> list[Difference]:
-        if column is None:
-            return [self._worst_difference(pivot, row) for row in pivot.rows]
-        return [self._difference(pivot, row, column) for row in pivot.rows]
+    def differences(self, pivot: Pivot) -> dict[Place, Difference]:
+        found = {}
+        for column in (*pivot.columns, WORST):
+            pairs = [(pivot.entry(row, column), self._against(pivot, row, column)) for row in pivot.rows]
+            tests = [PairedTests([_cases(entry), _cases(against)]) for entry, against in pairs]
+            raw = [math.nan if a is b else test.p_differs(0, 1) for (a, b), test in zip(pairs, tests, strict=True)]
+            for row, pair, test, p_value in zip(pivot.rows, pairs, tests, holm(raw), strict=True):
+                found[row, column] = Difference(*pair, test.margin(0, 1), p_value)
+        return found
 
-    def _difference(self, pivot: Pivot, row: Labels, column: Labels) -> Difference:
-        against = pivot.entry(self._moved(pivot.row_keys, row), self._moved(pivot.column_keys, column))
-        return Difference(pivot.entry(row, column), against)
+    def _against(self, pivot: Pivot, row: Labels, column: Labels) -> Entry:
+        """A baseline row brings its own worst case, which may lie in another column."""
+        if self.key in pivot.row_keys:
+            return pivot.entry(self._moved(pivot.row_keys, row), column)
+        return pivot.entry(row, self._moved(pivot.column_keys, pivot.entry(row, column).place[1]))
 
-    def _worst_difference(self, pivot: Pivot, row: Labels) -> Difference:
-        """Against the baseline's own worst case, which may lie in another column."""
-        ours = pivot.worst_case(row)
-        if self.key in pivot.column_keys and ours.column:
-            return Difference(ours.entry, self._difference(pivot, row, ours.column).against, ours.complete)
-        theirs = pivot.worst_case(self._moved(pivot.row_keys, row))
-        return Difference(ours.entry, theirs.entry, ours.complete and theirs.complete)
+    def _moved(self, keys: Labels, labels: Labels) -> Labels:
+        return tuple(self.label if key == self.key else label for key, label in zip(keys, labels, strict=False))
 
-    def _moved(self, keys: Labels, place: Labels) -> Labels:
-        return tuple(self.label if key == self.key else label for key, label in zip(keys, place, strict=True))
+
+Baseline = Best | Named
 
 
 def find_baseline(typed: object, pivots: list[Pivot]) -> Baseline:
     """`typed` is `best`, a label of the rows, or `setting=value` for any setting of the rows or the columns."""
-    labels: dict[str, list[str]] = {}
-    for pivot in pivots:
-        for keys, places in ((pivot.row_keys, pivot.rows), (pivot.column_keys, pivot.columns)):
-            for position, key in enumerate(keys):
-                labels.setdefault(key, []).extend(place[position] for place in places)
+    places = [row + column for pivot in pivots for row, column in pivot.entries]
     value, keys = as_label(typed), pivots[0].row_keys
+    labels = dict(zip(keys + pivots[0].column_keys, zip(*places, strict=True), strict=True))
     name, equals, rest = value.partition("=")
     if equals and "(" not in name and not any(value in labels[key] for key in keys):
         value, keys = rest, (find_setting(name, labels),)
-    found = [Named(key, label) for key in keys for label in matching_labels(value, labels[key])]
-    if not found and value.strip().lower() == BEST:
+    found = [Named(key, label) for key in keys for label in plainest(matching_labels(value, labels[key]))]
+    if not found and value.strip().lower() == Best.name:
         return Best()
     if not found:
         raise unknown("baseline", value, {label for key in keys for label in labels[key]})
     if len(found) > 1:
-        choices = "; ".join(baseline.name for baseline in found)
-        raise InputError(f"baseline {value!r} could mean several: {choices}")
+        raise InputError(f"baseline {value!r} could mean several: {'; '.join(each.name for each in found)}")
     return found[0]

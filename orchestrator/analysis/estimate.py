@@ -1,9 +1,14 @@
 """A mean over seeds, with Student's 95% interval."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
+
+Limits = tuple[float, float]
+"""The least and the most that a figure can be."""
+SHARE: Limits = (0.0, 1.0)
+UNLIMITED: Limits = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -18,25 +23,11 @@ class Estimate:
         """The sample standard deviation."""
         return None if self.margin is None else self.margin / margin_factor(self.seeds)
 
-    @property
-    def p_value(self) -> float | None:
-        """Of the two-sided t-test that the true mean is 0."""
-        from scipy.special import stdtr
-
-        if self.deviation is None:
-            return None
-        if not self.deviation:
-            return float(not self.mean)
-        return 2 * float(stdtr(self.seeds - 1, -abs(self.mean) * math.sqrt(self.seeds) / self.deviation))
-
-
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Corrected so that the chance of any false finding among them stays at the level that each is held to."""
-    known = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
-    corrected, highest = list(p_values), 0.0
-    for rank, (p, index) in enumerate(known):
-        corrected[index] = highest = max(highest, min(p * (len(known) - rank), 1.0))
-    return corrected
+    def ends(self, limits: Limits) -> Limits:
+        """Cut at the limits. The true mean lies within them, so the interval holds it as often as before."""
+        if self.margin is None:
+            return math.nan, math.nan
+        return max(self.mean - self.margin, limits[0]), min(self.mean + self.margin, limits[1])
 
 
 def estimate(values: Collection[float]) -> Estimate | None:
@@ -60,12 +51,16 @@ def margin_factor(seeds: int) -> float:
     return float(stdtrit(seeds - 1, 0.975)) / math.sqrt(seeds)
 
 
-def share_text(mean: float, margin: float | None) -> str:
-    """A fraction in percent: `84.5 ± 0.3`, or `28.3 [0.0, 100.0]` where the interval is cut at 0 or 100."""
-    centre = 100 * mean
+def interval_text(mean: float, margin: float | None, limits: Limits, write: Callable[[float], str]) -> str:
+    """`84.5 ± 0.3`, or `28.3 [0.0, 100.0]` where a reader who adds the printed figures would pass a limit."""
     if margin is None:
-        return f"{centre:.1f}"
-    reach = 100 * margin
-    if round(reach, 1) <= min(round(centre, 1), round(100 - round(centre, 1), 1)):
-        return f"{centre:.1f} ± {reach:.1f}"
-    return f"{centre:.1f} [{max(centre - reach, 0):.1f}, {min(centre + reach, 100):.1f}]"
+        return write(mean)
+    centre, reach, least, most = (float(write(value)) for value in (mean, margin, *limits))
+    if reach <= min(centre - least, most - centre) + 1e-9:
+        return f"{write(mean)} ± {write(margin).removeprefix('+')}"
+    return f"{write(mean)} [{write(max(mean - margin, limits[0]))}, {write(min(mean + margin, limits[1]))}]"
+
+
+def share_text(mean: float, margin: float | None) -> str:
+    """A fraction in percent, with its interval."""
+    return interval_text(mean, margin, SHARE, lambda share: f"{100 * share:.1f}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from itertools import repeat
 
 from fl_core.ground.errors import unknown
 from orchestrator.store.label_parser import parse_label
@@ -28,14 +29,20 @@ def find_setting(typed: str, settings: Collection[str]) -> str:
 
 
 def matching_labels(value: object, labels: Iterable[str]) -> list[str]:
-    """The labels that `value` means: itself, else its other spellings, else that name with any options."""
+    """The labels that `value` means: itself, else its other spellings, else that piece with any further options."""
     text, known = as_label(value), {label: _value(label) for label in dict.fromkeys(labels)}
     if text in known:
         return [text]
     typed = parse_label(text)
-    return [label for label, held in known.items() if _means(typed, held)] or [
-        label for label, held in known.items() if isinstance(held, Piece) and _means(typed, held.name)
+    return [label for label, held in known.items() if _means(typed, held, exactly=True)] or [
+        label for label, held in known.items() if _means(typed, held, exactly=False)
     ]
+
+
+def plainest(labels: list[str]) -> list[str]:
+    """The one label to which the others only add options, if there is one."""
+    given = {label: held.given.items() for label in labels if isinstance(held := _value(label), Piece)}
+    return [label for label, own in given.items() if all(own <= other for other in given.values())] or labels
 
 
 def as_label(value: object) -> str:
@@ -57,19 +64,19 @@ def _value(label: str) -> Value:
     return label.value if isinstance(label, Label) else parse_label(label)
 
 
-def _means(typed: Value, held: Value) -> bool:
+def _means(typed: Value, held: Value, exactly: bool) -> bool:
     if isinstance(held, Piece):
         piece = typed if isinstance(typed, Piece) else Piece(label_text(typed))
         given = {squeezed(key): option for key, option in piece.given.items()}
         options = {squeezed(key): option for key, option in held.options.items()}
         return (
-            _means(piece.name, held.name)
-            and set(map(squeezed, held.given)) <= given.keys() <= options.keys()
-            and all(_means(option, options[key]) for key, option in given.items())
+            _means(piece.name, held.name, exactly)
+            and set(map(squeezed, held.given if exactly else ())) <= given.keys() <= options.keys()
+            and all(_means(option, options[key], exactly) for key, option in given.items())
         )
     if isinstance(held, tuple):
         members = typed if isinstance(typed, tuple) else (typed,)
-        return len(members) == len(held) and all(map(_means, members, held))
+        return len(members) == len(held) and all(map(_means, members, held, repeat(exactly)))
     if type(typed) in (int, float) or type(held) in (int, float):
         return typed == held or label_text(typed) == held
     ours, theirs = (squeezed(label_text(each)) for each in (typed, held))

@@ -7,8 +7,17 @@ from functools import cached_property
 
 from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.cells import CellResult
+from orchestrator.analysis.estimate import UNLIMITED
 from orchestrator.analysis.matching import squeezed
-from orchestrator.analysis.metrics import OF_ROUNDS, OF_RUNS, TIME, ShownMetric, from_metrics_table
+from orchestrator.analysis.metrics import (
+    ATTACKERS_ONLY,
+    OF_ROUNDS,
+    OF_RUNS,
+    OVERRUN,
+    TIME,
+    ShownMetric,
+    from_metrics_table,
+)
 from orchestrator.store.contents import Contents, Run
 from orchestrator.store.run_info import StoredMetricInfo
 from orchestrator.store.schema import metric_column
@@ -34,13 +43,19 @@ class MetricValues:
             self._found[typed] = self._mean(metric) if averaged else self._last(metric)
         return self._found[typed]
 
-    def described(self, name: str) -> bool:
-        """Whether any run has said how to read this figure, which is known without reading `metrics`."""
-        return name in self._described
+    def known(self, name: str) -> bool:
+        """Whether `find` takes this name, as far as that is known without reading `metrics`."""
+        return name in self._described or name in OF_ROUNDS
 
-    def share_of_rounds(self, name: str, cells: Iterable[CellResult]) -> dict[str, float]:
-        found = self.histories(("metrics", name), {cell.run_id for cell in cells})
-        return {run_id: self._over_rounds(run_id, history) for run_id, history in found.items()}
+    @cached_property
+    def crowded(self) -> dict[str, dict[str, float]]:
+        """By run, the shares of rounds with too many attackers. Most sweeps have none, and are spared the reading."""
+        exposed = [
+            run_id
+            for run_id, cell in self._cells.items()
+            if cell.sampled or cell.settings.get("assumed_byzantine") != "none" or cell.name("schedule") != "static"
+        ]
+        return {name: self._means(("metrics", name), exposed) for name in (OVERRUN, ATTACKERS_ONLY)}
 
     def histories(self, curve: tuple[str, str], run_ids: Iterable[str]) -> dict[str, History]:
         """As stored, of those runs that are done."""
@@ -92,11 +107,13 @@ class MetricValues:
     def _mean(self, metric: ShownMetric) -> ShownMetric:
         if metric.curve is None or metric.name.startswith("tail_"):
             raise InputError(f"{MEAN}{metric.name} is not allowed: {metric.name} already covers many rounds")
-        found = self.histories(metric.curve, self._cells)
-        values = {run_id: self._over_rounds(run_id, history) for run_id, history in found.items()}
+        values = self._means(metric.curve, self._cells)
         title = metric.title.removeprefix("Final ")
         title = title if title == metric.title else title.capitalize()
         return replace(self._with(metric, values), name=MEAN + metric.name, title=f"{title}, over all rounds")
+
+    def _means(self, curve: tuple[str, str], run_ids: Iterable[str]) -> dict[str, float]:
+        return {run_id: self._over_rounds(run_id, found) for run_id, found in self.histories(curve, run_ids).items()}
 
     def _with(self, metric: ShownMetric, found: dict[str, float]) -> ShownMetric:
         values = {run_id: value for run_id, value in found.items() if not math.isnan(value)}
@@ -106,7 +123,9 @@ class MetricValues:
             for cell in diverged:
                 if cell.run_id in values or metric.name in OF_ROUNDS or not reporters.isdisjoint(_players(cell)):
                     values[cell.run_id] = metric.worst
-        return replace(metric, values=values)
+        # A plug-in may call a figure a fraction that is none. Its intervals must not be cut.
+        within = all(metric.limits[0] <= round(value, 6) <= metric.limits[1] for value in values.values())
+        return replace(metric, values=values, limits=metric.limits if within else UNLIMITED)
 
     def _reporters(self, metric: ShownMetric, values: dict[str, float]) -> set[tuple[str, str]]:
         """The defences and attacks whose figure this is. A run of theirs may have blown up before reporting it."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median
 
+from orchestrator.analysis.estimate import SHARE, UNLIMITED, Limits, interval_text
 from orchestrator.store.run_info import StoredMetricInfo
 
 DEFAULT_METRIC = "final_accuracy"
@@ -14,6 +15,7 @@ LIFESPAN = "backdoor_lifespan"
 TIME = "seconds_per_round"
 OVERRUN, ATTACKERS_ONLY = "overrun_share", "attackers_only_share"
 
+_POSITIVE = (0.0, math.inf)
 _TITLES = {
     SUCCESS: "Attack success rate",
     LIFESPAN: "Lifespan of the backdoor, in rounds",
@@ -49,6 +51,7 @@ class ShownMetric:
     """The table, and the column or name in it, that hold its value at each evaluation."""
     of_outcome: bool = True
     """A diverged run takes the worst value there is."""
+    limits: Limits = SHARE
     values: Mapping[str, float] = field(default_factory=dict, repr=False, compare=False)
     """By run id."""
 
@@ -63,12 +66,11 @@ class ShownMetric:
 
     @property
     def worst(self) -> float:
-        return worst_value(self.sign > 0, fraction=self.unit == "%" or self.name == "detection_auc")
+        return worst_value(self.sign > 0, fraction=self.limits == SHARE)
 
     @property
-    def of_diverged(self) -> str:
-        """What this figure is for a run that diverged."""
-        return "the worst value there is" if self.of_outcome else "the rounds before that"
+    def difference_limits(self) -> Limits:
+        return self.limits[0] - self.limits[1], self.limits[1] - self.limits[0]
 
     @property
     def needs(self) -> str:
@@ -79,11 +81,15 @@ class ShownMetric:
             return ": it needs two evaluations in the last third of the rounds, so lower eval_every"
         return ": it needs validation_fraction above 0" if self.name.startswith("validation") else ""
 
-    def text(self, value: float, *, signed: bool = False, finer: bool = False) -> str:
-        shown, sign = value * self.scale, "+" * signed
-        if not abs(shown) < 1e7 or self._decimals > 8:
-            return f"{shown:{sign}.3g}"
-        return f"{shown:{sign}z.{self._decimals + finer}f}"
+    def text(self, mean: float, margin: float | None = None, difference: bool = False) -> str:
+        """A difference has a sign and one more decimal."""
+
+        def write(value: float) -> str:
+            shown, sign = value * self.scale, "+" * difference
+            fixed = abs(shown) < 1e7 and self._decimals <= 8
+            return f"{shown:{sign}z.{self._decimals + difference}f}" if fixed else f"{shown:{sign}.3g}"
+
+        return interval_text(mean, margin, self.difference_limits if difference else self.limits, write)
 
     @cached_property
     def _decimals(self) -> int:
@@ -103,15 +109,13 @@ def worst_value(higher_is_better: bool, *, fraction: bool) -> float:
     return -math.inf if higher_is_better else math.inf
 
 
-def _quantity(name: str, title: str, curve: tuple[str, str], higher_is_better: bool | None) -> ShownMetric:
-    return ShownMetric(name, title, "", 1, None, higher_is_better, curve, of_outcome=higher_is_better is not None)
-
-
 def from_metrics_table(name: str, stored_as: str, info: StoredMetricInfo) -> ShownMetric:
     info = _OF_THE_SETUP.get(name, info)
-    metric = _quantity(name, _TITLES.get(name, name), ("metrics", stored_as), info.higher_is_better)
-    metric = replace(metric, of_outcome=metric.of_outcome and name not in _OF_THE_SETUP)
-    return replace(metric, unit="%", scale=100, decimals=1) if info.fraction else metric
+    of_outcome = info.higher_is_better is not None and name not in _OF_THE_SETUP
+    title, curve = _TITLES.get(name, name), ("metrics", stored_as)
+    share = ShownMetric(name, title, higher_is_better=info.higher_is_better, curve=curve, of_outcome=of_outcome)
+    limits = _POSITIVE if name in (LIFESPAN, "rmse", "mae", "perplexity") else UNLIMITED
+    return share if info.fraction else replace(share, unit="", scale=1, decimals=None, limits=limits)
 
 
 _ACCURACY = ("rounds", "test_accuracy")
@@ -128,10 +132,13 @@ OF_RUNS = {
         ShownMetric("detection_precision", "Detection precision"),
         ShownMetric("detection_recall", "Detection recall"),
         ShownMetric("detection_auc", "Detection AUC", unit="", scale=1, decimals=3),
-        ShownMetric(TIME, "Time per round", "ms", 1000, 2, higher_is_better=False, of_outcome=False),
+        ShownMetric(TIME, "Time per round", "ms", 1000, 2, higher_is_better=False, of_outcome=False, limits=_POSITIVE),
     )
 }
 OF_ROUNDS = {
-    name: _quantity(name, title, ("rounds", name), higher_is_better=False)
-    for name, title in (("test_loss", "Test loss"), ("aggregation_error", "Aggregation error"))
+    name: ShownMetric(name, title, "", 1, None, higher_is_better=False, curve=("rounds", name), limits=limits)
+    for name, title, limits in (
+        ("test_loss", "Test loss", UNLIMITED),
+        ("aggregation_error", "Aggregation error", _POSITIVE),
+    )
 }

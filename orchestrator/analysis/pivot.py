@@ -1,49 +1,33 @@
-"""Cells laid out in rows and columns, so that an entry holds one setting's seeds and nothing else."""
+"""A table of entries, each of which holds one setting's seeds, or is the worst of several such."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from fl_core.ground.errors import InputError
-from orchestrator.analysis.cells import CellResult, grouped, reader, varies, varying_keys
+from orchestrator.analysis.cells import CellResult, grouped
 from orchestrator.analysis.estimate import Estimate, estimate
-from orchestrator.analysis.matching import number
 from orchestrator.analysis.metrics import ShownMetric
-from orchestrator.analysis.options import with_options
-from orchestrator.analysis.selection import Selection, filter_phrases
+from orchestrator.analysis.wording import assignments
 
 Labels = tuple[str, ...]
-Reader = Callable[[CellResult], str]
+Place = tuple[Labels, Labels]
+"""A row and a column."""
 
+WORST: Labels = ()
+"""The column of each row's worst case."""
+WORST_CASE = "worst case"
 MARKS = ("diverged", "failed", "stopped", "infeasible", "missing", "undefined")
-_BY_VARIANT = "(set by the variant)"
-_ALWAYS_STATED = ("dataset", "clients", "byzantine", "rounds")
 
 
 @dataclass(frozen=True)
-class TableEntry:
-    """The cells at one place. They differ only in the seed; there are none where nothing was planned."""
-
+class Entry:
+    place: Place
     cells: list[CellResult]
+    """They differ only in the seed. There are none where nothing was planned."""
     metric: ShownMetric
-    among: tuple[list[CellResult], ...] = ()
-    """Where it is the worst over some setting: the cells for each value of that."""
-
-    @classmethod
-    def worst_among(cls, among: Iterable[list[CellResult]], metric: ShownMetric) -> "TableEntry":
-        entries = [cls(cells, metric) for cells in among]
-        worst = min(entries, key=lambda each: metric.sign * each.estimate.mean if each.estimate else math.inf)
-        return cls(worst.cells, metric, tuple(entry.cells for entry in entries))
-
-    def showing(self, metric: ShownMetric) -> "TableEntry":
-        return self.worst_among(self.among, metric) if self.among else TableEntry(self.cells, metric)
-
-    @property
-    def lacks_a_case(self) -> bool:
-        """A value of that setting has no run, or not all of its seeds."""
-        return any(not cells or not all(cell.done for cell in cells) for cells in self.among)
+    cases: tuple["Entry", ...] = ()
+    """For a worst case, the entries that it is the worst of. The first gives it its place and cells."""
 
     @cached_property
     def values(self) -> dict[str, float]:
@@ -59,6 +43,11 @@ class TableEntry:
     def estimate(self) -> Estimate | None:
         return estimate(self.values.values())
 
+    @property
+    def merit(self) -> float:
+        """The mean, turned so that more is better."""
+        return self.metric.sign * self.estimate.mean if self.estimate else math.inf
+
     @cached_property
     def marks(self) -> dict[str, int]:
         """How many seeds did anything but complete with a value. `undefined` is a done run without one."""
@@ -68,16 +57,21 @@ class TableEntry:
 
     @property
     def complete(self) -> bool:
-        return 0 < len(self.values) == len(self.cells) and not self.lacks_a_case
+        if self.cases and not self.values:
+            return all(case.marks.keys() - {"diverged"} == {"undefined"} for case in self.cases)
+        return all(0 < len(case.values) == len(case.cells) for case in self.cases or [self])
 
+    @property
+    def remarks(self) -> list[str]:
+        """Such as `1 failed`, or just `failed` where that holds for every seed."""
+        if self.cases and not self.values:
+            return ["undefined" if self.complete else "incomplete"]
+        marks = [mark if count == len(self.cells) else f"{count} {mark}" for mark, count in self.marks.items()]
+        return marks + ["incomplete"] * bool(self.cases and not self.complete) if self.cells else ["not planned"]
 
-@dataclass(frozen=True)
-class WorstCase:
-    """The entry of a row whose mean is worst."""
-
-    column: Labels | None
-    entry: TableEntry
-    complete: bool
+    @property
+    def is_oracle(self) -> bool:
+        return any(cell.name("defense") == "oracle" for cell in self.cells)
 
 
 @dataclass(frozen=True)
@@ -85,186 +79,79 @@ class Pivot:
     metric: ShownMetric
     row_keys: Labels
     column_keys: Labels
+    worst_keys: Labels
+    """Each entry is the worst over these."""
     rows: list[Labels]
-    columns: list[Labels]
-    entries: dict[tuple[Labels, Labels], TableEntry]
+    cases: list[Labels]
+    """The labels of `column_keys` and `worst_keys`."""
+    placed: dict[Place, list[CellResult]]
+    """By row and case."""
     split: dict[str, str]
     """The settings that set this table apart from the others."""
-    context: list[str]
+    context: list[str] = field(default_factory=list)
     """The filter, and the notable settings that all its cells share."""
     remarks: list[str] = field(default_factory=list)
     """Sentences for its caption."""
     second: "Pivot | None" = None
     """The same cells by a metric that is shown beside the first, such as a backdoor's success."""
 
-    def worst_over(self, keys: Labels) -> "Pivot":
-        """Without those keys, which end `column_keys`. Each entry is the worst over their values."""
-        kept = len(self.column_keys) - len(keys)
-        wide = grouped(self.columns, lambda column: column[:kept])
-        entries = {
-            (row, column): TableEntry.worst_among([self.entry(row, each).cells for each in members], self.metric)
-            for row in self.rows
-            for column, members in wide.items()
-        }
-        return replace(self, column_keys=self.column_keys[:kept], columns=list(wide), entries=entries)
-
     def showing(self, metric: ShownMetric) -> "Pivot":
-        entries = {place: entry.showing(metric) for place, entry in self.entries.items()}
-        return replace(self, metric=metric, entries=entries)
-
-    @property
-    def has_figures(self) -> bool:
-        return any(entry.values for entry in self.entries.values())
+        return replace(self, metric=metric)
 
     @property
     def title(self) -> str:
-        return ", ".join(f"{key}={label}" for key, label in self.split.items())
+        return assignments(self.split, self.split.values())
+
+    @cached_property
+    def columns(self) -> dict[Labels, list[Labels]]:
+        """Each with its cases."""
+        return grouped(self.cases, lambda case: case[: len(self.column_keys)])
 
     @cached_property
     def cells(self) -> list[CellResult]:
-        return [cell for entry in self.entries.values() for cells in entry.among or [entry.cells] for cell in cells]
+        return [cell for cells in self.placed.values() for cell in cells]
 
     @property
-    def devices(self) -> list[str]:
-        used = {cell.device for cell in self.cells if cell.done and cell.device}
-        return sorted({device for names in used for device in names.split(" + ")})
-
-    def entry(self, row: Labels, column: Labels) -> TableEntry:
-        return self.entries.get((row, column)) or TableEntry([], self.metric)
-
-    def worst_case(self, row: Labels) -> WorstCase:
-        entries = {column: self.entry(row, column) for column in self._applicable_columns}
-        means = {
-            column: (self.metric.sign * entry.estimate.mean, "diverged" not in entry.marks)
-            for column, entry in entries.items()
-            if entry.estimate
-        }
-        if not means:
-            undefined = all(entry.marks.keys() - {"diverged"} == {"undefined"} for entry in entries.values())
-            return WorstCase(None, TableEntry([], self.metric), undefined)
-        column = min(means, key=means.__getitem__)
-        return WorstCase(column, entries[column], all(entry.complete for entry in entries.values()))
+    def has_figures(self) -> bool:
+        return any(cell.run_id in self.metric.values for cell in self.cells if cell.done)
 
     @cached_property
-    def _applicable_columns(self) -> list[Labels]:
+    def entries(self) -> dict[Place, Entry]:
+        """Those with a planned cell."""
+        if not self.worst_keys:
+            return self._by_case
+        places = dict.fromkeys((row, case[: len(self.column_keys)]) for row, case in self.placed)
+        return {(row, column): self._worst(row, self.columns[column]) for row, column in places}
+
+    def entry(self, row: Labels, column: Labels) -> Entry:
+        if column == WORST:
+            return self._worst_cases.get(row) or self._worst(row, self.cases)
+        return self.entries.get((row, column)) or Entry((row, column), [], self.metric)
+
+    @cached_property
+    def _by_case(self) -> dict[Place, Entry]:
+        return {place: Entry(place, cells, self.metric) for place, cells in self.placed.items()}
+
+    @cached_property
+    def _worst_cases(self) -> dict[Labels, Entry]:
+        return {row: self._worst(row, self.cases) for row in self.rows}
+
+    def _worst(self, row: Labels, cases: list[Labels]) -> Entry:
+        cases = [case for case in cases if case not in self._without_the_figure] or cases
+        entries = [self._by_case.get((row, case)) or Entry((row, case), [], self.metric) for case in cases]
+        entries.sort(key=lambda entry: (entry.merit, "diverged" not in entry.marks))
+        return Entry((row, entries[0].place[1][: len(self.column_keys)]), entries[0].cells, self.metric, (*entries,))
+
+    @cached_property
+    def _without_the_figure(self) -> set[Labels]:
         """A figure that an attack's runs do not have, such as a backdoor's under `none`, leaves no gap."""
-        by_column = grouped(self.entries.items(), lambda item: item[0][1])
-        applies = [column for column in self.columns if self._applies([entry for _, entry in by_column[column]])]
-        return applies or self.columns
-
-    def _applies(self, entries: list[TableEntry]) -> bool:
-        if any(entry.values for entry in entries):
-            return True
-        cells = [cell for entry in entries for cell in entry.cells]
+        having = [entry for entry in self._by_case.values() if entry.values]
+        empty = set(self.cases) - {entry.place[1] for entry in having}
+        cells = [(case, cell) for (_, case), members in self.placed.items() if case in empty for cell in members]
         if self.metric.name.startswith("detection"):
-            return any(cell.settings["attack"] != "none" for cell in cells)
+            return empty - {case for case, cell in cells if cell.name("attack") != "none"}
+        if "attack" not in self.column_keys + self.worst_keys:
+            return set()
         # Where the runs that are done lack it, it is the attack's own figure only if their defences have it elsewhere.
-        lacking = {cell.method for cell in cells if cell.status == "completed"}
-        having = {entry.cells[0].method for entry in self.entries.values() if entry.values}
-        return not (lacking & having if "attack" in self.column_keys else False)
-
-
-def pivots(selection: Selection, rows: Sequence[str], columns: Sequence[str], metric: ShownMetric) -> list[Pivot]:
-    """One for each combination of the settings that vary and are neither rows, columns nor the seed."""
-    row_keys, column_keys = (tuple(map(selection.key, axis)) for axis in (rows, columns))
-    axes = (*row_keys, *column_keys)
-    if not row_keys or not column_keys:
-        raise InputError("rows and columns each need at least one setting")
-    if repeated := [key for key in axes if axes.count(key) > 1]:
-        raise InputError(
-            f"{repeated[0]} is used twice: rows are {', '.join(row_keys)}, columns {', '.join(column_keys)}"
-        )
-    if not (cells := with_options(selection.cells, axes)):
-        return []
-    read = _readers(cells, axes)
-    splitting = _splitting(cells, axes, read)
-    order = {key: _order(map(reading, cells)) for key, reading in ({k: read[k] for k in axes} | splitting).items()}
-
-    def in_order(places: Iterable[Labels], keys: Iterable[str]) -> list[Labels]:
-        ranks = [order[key] for key in keys]
-        return sorted(set(places), key=lambda place: [r[label] for r, label in zip(ranks, place, strict=True)])
-
-    def place(cell: CellResult) -> tuple[Labels, Labels]:
-        return tuple(read[key](cell) for key in row_keys), tuple(read[key](cell) for key in column_keys)
-
-    groups = grouped(cells, lambda cell: tuple(reading(cell) for reading in splitting.values()))
-    _share_followers(groups, list(splitting))
-    made = []
-    for labels in in_order(groups, splitting):
-        entries = {at: _entry(members, metric) for at, members in grouped(groups[labels], place).items()}
-        made.append(
-            Pivot(
-                metric,
-                row_keys,
-                column_keys,
-                in_order((row for row, _ in entries), row_keys),
-                in_order((column for _, column in entries), column_keys),
-                entries,
-                dict(zip(splitting, labels, strict=True)),
-                _context(selection, groups[labels], {*axes, *splitting}),
-            )
-        )
-    return made
-
-
-def _readers(cells: list[CellResult], axes: Labels) -> dict[str, Reader]:
-    """A variant stands in for the defence, unless it is an axis of its own."""
-    read = {key: reader(cells, key) for key in cells[0].settings}
-    if "variant" in axes:
-        return read | {"variant": lambda cell: cell.variant or "none"}
-    return read | {"defense": lambda cell: cell.method}
-
-
-def _splitting(cells: list[CellResult], axes: Labels, read: dict[str, Reader]) -> dict[str, Reader]:
-    def unless_named(key: str, free: list[CellResult]) -> Reader:
-        reading = reader(free, key)
-        return lambda cell: _BY_VARIANT if key in cell.named else reading(cell)
-
-    splitting, varying = {}, varying_keys(cells)
-    for key in (key for key in read if key not in (*axes, "seed")):
-        if key == "defense" and "variant" not in axes:
-            if len({cell.method for cell in cells}) > 1:
-                splitting[key] = read[key]
-        elif key in varying and varies(free := [cell for cell in cells if key not in cell.named], key):
-            splitting[key] = unless_named(key, free)
-    return splitting
-
-
-def _share_followers(groups: dict[Labels, list[CellResult]], keys: list[str]) -> None:
-    """At f = 3, `assumed_byzantine=none` is also the cell of the table for `assumed_byzantine=3`."""
-    for index, key in enumerate(keys):
-        for labels in [labels for labels in groups if labels[index] == "none"]:
-            for cell in groups[labels]:
-                fixed = (*labels[:index], cell.effective(key), *labels[index + 1 :])
-                if cell.settings[key] != cell.effective(key) and fixed in groups:
-                    groups[fixed].append(cell)
-
-
-def _order(labels: Iterable[str]) -> dict[str, int]:
-    """Numbers ascend, and names keep the order of the plan."""
-    distinct = list(dict.fromkeys(labels))
-    distinct.sort(key=lambda label: (0, 0) if (value := number(label)) is None else (1, value))
-    return {label: rank for rank, label in enumerate(distinct)}
-
-
-def _entry(cells: list[CellResult], metric: ShownMetric) -> TableEntry:
-    """Refuses to average unlike cells, which only a label that imitates another's name can bring together."""
-    first = cells[0]
-    if varying_keys(cells) not in ([], ["seed"]) or len({cell.seed for cell in cells}) < len(cells):
-        raise InputError(f"different cells share the name {first.method!r}: rename that variant")
-    return TableEntry(cells, metric)
-
-
-def _context(selection: Selection, cells: list[CellResult], shown: set[str]) -> list[str]:
-    defaults = selection.contents.manifest.defaults
-    if any(cell.variant for cell in cells):  # its label may not say which defence it is
-        shown = shown - {"defense"}
-    shared = {
-        key: [label]
-        for key, label in cells[0].settings.items()
-        if key not in shown
-        and (key in (*_ALWAYS_STATED, "defense", "attack") or label != defaults.get(key, "default"))
-        and all(cell.settings[key] == label for cell in cells)
-    }
-    filters = {key: labels for key, labels in selection.filters.items() if key not in shared}
-    return [*filter_phrases(shared), *(f"only {phrase}" for phrase in filter_phrases(filters))]
+        methods = {entry.cells[0].method for entry in having}
+        return {case for case, cell in cells if cell.status == "completed" and cell.method in methods}

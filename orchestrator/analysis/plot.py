@@ -4,9 +4,8 @@ import warnings
 from collections.abc import Sequence
 
 from orchestrator.analysis.figures.canvas import rendered
-from orchestrator.analysis.figures.look import Look
+from orchestrator.analysis.figures.gallery import DEFAULT_LIMIT, choose, file_name
 from orchestrator.analysis.figures.plot_data import PlotData
-from orchestrator.analysis.gallery import DEFAULT_LIMIT, choose
 from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
 from orchestrator.analysis.selection import Where, select
@@ -33,31 +32,22 @@ def make_plots(
     all that the data supports. At most `limit` figures of each kind are drawn, and a warning names those left out.
     `x`, `spread` and `width` are the options of `tailorbench plot`.
     """
-    paths, notes = write_plots(results, kinds, where, metric, limit, out, Look.parse(x, spread, width))
+    paths, notes = write_plots(PlotData(select(results, where), metric, x, spread, width), kinds, limit, out)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return paths
 
 
 def write_plots(
-    results: Results,
-    kinds: str | Sequence[str] | None,
-    where: Where | None,
-    metric: str,
-    limit: int,
-    out: Location | None,
-    look: Look,
+    data: PlotData, kinds: str | Sequence[str] | None, limit: int, out: Location | None
 ) -> tuple[list[str], list[str]]:
     """The paths written, and notes on what could not be drawn."""
-    selection = select(results, where)
-    data = PlotData(selection, selection.figures.find(metric), look)
-    chosen, notes = choose(data, kinds, limit)
-    paths = []
-    for named in chosen:
-        for suffix, content in rendered(named.plot.draw, ("png", "pdf"), look.width).items():
-            name = f"{named.name}.{suffix}"
+    (chosen, notes), paths = choose(data, kinds, limit), []
+    for kind, plot in chosen:
+        for suffix, content in rendered(plot.draw, ("png", "pdf"), for_print=bool(data.width)).items():
+            name = f"{file_name(data, kind, plot)}.{suffix}"
             if out is None:
-                paths.append(write_in_results(results.folder, f"plots/{name}", content))
+                paths.append(write_in_results(data.selection.contents.folder, f"plots/{name}", content))
             else:
                 paths.append(write_elsewhere(out, content, name))
     return paths, notes

@@ -10,16 +10,17 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from ruamel.yaml import YAML
 
+from orchestrator.analysis.cells import CellResult
 from orchestrator.analysis.figures.canvas import rendered
+from orchestrator.analysis.figures.gallery import DEFAULT_LIMIT, choose
 from orchestrator.analysis.figures.plot_data import PlotData
-from orchestrator.analysis.gallery import DEFAULT_LIMIT, choose
 from orchestrator.analysis.metrics import DEFAULT_METRIC, LIFESPAN
 from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
 from orchestrator.analysis.selection import Selection, Where, filter_phrases, select
-from orchestrator.analysis.status import read_status
+from orchestrator.analysis.status import Status
 from orchestrator.analysis.table import tabulate
-from orchestrator.analysis.text_table import text_tables
-from orchestrator.analysis.wording import at_most
+from orchestrator.analysis.text_table import Style, text_tables
+from orchestrator.analysis.wording import assignments, at_most
 from orchestrator.store.results import Results
 
 __all__ = ["make_report"]
@@ -39,29 +40,26 @@ def make_report(
     It holds the tables, up to `limit` figures of each kind, what failed, and the settings and versions.
     """
     selection = select(results, where)
-    data = PlotData(selection, selection.figures.find(metric))
-    tables = text_tables(*tabulate(selection, None, None, metric, baseline))
-    if metric == DEFAULT_METRIC and selection.figures.described(LIFESPAN):
+    tables = text_tables(*tabulate(selection, None, None, metric, baseline), Style())
+    if metric == DEFAULT_METRIC and selection.figures.known(LIFESPAN):
         lifespans, _ = tabulate(selection, None, None, LIFESPAN, None)
-        tables += text_tables([table for table in lifespans if table.has_figures], None)
-    chosen, left_out = choose(data, None, limit)
-    figures = [(named, base64.b64encode(rendered(named.plot.draw, ["png"])["png"]).decode()) for named in chosen]
+        tables += text_tables([table for table in lifespans if table.has_figures], None, Style())
+    chosen, left_out = choose(PlotData(selection, metric), None, limit)
+    figures = [(kind, plot, base64.b64encode(rendered(plot.draw, ["png"])["png"]).decode()) for kind, plot in chosen]
+    variants = {cell.variant: cell for cell in selection.cells if cell.variant}
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     page = environment.from_string(files("orchestrator.analysis").joinpath("report.html").read_text("utf-8"))
     content = page.render(
-        name=results.manifest.name or "Results",
+        manifest=results.manifest,
+        selection=selection,
         filters=filter_phrases(selection.filters),
-        status=read_status(selection),
-        notes=data.notes,
+        status=Status(selection),
         tables=tables,
         figures=figures,
         left_out=left_out,
-        variants=_variants(selection),
-        space=_as_yaml(results.manifest.space) if results.manifest.space else "",
-        as_yaml=_as_yaml,
+        variants={name: _bundle(cell) for name, cell in variants.items()},
         versions=_versions(selection),
-        sources=results.manifest.sources,
-        defaults=results.manifest.defaults,
+        as_yaml=_as_yaml,
         at_most=at_most,
     ).encode()
     if out is None:
@@ -76,12 +74,8 @@ def _as_yaml(space: dict[str, Any]) -> str:
     return text.getvalue()
 
 
-def _variants(selection: Selection) -> dict[str, str]:
-    examples = {cell.variant: cell for cell in selection.cells if cell.variant}
-    return {
-        label: ", ".join(f"{key}={cell.settings[key]}" for key in sorted(cell.named))
-        for label, cell in examples.items()
-    }
+def _bundle(variant: CellResult) -> str:
+    return assignments(keys := sorted(variant.named), (variant.settings[key] for key in keys))
 
 
 def _versions(selection: Selection) -> list[tuple[str, str, int]]:

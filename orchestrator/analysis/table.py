@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fl_core.ground.errors import InputError, unknown
-from orchestrator.analysis.companions import require_a_figure, shown_pivots
 from orchestrator.analysis.comparison import Baseline, find_baseline
 from orchestrator.analysis.formats import csv, latex, markdown
+from orchestrator.analysis.layout import pivots
 from orchestrator.analysis.metrics import DEFAULT_METRIC
-from orchestrator.analysis.pivot import Pivot
+from orchestrator.analysis.pivot import Labels, Pivot
 from orchestrator.analysis.selection import Selection, Where, select
 from orchestrator.analysis.text_table import Style, text_tables
 from orchestrator.analysis.wording import at_most
@@ -75,23 +75,28 @@ def tabulate(
     also: str | None = None,
     worst_over: Axis = None,
 ) -> tuple[list[Pivot], Baseline | None]:
-    row_keys, column_keys = _settings(selection, rows), _settings(selection, columns)
-    over = _settings(selection, worst_over)
+    down, across, over = (_keys(selection, axis) for axis in (rows, columns, worst_over))
     if rows is None:
-        row_keys = _first_free(("defense", "attack", "dataset"), column_keys + over)
+        down = _first_free(("defense", "attack", "dataset"), across + over)
     if columns is None:
-        column_keys = _first_free(("attack", "defense", "dataset"), row_keys + over)
-    second = selection.figures.find(also) if also else None
-    tables = shown_pivots(selection, row_keys, column_keys, selection.figures.find(metric), second, over)
-    require_a_figure(tables)
-    require_a_figure([table.second for table in tables if table.second])
+        across = _first_free(("attack", "defense", "dataset"), down + over)
+    tables = pivots(selection, selection.figures.find(metric), down, across, over)
+    _require_a_figure(tables)
+    if also:
+        tables = [replace(table, second=table.showing(selection.figures.find(also))) for table in tables]
+        _require_a_figure([table.second for table in tables if table.second])
     return tables, find_baseline(baseline, tables) if baseline is not None and tables else None
 
 
-def _settings(selection: Selection, axis: Axis) -> list[str]:
+def _keys(selection: Selection, axis: Axis) -> Labels:
     names = [axis] if isinstance(axis, str) else axis or []
-    return [selection.key(key) for name in names for key in name.split(",")]
+    return tuple(selection.key(key) for name in names for key in name.split(","))
 
 
-def _first_free(keys: Sequence[str], taken: list[str]) -> list[str]:
-    return [key for key in keys if key not in taken][:1]
+def _first_free(keys: Labels, taken: Labels) -> Labels:
+    return tuple(key for key in keys if key not in taken)[:1]
+
+
+def _require_a_figure(tables: list[Pivot]) -> None:
+    if any(cell.done for table in tables for cell in table.cells) and not any(table.has_figures for table in tables):
+        raise InputError(f"none of these runs has a {tables[0].metric.name}{tables[0].metric.needs}")

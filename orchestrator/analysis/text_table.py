@@ -1,23 +1,26 @@
 """A table as plain text in a grid, ready for Markdown, LaTeX or HTML to escape and lay out."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 
-from orchestrator.analysis.comparison import Baseline, Best, Difference, is_oracle, leading
+from orchestrator.analysis import captions
+from orchestrator.analysis.comparison import Baseline, Best, Difference
 from orchestrator.analysis.estimate import Estimate
-from orchestrator.analysis.metrics import SUCCESS, ShownMetric
-from orchestrator.analysis.pivot import Pivot, TableEntry, WorstCase
-from orchestrator.analysis.wording import caption, counted, marks_of, mixing_notes
+from orchestrator.analysis.metrics import SUCCESS
+from orchestrator.analysis.pivot import WORST, WORST_CASE, Entry, Pivot, Place
+from orchestrator.analysis.wording import assignments, counted
 
-WORST_CASE = "worst case"
 _BETWEEN = " / "
 _TEST = "a t-test paired by seed, with Holm's correction for the comparisons in a column"
-_BOLD = f"Bold: a column's best, and those with p ≥ 0.05 against it in {_TEST}"
+_TESTS_OF_BEST = "t-tests paired by seed, corrected for all pairs of rows in a column"
 _MEANINGS = {
     "undefined": "undefined: the run has no such figure",
     "incomplete": "incomplete: a cell or a seed is lacking, so the true worst case may differ",
+    "untested": "untested: it has no two seeds in common with another row",
+    "[": "Brackets hold the ends of an interval that is cut where the figure's range ends",
 }
 
 
@@ -28,17 +31,10 @@ class EntryText:
     bold: tuple[bool, ...] = ()
     """For each of the metrics in `figure`."""
 
-    def marked(self, plain: Callable[[str], str], bold: Callable[[str], str]) -> str:
-        """The figure, with each metric's part passed through one of the two."""
-        parts = zip_longest(self.figure.split(_BETWEEN), self.bold)
-        return _BETWEEN.join(bold(part) if is_bold else plain(part) for part, is_bold in parts)
-
-    def beside_remarks(self, figure: str, escape: Callable[[str], str] = str) -> str:
-        remarks = escape(", ".join(self.remarks))
-        return f"{figure} ({remarks})" if figure and remarks else figure or remarks
-
-    def __str__(self) -> str:
-        return self.beside_remarks(self.figure)
+    def marked(self, escape: Callable[[str], str], bold: str) -> str:
+        """The figure, with its bold parts put into the template `bold`."""
+        parts = zip_longest(map(escape, self.figure.split(_BETWEEN)), self.bold)
+        return _BETWEEN.join(bold % part if is_bold else part for part, is_bold in parts)
 
 
 @dataclass(frozen=True)
@@ -47,9 +43,6 @@ class Style:
     deviation: bool = False
     """In place of the interval."""
     p_values: bool = False
-
-
-PLAIN = Style()
 
 
 @dataclass(frozen=True)
@@ -62,42 +55,42 @@ class TextTable:
     notes: list[str]
 
 
-def means_table(pivot: Pivot, style: Style) -> TextTable:
+def text_tables(pivots: list[Pivot], baseline: Baseline | None, style: Style) -> list[TextTable]:
+    made = []
+    for pivot in pivots:
+        made.append(_means(pivot, style))
+        made += [_differences(table, baseline, style) for table in (pivot, pivot.second) if table and baseline]
+    return made
+
+
+def _means(pivot: Pivot, style: Style) -> TextTable:
     seeds = _usual_seeds(entry.estimate for entry in pivot.entries.values())
 
-    def text(entry: TableEntry) -> EntryText:
-        return _text(entry.metric, entry.estimate, seeds, marks_of(entry), style)
+    def texts_of(table: Pivot) -> dict[Place, EntryText]:
+        texts, against_best = {}, Best().differences(table) if style.bold else {}
+        for place in ((row, column) for row in table.rows for column in (*table.columns, WORST)):
+            entry = table.entry(*place)
+            text = _text(entry, entry.estimate, seeds, entry.remarks, style)
+            if found := against_best.get(place):
+                untested = seeds > 1 and found.p_value is None and not found.leads and math.isfinite(entry.merit)
+                text = replace(text, bold=(found.leads,), remarks=text.remarks + ("untested",) * untested)
+            texts[place] = text
+        return texts
 
-    def worst(case: WorstCase) -> EntryText:
-        remarks = marks_of(case.entry) if case.column else ["undefined"] * case.complete
-        return _text(
-            case.entry.metric, case.entry.estimate, seeds, remarks + ["incomplete"] * (not case.complete), style
-        )
-
-    def texts_of(table: Pivot) -> list[list[EntryText]]:
-        texts = [
-            [*(text(table.entry(row, column)) for column in table.columns), worst(table.worst_case(row))]
-            for row in table.rows
-        ]
-        if not style.bold:
-            return texts
-        return [
-            [replace(each, bold=(leads,)) for each, leads in zip(*rows, strict=True)]
-            for rows in zip(texts, leading(table), strict=True)
-        ]
-
-    notes = [_BOLD + "; the oracle does not compete" * any(map(is_oracle, pivot.entries.values()))] * style.bold
-    heading, texts = pivot.metric.heading, texts_of(pivot)
+    heading, texts, notes = pivot.metric.heading, texts_of(pivot), []
+    if style.bold:
+        oracle = "; the oracle does not compete" * any(entry.is_oracle for entry in pivot.entries.values())
+        tested = f", and those that no row beats at p < 0.05 in {_TESTS_OF_BEST}" * (seeds > 1)
+        notes.append(f"Bold: a column's best{tested}{oracle}")
     if second := pivot.second:
-        texts = [list(map(_side_by_side, *rows)) for rows in zip(texts, texts_of(second), strict=True)]
+        texts = {place: _side_by_side(texts[place], text) for place, text in texts_of(second).items()}
         if second.metric.name == SUCCESS and pivot.metric.unit == "%" and pivot.metric.sign > 0:
             heading = f"{pivot.metric.title} / attack success rate (%)"
             notes.append("The worst case is the lowest accuracy / the highest success")
         else:
             heading = f"{heading} / {second.metric.heading}"
             notes.append("Each of the two figures has its own worst case")
-    table = _table(pivot, heading, "Mean", seeds, texts, style)
-    return replace(table, notes=[*notes, *table.notes])
+    return _table(pivot, heading, "Mean", seeds, texts, notes, style)
 
 
 def _side_by_side(first: EntryText, second: EntryText) -> EntryText:
@@ -107,40 +100,35 @@ def _side_by_side(first: EntryText, second: EntryText) -> EntryText:
     return EntryText(f"{first.figure}{_BETWEEN}{second.figure}", remarks, (any(first.bold), any(second.bold)))
 
 
-def differences_table(pivot: Pivot, baseline: Baseline, style: Style) -> TextTable:
-    differences = baseline.differences(pivot)
-    tested = style.p_values or isinstance(baseline, Best)
-    seeds = _usual_seeds(each.estimate for row in differences for each in row if not each.is_baseline)
+def _differences(pivot: Pivot, baseline: Baseline, style: Style) -> TextTable:
+    differences, of_best = baseline.differences(pivot), isinstance(baseline, Best)
+    seeds = _usual_seeds(each.estimate for each in differences.values() if not each.is_baseline)
 
     def text(difference: Difference) -> EntryText:
+        entry, against, found = difference.entry, difference.against, difference.estimate
         if difference.is_baseline:
             return EntryText("baseline")
-        remarks = marks_of(difference.entry) if difference.entry.cells or difference.complete else []
-        if difference.entry.values and not difference.against.values:
+        remarks = entry.remarks
+        if entry.values and not against.values:
             remarks.append("no baseline")
-        elif difference.entry.values:
-            remarks += [f"baseline {mark}" for mark in marks_of(difference.against)]
-            remarks += ["no seed in common"] * difference.entry.values.keys().isdisjoint(difference.against.values)
-        remarks += ["incomplete"] * (not difference.complete)
-        if tested and (p := difference.p_value) is not None:
+        elif entry.values:
+            remarks += [mark if mark == "incomplete" else f"baseline {mark}" for mark in against.remarks]
+            remarks += ["no seed in common"] * entry.values.keys().isdisjoint(against.values)
+        if (style.p_values or of_best) and (p := difference.p_value) is not None:
             remarks.insert(0, "p<0.001" if p < 0.001 else f"p={p:.3f}")
-        return _text(pivot.metric, difference.estimate, seeds, remarks, style, signed=True)
+        if found and not style.deviation:
+            found = replace(found, margin=difference.margin)
+        return _text(entry, found, seeds, remarks, style, difference=True)
 
+    if of_best:
+        against = "each column's best defence"
+        notes = [f"p is for being as good as every other row, from {_TESTS_OF_BEST}, as the intervals are"]
+    else:
+        against, notes = baseline.name, [f"p is from {_TEST}"] * style.p_values
     unit = {"%": " (points)", "": ""}.get(pivot.metric.unit, f" ({pivot.metric.unit})")
-    against = "each column's best defence" if isinstance(baseline, Best) else baseline.name
+    texts = {place: text(difference) for place, difference in differences.items()}
     heading = f"{pivot.metric.title}, minus that of {against}{unit}"
-    texts = [list(map(text, row)) for row in differences]
-    table = _table(pivot, heading, "Mean paired difference", seeds, texts, style)
-    return replace(table, notes=[*[f"p is from {_TEST}"] * tested, *table.notes])
-
-
-def text_tables(pivots: list[Pivot], baseline: Baseline | None, style: Style = PLAIN) -> list[TextTable]:
-    made = []
-    for pivot in pivots:
-        made.append(means_table(pivot, style))
-        if baseline:
-            made += [differences_table(table, baseline, style) for table in (pivot, pivot.second) if table]
-    return made
+    return _table(pivot, heading, "Mean paired difference", seeds, texts, notes, style)
 
 
 def _usual_seeds(estimates: Iterable[Estimate | None]) -> int:
@@ -149,40 +137,44 @@ def _usual_seeds(estimates: Iterable[Estimate | None]) -> int:
 
 
 def _text(
-    metric: ShownMetric, estimate: Estimate | None, seeds: int, remarks: list[str], style: Style, signed: bool = False
+    entry: Entry, found: Estimate | None, seeds: int, remarks: list[str], style: Style, difference: bool = False
 ) -> EntryText:
-    if estimate is None:
-        return EntryText("", tuple(remarks))
-    figure = metric.text(estimate.mean, signed=signed, finer=signed)
-    if (spread := estimate.deviation if style.deviation else estimate.margin) is not None:
-        figure += f" ± {metric.text(spread, finer=signed)}"
-    return EntryText(figure, (*[f"n={estimate.seeds}"] * (estimate.seeds != seeds), *dict.fromkeys(remarks)))
+    if found is None:
+        return EntryText("", tuple(dict.fromkeys(remarks)))
+    figure = entry.metric.text(found.mean, found.deviation if style.deviation else found.margin, difference)
+    if style.deviation and "[" in figure:  # a deviation has no ends to cut, and with ± it would read as a range
+        deviation = entry.metric.text(found.deviation or 0, difference=difference).removeprefix("+")
+        figure = f"{figure.split()[0]}, sd {deviation}"
+    return EntryText(figure, (*[f"n={found.seeds}"] * (found.seeds != seeds), *dict.fromkeys(remarks)))
 
 
 def _table(
-    pivot: Pivot, heading: str, statistic: str, seeds: int, texts: list[list[EntryText]], style: Style
+    pivot: Pivot,
+    heading: str,
+    statistic: str,
+    seeds: int,
+    texts: dict[Place, EntryText],
+    notes: list[str],
+    style: Style,
 ) -> TextTable:
     spread = "standard deviation" if style.deviation else "95% interval"
-    remarks = {remark for row in texts for text in row for remark in text.remarks}
-    unless = " unless n is given" if any(remark.startswith("n=") for remark in remarks) else ""
+    written = " ".join(word for text in texts.values() for word in (text.figure, *text.remarks))
+    unless = " unless n is given" * ("n=" in written)
     if seeds > 1:
         basis = f"{statistic} ± {spread} over {counted(seeds, 'seed')}{unless}."
     elif seeds:
-        basis = f"1 seed{unless}, so no interval." if not unless else f"1 seed{unless}; ± is a {spread}."
+        basis = f"1 seed{unless}; ± is a {spread}." if unless else "1 seed, so no interval."
     else:
         basis = "No figure yet."
     plain = pivot.column_keys in (("attack",), ("defense",), ("variant",))
-    columns = [
-        column[0] if plain else ", ".join(map("=".join, zip(pivot.column_keys, column, strict=True)))
-        for column in pivot.columns
-    ]
-    known = {"diverged": f"diverged: the run blew up, and counts with {pivot.metric.of_diverged}", **_MEANINGS}
-    meanings = [meaning for word, meaning in known.items() if any(word in remark for remark in remarks)]
+    columns = [column[0] if plain else assignments(pivot.column_keys, column) for column in pivot.columns]
+    counted_with = "the worst value there is" if pivot.metric.of_outcome else "the rounds before that"
+    meanings = {"diverged": f"diverged: the run blew up, and counts with {counted_with}", **_MEANINGS}
     return TextTable(
         title=f"{heading}: {pivot.title}" if pivot.title else heading,
-        caption=caption(pivot, basis),
+        caption=captions.caption(pivot, basis),
         row_headings=pivot.row_keys,
-        column_headings=[*columns, WORST_CASE],
-        rows=list(zip(pivot.rows, texts, strict=True)),
-        notes=[*meanings, *mixing_notes(pivot)],
+        column_headings=[*columns, "lowest" if pivot.metric.higher_is_better is None else WORST_CASE],
+        rows=[(row, [texts[row, column] for column in (*pivot.columns, WORST)]) for row in pivot.rows],
+        notes=[*notes, *(meaning for word, meaning in meanings.items() if word in written), *captions.notes(pivot)],
     )

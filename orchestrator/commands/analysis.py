@@ -118,15 +118,15 @@ def plot(
     ] = None,
 ) -> None:
     """Draw figures, as PNG and PDF."""
-    from orchestrator.analysis.figures.look import Look
+    from orchestrator.analysis.figures.plot_data import PlotData
     from orchestrator.analysis.plot import write_plots
+    from orchestrator.analysis.selection import select
 
     results = _open(directory)
-    paths, notes = write_plots(
-        results, kind or None, parse_filters(where), metric, limit, out, Look.parse(x, spread, width)
-    )
+    data = PlotData(select(results, parse_filters(where)), metric, x, spread, width)
+    paths, notes = write_plots(data, kind or None, limit, out)
     show("".join(f"{path}\n" for path in paths))
-    tell([*results.notes, *notes])
+    tell([*data.selection.notes, *notes])
 
 
 def report(

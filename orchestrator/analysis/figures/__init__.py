@@ -1,1 +1,1 @@
-"""One module for each kind of figure. Its `plots` yields the figures that the data supports, undrawn."""
+"""One module for each kind of figure. Its `plots` gives the figures that the data supports, undrawn."""

@@ -25,11 +25,11 @@ class Palette:
     """Looks are dealt over the whole folder, so that a filter changes none."""
 
     def __init__(self, cells: Iterable[CellResult] = ()) -> None:
-        defenses = {cell.method: cell.settings["defense"] for cell in cells}
+        defenses = {cell.method: cell.name("defense") for cell in cells}
         oracles = [method for method, defense in defenses.items() if defense == "oracle"]
         self.reference = "oracle" if "oracle" in oracles else next(iter(oracles), None)
         self._positions: dict[str, int] = {}
-        for method in sorted(defenses, key=lambda method: method not in _USUAL):
+        for method in sorted(defenses, key=lambda method: (method not in _USUAL, not _usual_place(method))):
             self.line(method)
         self._attacks: dict[str, int] = {}
 
@@ -47,16 +47,15 @@ class Palette:
         """Arguments for `Axes.plot`. A new name, such as a pool's member, gets the next look."""
         if name == self.reference:
             return dict(_REFERENCE)
-        position = self._position(name)
+        wanted = chain(_usual_place(name), range(len(_USUAL), len(_COLOURS)), count())
+        position = self._positions.setdefault(name, next(at for at in wanted if at not in self._positions.values()))
         return {
             "color": _COLOURS[position % len(_COLOURS)],
             "marker": _MARKERS[position % len(_MARKERS)],
             "linestyle": _DASHES[position // _SOLID % len(_DASHES)],
         }
 
-    def _position(self, name: str) -> int:
-        if name not in self._positions:
-            own = [_USUAL.index(name)] if name in _USUAL else []
-            wanted = chain(own, range(len(_USUAL), len(_COLOURS)), count())
-            self._positions[name] = next(place for place in wanted if place not in self._positions.values())
-        return self._positions[name]
+
+def _usual_place(name: str) -> list[int]:
+    """Options do not matter: a stored run shows those whose default has changed since."""
+    return [_USUAL.index(bare)] if (bare := name.partition("(")[0]) in _USUAL else []

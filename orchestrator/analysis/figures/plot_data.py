@@ -1,23 +1,29 @@
 """What every kind of figure draws from, and what it hands back."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from fl_core.ground.errors import unknown
 from orchestrator.analysis.cells import CellResult, varies
-from orchestrator.analysis.companions import shown_pivots
-from orchestrator.analysis.figures.look import Look
 from orchestrator.analysis.figures.palette import Palette
-from orchestrator.analysis.metrics import ShownMetric
+from orchestrator.analysis.layout import pivots
 from orchestrator.analysis.pivot import Pivot
 from orchestrator.analysis.selection import Selection
 from orchestrator.store.tables import read_table
 
+_WIDTHS = {"one": 3.3, "1": 3.3, "two": 6.9, "2": 6.9}  # inches
+SPREADS = {
+    "interval": "{} are 95% intervals",
+    "range": "{} reach from the lowest seed to the highest",
+    "seeds": "faint marks are single seeds",
+    "none": "",
+}
 
-@dataclass(frozen=True)
-class Plot:
+
+class Plot(NamedTuple):
     """A figure that could be drawn."""
 
     subject: str
@@ -26,26 +32,29 @@ class Plot:
 
 
 class PlotData:
-    def __init__(self, selection: Selection, metric: ShownMetric, look: Look | None = None) -> None:
-        self.selection, self.metric, self.look = selection, metric, look or Look()
+    """The selected cells, and the options of `tailorbench plot`."""
+
+    def __init__(
+        self, selection: Selection, metric: str, x: str | None = None, spread: str = "interval", width: object = None
+    ) -> None:
+        if (spread := spread.strip().lower()) not in SPREADS:
+            raise unknown("spread", spread, SPREADS)
+        if width is not None and (width := str(width).strip().lower()) not in _WIDTHS:
+            raise unknown("width", width, ("one", "two"))
+        self.selection, self.metric = selection, selection.figures.find(metric)
+        self.x, self.spread, self.width = x, spread, _WIDTHS.get(str(width))
         self.palette = Palette(selection.everything)
         self._tables: dict[tuple[str, ...], list[Pivot]] = {}
 
-    @property
-    def notes(self) -> list[str]:
-        return self.selection.notes
-
     def varies(self, key: str) -> bool:
         """Among the cells whose variant does not set it."""
-        free = [cell for cell in self.selection.cells if key in cell.settings and key not in cell.named]
-        return varies(free, key)
+        return varies([cell for cell in self.selection.cells if key in cell.settings and key not in cell.named], key)
 
     def by_attack(self, *keys: str) -> list[Pivot]:
         """The tables that hold any figure, with methods and `keys` as rows."""
         if keys not in self._tables:
-            tables = shown_pivots(self.selection, ["defense", *keys], ["attack"], self.metric)
-            self._tables[keys] = [table for table in tables if table.has_figures]
-        return self._tables[keys]
+            self._tables[keys] = pivots(self.selection, self.metric, ("defense", *keys), ("attack",))
+        return [table for table in self._tables[keys] if table.has_figures]
 
     def rows(self, table: str, cells: Iterable[CellResult], columns: Sequence[str]) -> pd.DataFrame:
         """Only of the cells that are done: a whole table of a large sweep would fill the memory."""

@@ -6,35 +6,27 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from orchestrator.analysis.figures.canvas import Canvas, caption_of, seeds_phrase
-from orchestrator.analysis.figures.line import bars
+from orchestrator.analysis.figures.canvas import Canvas, bars
 from orchestrator.analysis.figures.plot_data import Plot, PlotData
 from orchestrator.analysis.pivot import Pivot
 
-NEEDS = "a run under a backdoor attack, and an accuracy as the metric"
-
 
 def plots(data: PlotData) -> Iterator[Plot]:
-    for pivot in data.by_attack():
-        if pivot.second:
-            yield Plot(pivot.title, partial(_draw, data, pivot, pivot.second))
+    return (Plot(pivot.title, partial(_draw, data, pivot, pivot.second)) for pivot in data.by_attack() if pivot.second)
 
 
 def _draw(data: PlotData, pivot: Pivot, success: Pivot) -> Figure:
     attacks = [each for each in pivot.columns if any(success.entry(row, each).values for row in pivot.rows)]
-    canvas, legend, spread = Canvas(len(attacks)), {}, data.look.spread
+    canvas = Canvas(data, pivot, attacks)
     for panel, attack in zip(canvas.panels, attacks, strict=True):
-        canvas.name(panel, attack[0])
         for row in (row for row in pivot.rows if success.entry(row, attack).values):
-            across, up = success.entry(row, attack), pivot.entry(row, attack)
-            look = data.palette.line(row[0])
-            look = legend[row[0]] = look | {"linestyle": "", "marker": look["marker"] or "+", "markersize": 6}
-            (x, *x_reach), (y, *y_reach) = bars(across, spread), bars(up, spread)
+            across, up, look = success.entry(row, attack), pivot.entry(row, attack), data.palette.line(row[0])
+            look = canvas.legend[row[0]] = look | {"linestyle": "", "marker": look["marker"] or "+", "markersize": 6}
+            (x, *x_reach), (y, *y_reach) = bars(across, data.spread), bars(up, data.spread)
             panel.errorbar(x, y, np.c_[y_reach], np.c_[x_reach], **look, elinewidth=0.7)
-            for seed in across.values.keys() & up.values.keys() if spread == "seeds" else ():
+            for seed in across.values.keys() & up.values.keys() if data.spread == "seeds" else ():
                 panel.plot(100 * across.values[seed], 100 * up.values[seed], ".", color=look["color"], alpha=0.35)
     canvas.panels[0].set_xlim(-4, 104)
-    canvas.keep_in_range(pivot.metric)
     canvas.label_axes(success.metric.heading, pivot.metric.heading)
-    basis = f"The upper left corner is best. {seeds_phrase(pivot.entries.values(), data.look.spread_phrase('bars'))}"
-    return canvas.finish("Accuracy against backdoor success", pivot.title, caption_of(pivot, basis, data.notes), legend)
+    basis = f"The upper left corner is best. {canvas.seeds('bars')}"
+    return canvas.finish("Accuracy against backdoor success", pivot.title, basis)

@@ -3,24 +3,23 @@
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
-from orchestrator.analysis.comparison import Baseline, Best, Difference, leading
-from orchestrator.analysis.estimate import Estimate
+from orchestrator.analysis import captions
+from orchestrator.analysis.comparison import Baseline, Best
+from orchestrator.analysis.estimate import Estimate, Limits
 from orchestrator.analysis.matching import number
-from orchestrator.analysis.pivot import MARKS, Labels, Pivot, TableEntry
-from orchestrator.analysis.text_table import WORST_CASE, Style
-from orchestrator.analysis.wording import mixing_notes, one_line
+from orchestrator.analysis.pivot import MARKS, WORST, WORST_CASE, Pivot
+from orchestrator.analysis.text_table import Style
+from orchestrator.analysis.wording import one_line
 
 Line = dict[str, Any]
 
 
 def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str], style: Style) -> str:
-    lines = []
-    for pivot in pivots:
-        said = [*(remark.removesuffix(".") for remark in pivot.remarks), *mixing_notes(pivot), *notes]
-        remarks = {"settings": ", ".join(pivot.context), "notes": "; ".join(said)}
-        lines += [line | remarks for line in _lines(pivot, baseline, style)]
+    lines = [line for pivot in pivots for line in _lines(pivot, baseline, notes, style)]
     lines = lines or [{"notes": "; ".join(notes)}]
     text = io.StringIO()
     writer = csv.DictWriter(text, list({key: None for line in lines for key in line}), lineterminator="\n")
@@ -29,58 +28,47 @@ def render(pivots: list[Pivot], baseline: Baseline | None, notes: list[str], sty
     return text.getvalue()
 
 
-def _lines(pivot: Pivot, baseline: Baseline | None, style: Style) -> Iterator[Line]:
-    def line(place: Labels, entry: TableEntry, complete: bool, worst_at: Labels = ()) -> Line:
-        return {
-            **pivot.split,
-            **dict(zip((*pivot.row_keys, *pivot.column_keys), place, strict=True)),
-            "metric": pivot.metric.name,
-            **_figures(entry.estimate, ("mean", "ci_low", "ci_high", "seeds")),
-            **{mark: entry.marks.get(mark, 0) for mark in MARKS},
-            "incomplete": not complete,
-            "worst_at": ", ".join(worst_at),
-        }
-
-    def compared(baseline: Baseline, difference: Difference) -> Line:
-        names = ("difference", "difference_ci_low", "difference_ci_high", "pairs")
-        whole = difference.complete and difference.entry.complete and difference.against.complete
-        return {
-            "baseline": baseline.name,
-            **_figures(None if difference.is_baseline else difference.estimate, names),
-            "difference_incomplete": not whole,
-            "p_value": difference.p_value,
-        }
-
-    def second(table: Pivot, entry: TableEntry) -> Line:
-        name = table.metric.name
-        return _figures(entry.estimate, (name, f"{name}_ci_low", f"{name}_ci_high", f"{name}_seeds"))
-
+def _lines(pivot: Pivot, baseline: Baseline | None, notes: list[str], style: Style) -> Iterator[Line]:
+    metric, said = pivot.metric, "; ".join([*pivot.remarks, *captions.notes(pivot), *notes])
+    against_best = Best().differences(pivot) if style.bold else {}
     # Bold needs a test as much as a baseline does, so without one its p-values are given.
-    against = baseline or (Best() if style.bold else None)
-    differences, leads = against.differences(pivot) if against else [], leading(pivot) if style.bold else []
-    for i, row in enumerate(pivot.rows):
-        worst, other = pivot.worst_case(row), pivot.second
-        for j, column in enumerate((*pivot.columns, None)):
-            if column is None:
-                entry, place = worst.entry, row + (WORST_CASE,) * len(pivot.column_keys)
-                own = line(place, entry, worst.complete, worst.column or ())
-            else:
-                entry = pivot.entry(row, column)
-                own = line(row + column, entry, entry.complete)
-            own |= compared(against, differences[i][j]) if against else {}
-            own |= second(other, other.entry(row, column) if column else other.worst_case(row).entry) if other else {}
-            own |= {"std": entry.estimate and entry.estimate.deviation} if style.deviation else {}
-            yield own | ({"bold": leads[i][j]} if style.bold else {})
+    differences = baseline.differences(pivot) if baseline else against_best
+    for row, column in product(pivot.rows, (*pivot.columns, WORST)):
+        entry, labels = pivot.entry(row, column), row + (column or (WORST_CASE,) * len(pivot.column_keys))
+        line = {
+            **pivot.split,
+            **dict(zip(pivot.row_keys + pivot.column_keys, labels, strict=True)),
+            "metric": metric.name,
+            **_figures(entry.estimate, metric.limits, "mean", "", "seeds"),
+            **{mark: entry.marks.get(mark, 0) if entry.values or column else 0 for mark in MARKS},
+            "incomplete": not entry.complete,
+            "worst_at": ", ".join(entry.place[1] if entry.values and column == WORST else ()),
+        }
+        if difference := differences.get((row, column)):
+            found = None if difference.is_baseline else difference.estimate
+            found = found and replace(found, margin=difference.margin)
+            line["baseline"] = (baseline or Best).name
+            line |= _figures(found, metric.difference_limits, "difference", "difference_", "pairs")
+            line["difference_incomplete"] = not (entry.complete and difference.against.complete)
+            line["p_value"] = difference.p_value
+        if second := pivot.second:
+            name, other = second.metric.name, second.entry(row, column).estimate
+            line |= _figures(other, second.metric.limits, name, f"{name}_", f"{name}_seeds")
+        if style.deviation:
+            line["std"] = entry.estimate and entry.estimate.deviation
+        if style.bold:
+            line["bold"] = against_best[row, column].leads
+        yield line | {"settings": ", ".join(pivot.context), "notes": said}
 
 
-def _figures(estimate: Estimate | None, names: Labels) -> Line:
-    figures: tuple[float | None, ...] = (None, None, None, 0)
-    if estimate and estimate.margin is None:
-        figures = (estimate.mean, None, None, estimate.seeds)
-    elif estimate and estimate.margin is not None:
-        mean, margin = estimate.mean, estimate.margin
-        figures = (mean, mean - margin, mean + margin, estimate.seeds)
-    return dict(zip(names, figures, strict=True))
+def _figures(found: Estimate | None, limits: Limits, mean: str, prefix: str, seeds: str) -> Line:
+    low, high = found.ends(limits) if found and found.margin is not None else (None, None)
+    return {
+        mean: found and found.mean,
+        f"{prefix}ci_low": low,
+        f"{prefix}ci_high": high,
+        seeds: found.seeds if found else 0,
+    }
 
 
 def _inert(value: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fl_core.ground.errors import InputError
 from orchestrator.analysis.text_table import EntryText, TextTable
@@ -14,48 +15,27 @@ _PAGE_WIDTH, _PAGE_LINES = 96, 40
 _LABEL_WIDTH, _HEADING_WIDTH, _GAP = 26, 14, 2
 _FLOATS_IN_WAITING = 12  # LaTeX stops with an error when too many wait for a page
 
-_BOLD_ON, _BOLD_OFF = "\x02", "\x03"  # `one_line` has taken such characters out of every label
-
+_MATH = {"−": "-", "±": r"\pm", "×": r"\times", "·": r"\cdot", "≤": r"\leq", "≥": r"\geq", "→": r"\to", "²": "^2"}
+_MATH |= {"µ": r"\mu", "λ": r"\lambda", "Λ": r"\Lambda"}
+_WORDS = {"ß": "ss", "æ": "ae", "Æ": "AE", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "œ": "oe", "Œ": "OE"}
+_WORDS |= {"\\": "textbackslash", "<": "textless", ">": "textgreater", "|": "textbar", "^": "^", "~": "~", "`": "`"}
 _SYMBOLS = {
-    **{character: f"\\{character}" for character in "#$%&_{}"},
-    **{character: f"{{{character}}}" for character in "[]*"},  # \\ would read them as its argument
-    "\\": r"\textbackslash{}",
-    "^": r"\^{}",
-    "~": r"\~{}",
-    "`": r"\`{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': r"\texttt{\char34}",
-    "-": "-{}",
-    "–": "--",
-    "—": "---",
-    "’": "'",
-    "µ": r"$\mu$",
-    "²": "$^2$",
-    **{
-        sign: f"${code}$"
-        for sign, code in zip("−±×·≤≥→", [r"-", r"\pm", r"\times", r"\cdot", r"\leq", r"\geq", r"\to"], strict=True)
-    },
-    **{
-        sign: f"\\{code}{{}}"
-        for sign, code in zip("ßæÆøØłŁœŒ", ["ss", "ae", "AE", "o", "O", "l", "L", "oe", "OE"], strict=True)
-    },
-    **{
-        letter: f"$\\{name.capitalize() if letter.isupper() else name}$"
-        for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
-        if (name := unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda"))
-    },
+    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # \\ would read them as its argument
+    **{sign: f"${code}$" for sign, code in _MATH.items()},
+    **{sign: f"\\{word}{{}}" for sign, word in _WORDS.items()},
+    **{sign: f"$\\{unicodedata.name(sign).split()[-1].lower()}$" for sign in "αβγδεζηθικμνξπρστυφχψω"},
+    **{sign: f"$\\{unicodedata.name(sign).split()[-1].title()}$" for sign in "ΓΔΘΞΠΣΦΨΩ"},
+    **{'"': r"\texttt{\char34}", "-": "-{}", "–": "--", "—": "---", "’": "'"},
 }
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
-)
+_MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
 
-Lines = list[str]
+
+class _Cell(NamedTuple):
+    lines: list[str]
+    """Escaped."""
+    width: int
 
 
 def render(tables: list[TextTable], notes: list[str], label: str | None = None) -> str:
@@ -72,25 +52,23 @@ def render(tables: list[TextTable], notes: list[str], label: str | None = None) 
 
 def _floats(table: TextTable, notes: list[str], label: str | None) -> Iterator[str]:
     fixed = len(table.row_headings)
-    head = [_wrapped(text, _HEADING_WIDTH) for text in (*table.row_headings, *table.column_headings)]
-    body = [[*(_wrapped(name, _LABEL_WIDTH) for name in labels), *map(_lines, texts)] for labels, texts in table.rows]
-    widths = [
-        _GAP + max(_width(line) for lines in column for line in lines) for column in zip(head, *body, strict=True)
-    ]
+    head = [_label(text, _HEADING_WIDTH) for text in (*table.row_headings, *table.column_headings)]
+    body = [[*(_label(name, _LABEL_WIDTH) for name in labels), *map(_entry, texts)] for labels, texts in table.rows]
+    widths = [_GAP + max(cell.width for cell in column) for column in zip(head, *body, strict=True)]
     caption = f"{table.title}. {table.caption}"
     for columns in _fitting(widths[fixed:], _PAGE_WIDTH - sum(widths[:fixed])):
-        shown = [*range(fixed), *(fixed + column for column in columns)]
-        for rows in _fitting([max(len(row[column]) for column in shown) for row in body], _PAGE_LINES):
+        aligned = dict.fromkeys(range(fixed), "l") | {fixed + column: "r" for column in columns}
+        for rows in _fitting([max(len(row[column].lines) for column in aligned) for row in body], _PAGE_LINES):
             yield "\n".join(
                 [
                     r"\begin{table}[htbp]",
                     r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
                     rf"\caption{{{_escape(caption)}}}" + (rf"\label{{{label}}}" if label else "") + r"\smallskip",
-                    rf"\centerline{{\begin{{tabular}}{{{'l' * fixed}{'r' * len(columns)}}}",
+                    rf"\centerline{{\begin{{tabular}}{{{''.join(aligned.values())}}}",
                     r"\toprule",
-                    _row(head, shown, fixed),
+                    _row(head, aligned),
                     r"\midrule",
-                    *(_row(body[row], shown, fixed) for row in rows),
+                    *(_row(body[row], aligned) for row in rows),
                     r"\bottomrule",
                     r"\end{tabular}}",
                     *(rf"\par\smallskip {_escape(note)}." for note in (*table.notes, *notes)),
@@ -110,41 +88,32 @@ def _fitting(sizes: list[int], room: int) -> list[list[int]]:
     return runs
 
 
+def _label(text: str, width: int) -> _Cell:
+    lines = [text := one_line(text)]
+    if len(text) > width:
+        parts = re.split(r"(?=\()", text, maxsplit=1)
+        lines = [line for part in parts for line in textwrap.wrap(part, width, break_long_words=False)] or [""]
+    return _Cell(list(map(_escape, lines)), max(map(_width, lines)))
+
+
+def _entry(text: EntryText) -> _Cell:
+    figure = text.marked(lambda part: _escape(re.sub(r"(?<!\w)-", "−", part)), r"\textbf{%s}")
+    remarks = ",\n".join(text.remarks)
+    below = (f"({remarks})" if figure and remarks else remarks).splitlines()
+    return _Cell([figure] * bool(figure) + list(map(_escape, below)), max(map(_width, (text.figure, *below))))
+
+
+def _row(row: list[_Cell], aligned: dict[int, str]) -> str:
+    texts = []
+    for column, side in aligned.items():
+        text = r" \\ ".join(lines := row[column].lines)
+        texts.append(rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{text}\end{{tabular}}" if lines[1:] else text)
+    return " & ".join(texts) + r" \\"
+
+
 def _width(text: str) -> int:
     """In average characters: capitals are wider, and a code point stands in for a missing glyph."""
     return round(sum(10 if "U+" in _character(sign) else 1.4 if sign.isupper() else 1 for sign in text))
-
-
-def _wrapped(text: str, width: int) -> Lines:
-    text = one_line(text)
-    if len(text) <= width:
-        return [text]
-    name, bracket, options = text.partition("(")
-    parts = (name, bracket + options)
-    return [line for part in parts for line in textwrap.wrap(part, width, break_long_words=False)] or [""]
-
-
-def _lines(text: EntryText) -> Lines:
-    remarks = ",\n".join(text.remarks)
-    figure = text.marked(_signed, lambda part: f"{_BOLD_ON}{_signed(part)}{_BOLD_OFF}")
-    return (f"{figure}\n({remarks})" if figure and remarks else figure or remarks).split("\n")
-
-
-def _signed(figure: str) -> str:
-    return f"−{figure[1:]}" if figure.startswith("-") else figure
-
-
-def _row(row: list[Lines], shown: list[int], fixed: int) -> str:
-    def stacked(lines: Lines, align: str) -> str:
-        content = r" \\ ".join(_escaped_figure(_signed(line)) if align == "r" else _escape(line) for line in lines)
-        return rf"\begin{{tabular}}[t]{{@{{}}{align}@{{}}}}{content}\end{{tabular}}" if lines[1:] else content
-
-    return " & ".join(stacked(row[column], "l" if column < fixed else "r") for column in shown) + r" \\"
-
-
-def _escaped_figure(line: str) -> str:
-    bold = re.fullmatch(f"(.*){_BOLD_ON}(.*){_BOLD_OFF}(.*)", line)
-    return rf"{_escaped_figure(bold[1])}\textbf{{{_escape(bold[2])}}}{_escape(bold[3])}" if bold else _escape(line)
 
 
 def _escape(text: str) -> str:

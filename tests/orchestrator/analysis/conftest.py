@@ -21,6 +21,7 @@ DEFAULTS = {
     "byzantine": "2",
     "assumed_byzantine": "none",
     "clients_per_round": "none",
+    "schedule": "static",
     "mu": "0",
     "public_fraction": "0.05",
     "public_size": "none",

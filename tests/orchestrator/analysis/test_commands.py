@@ -92,13 +92,14 @@ def test_report_stands_alone_and_keeps_names_as_text(sweep):
     assert YAML(typ="safe").load(unescape(re.search('id="space">(.*?)</pre>', page, re.S)[1])) == space
 
 
+@pytest.mark.long
 def test_status_and_table_import_nothing_heavy(sweep):
     sweep.seeds(0.8, 0.9)
     sweep.open()
     script = (
         "import sys; from orchestrator.commands.analysis import status, table; "
-        "assert 'pandas' not in sys.modules; status(sys.argv[1]); table(sys.argv[1]); "
-        "print([name for name in ('torch', 'ray', 'matplotlib', 'scipy.stats') if name in sys.modules])"
+        "status(sys.argv[1]); table(sys.argv[1]); "
+        "print([name for name in ('torch', 'ray', 'pandas', 'matplotlib', 'scipy.stats') if name in sys.modules])"
     )
     output = subprocess.run([sys.executable, "-c", script, sweep.path], capture_output=True, check=True).stdout
     assert output.splitlines()[-1] == b"[]"

@@ -2,24 +2,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import stats
 
 from fl_core.ground.errors import InputError
+from orchestrator.analysis.figures.gallery import choose, file_name
 from orchestrator.analysis.figures.palette import Palette
 from orchestrator.analysis.figures.plot_data import PlotData
-from orchestrator.analysis.gallery import choose
 from orchestrator.analysis.metrics import SUCCESS
 from orchestrator.analysis.plot import make_plots
 from orchestrator.analysis.selection import select
 
 
-def chosen(results, kinds=None, where=None, metric="final_accuracy"):
-    selection = select(results, where)
-    return choose(PlotData(selection, selection.figures.find(metric)), kinds, 12)[0]
+def chosen(results, kinds=None, where=None, metric="final_accuracy", **options):
+    return choose(PlotData(select(results, where), metric, **options), kinds, 12)[0]
 
 
-def drawn(results, kind, where=None, metric="final_accuracy"):
-    return chosen(results, kind, where, metric)[0].plot.draw()
+def drawn(results, kind, where=None, metric="final_accuracy", **options):
+    return chosen(results, kind, where, metric, **options)[0][1].draw()
 
 
 def words(figure):
@@ -31,7 +31,11 @@ def test_files_are_written_and_names_stay_text(sweep):
     png, pdf = map(Path, make_plots(sweep.open()))
     assert (png, pdf) == (sweep.path / "plots/curves.png", sweep.path / "plots/curves.pdf")
     assert (png.read_bytes()[1:4], pdf.read_bytes()[:4]) == (b"PNG", b"%PDF")
-    assert [text.get_text() for text in drawn(sweep.open(), "curves").legends[0].texts] == [r"_a $\nosuch^$"]
+
+
+def test_a_name_that_starts_with_an_underscore_is_in_the_legend(sweep):
+    sweep.add(defense="_mine")
+    assert [text.get_text() for text in drawn(sweep.open(), "curves").legends[0].texts] == ["_mine"]
 
 
 def test_a_curve_is_the_mean_of_the_seeds_that_are_done_with_its_interval(sweep):
@@ -47,6 +51,18 @@ def test_a_curve_is_the_mean_of_the_seeds_that_are_done_with_its_interval(sweep)
     assert "krum: 1 failed" in words(figure)
 
 
+@pytest.mark.parametrize("kind", ["curves", "public", "cost", "tradeoff"])
+def test_no_band_or_bar_of_a_share_leaves_0_to_100(sweep, kind):
+    for seed, share in enumerate((0.1, 0.8)):
+        success = {"metrics": {SUCCESS: (share, share)}, "info": {SUCCESS: (False, True, True)}}
+        for other in ({}, {"defense": "krum"}, {"public_fraction": 0.1}):
+            sweep.add(share, seed=seed, attack="backdoor", **success, **other)
+    heights = np.concatenate(
+        [path.vertices[:, 1] for shapes in drawn(sweep.open(), kind).axes[0].collections for path in shapes.get_paths()]
+    )
+    assert (np.nanmin(heights), np.nanmax(heights)) == pytest.approx((0, 100))
+
+
 def test_twelve_defences_keep_distinct_colours_under_a_filter(sweep):
     for defense in ["oracle", *(f"rule_{number}" for number in range(12))]:
         sweep.add(defense=defense)
@@ -57,7 +73,7 @@ def test_twelve_defences_keep_distinct_colours_under_a_filter(sweep):
 
 
 def test_a_usual_defence_has_one_look_in_every_folder(sweep):
-    for defense in ("mine", "robust_tailor", "krum"):
+    for defense in ("mine", "robust_tailor(solver=exact)", "krum"):
         sweep.add(defense=defense)
     mine, *usual = (line.get_color() for line in drawn(sweep.open(), "curves").axes[0].lines)
     assert usual == [Palette().line(name)["color"] for name in ("robust_tailor", "krum")]
@@ -135,7 +151,7 @@ def test_every_kind_draws_an_error_that_divergence_makes_infinite(sweep):
     for defense, status in (("mean", "diverged"), ("krum", "completed")):
         for more in ({}, {"mu": 0.5}, {"public_fraction": 0.1}):
             sweep.add(None, defense=defense, status=status, metrics={"rmse": (9, 3)}, info={"rmse": (False,)}, **more)
-    figures = {plot.kind: plot.plot.draw() for plot in reversed(chosen(sweep.open()))}
+    figures = {kind: plot.draw() for kind, plot in reversed(chosen(sweep.open()))}
     assert [text.get_text() for text in figures["heatmap"].axes[0].texts] == ["diverged"] * 2 + ["3.000"] * 2
     for kind in ("curves", "public", "cost"):
         assert figures[kind].axes[0].get_ylabel() == "Root mean squared error"
@@ -146,13 +162,13 @@ def test_cost_pairs_the_worst_case_with_the_time_under_no_attack(sweep):
     for defense, seconds in (("krum", 1.0), ("comed", 2.0)):
         sweep.add(0.5, defense=defense, attack="alie", run={"train_seconds": 9.0})
         sweep.add(0.9, defense=defense, run={"train_seconds": seconds})
-    points = [line.get_xydata().tolist() for line in drawn(sweep.open(), "cost").axes[0].lines]
+    points = [bar[0].get_xydata().tolist() for bar in drawn(sweep.open(), "cost").axes[0].containers]
     assert points == [[[10, 50]], [[20, 50]]]
 
 
 def test_only_what_the_data_supports(sweep):
     sweep.add(tables={"clients": [{"round": 50, "client": 0, "byzantine_share": 0.0, "weight": None}]})
-    assert [plot.kind for plot in chosen(sweep.open())] == ["curves"]
+    assert [kind for kind, _ in chosen(sweep.open())] == ["curves"]
     with pytest.raises(InputError, match="needs several values of byzantine or mu"):
         make_plots(sweep.open(), kinds="heatmap")
     with pytest.raises(InputError, match="Did you mean 'curves'"):
@@ -170,6 +186,30 @@ def test_figures_past_the_limit_are_named(sweep, tmp_path):
 def test_labels_make_safe_and_distinct_file_names(sweep):
     for dataset in ("npz(path=../a)", "npz(path=../A)", "x" * 300, "x" * 301):
         sweep.add(dataset=dataset)
-    names = {plot.name.lower() for plot in chosen(sweep.open())}
+    data = PlotData(select(sweep.open()), "final_accuracy")
+    names = {file_name(data, kind, plot).lower() for kind, plot in choose(data, None, 12)[0]}
     assert len(names) == 4
     assert all("/" not in name and len(name) < 120 for name in names)
+
+
+def test_a_line_against_an_option_with_the_range_of_the_seeds(sweep):
+    for epsilon, values in ((0.5, (0.8, 0.9, 0.7)), (2, (0.5, 0.2, 0.5))):
+        sweep.seeds(*values, attack=f"reverse(epsilon={epsilon})")
+    line, _, (bars,) = drawn(sweep.open(), None, x="attack.epsilon", spread="range").axes[0].containers[0]
+    np.testing.assert_allclose(line.get_xydata(), [[0.5, 80], [2, 40]])
+    np.testing.assert_allclose([bar[:, 1] for bar in bars.get_segments()], [[70, 90], [20, 50]])
+
+
+def test_accuracy_against_success(sweep):
+    sweep.add(
+        0.8, attack="backdoor", metrics={"attack_success_rate": (0.1, 0.3)}, info={"attack_success_rate": (False, True)}
+    )
+    np.testing.assert_allclose(drawn(sweep.open(), "tradeoff").axes[0].containers[0][0].get_xydata(), [[30, 80]])
+
+
+@pytest.mark.parametrize(("width", "inches"), [("one", 3.3), ("two", 6.9)])
+def test_a_figure_fits_a_papers_columns(sweep, width, inches):
+    sweep.seeds(0.8, 0.9)
+    png, _ = make_plots(sweep.open(), kinds="curves", width=width, spread="seeds")
+    with Image.open(png) as image:
+        assert image.width / image.info["dpi"][0] == pytest.approx(inches, abs=0.01)

@@ -1,21 +1,15 @@
-"""Tables and figures that go into a paper as they are."""
+"""Tables that go into a paper as they are."""
 
-import csv
-import io
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from PIL import Image
 from scipy.stats import ttest_rel
 
 from fl_core import InputError
-from orchestrator import make_plots, make_table
-from orchestrator.analysis.figures.look import Look
-from orchestrator.analysis.figures.plot_data import PlotData
-from orchestrator.analysis.gallery import choose
-from orchestrator.analysis.selection import select
+from orchestrator import make_table
+from tests.orchestrator.analysis.test_table import lines, row
 
 SEEDS = {
     "oracle": (0.99, 0.98, 0.99, 0.97),
@@ -32,17 +26,8 @@ def four(sweep):
     return sweep.open()
 
 
-def lines(results, **options):
-    return list(csv.DictReader(io.StringIO(make_table(results, format="csv", **options))))
-
-
-def row(text, name):
-    (line,) = (line for line in text.splitlines() if line.startswith(f"| {name} "))
-    return [part.strip() for part in line.split("|")[2:-1]]
-
-
 def test_p_values_are_paired_and_corrected_by_holm(four):
-    found = {line["defense"]: line["p_value"] for line in lines(four, baseline="best") if line["attack"] == "none"}
+    found = {line["defense"]: line["p_value"] for line in lines(four, baseline="krum") if line["attack"] == "none"}
     raw = sorted((ttest_rel(SEEDS[name], SEEDS["krum"]).pvalue, name) for name in ("oracle", "comed", "mean"))
     expected = np.maximum.accumulate([min(p * factor, 1) for (p, _), factor in zip(raw, (3, 2, 1), strict=True)])
     assert [float(found[name]) for _, name in raw] == pytest.approx(expected)
@@ -95,31 +80,3 @@ def test_latex_with_a_caption_and_a_label_compiles(four, tmp_path):
     assert r"\newlabel{tab:a_b}{{1}" in (tmp_path / "paper.aux").read_text()
     with pytest.raises(InputError, match="is not allowed"):
         make_table(four, format="latex", label=r"a}\input{b")
-
-
-def drawn(results, kind, **look):
-    selection = select(results)
-    (named,) = choose(PlotData(selection, selection.figures.find("final_accuracy"), Look(**look)), kind, 12)[0]
-    return named.plot.draw().axes[0]
-
-
-def test_a_line_against_an_option_with_the_range_of_the_seeds(sweep):
-    for epsilon, values in ((0.5, (0.8, 0.9, 0.7)), (2, (0.5, 0.2, 0.5))):
-        sweep.seeds(*values, attack=f"reverse(epsilon={epsilon})")
-    line, _, (bars,) = drawn(sweep.open(), None, x="attack.epsilon", spread="range").containers[0]
-    np.testing.assert_allclose(line.get_xydata(), [[0.5, 80], [2, 40]])
-    np.testing.assert_allclose([bar[:, 1] for bar in bars.get_segments()], [[70, 90], [20, 50]])
-
-
-def test_accuracy_against_success(sweep):
-    sweep.add(
-        0.8, attack="backdoor", metrics={"attack_success_rate": (0.1, 0.3)}, info={"attack_success_rate": (False, True)}
-    )
-    np.testing.assert_allclose(drawn(sweep.open(), "tradeoff").containers[0][0].get_xydata(), [[30, 80]])
-
-
-@pytest.mark.parametrize(("width", "inches"), [("one", 3.3), ("two", 6.9)])
-def test_a_figure_fits_a_papers_columns(four, width, inches):
-    png, _ = make_plots(four, kinds="curves", width=width, spread="seeds")
-    with Image.open(png) as image:
-        assert image.width / image.info["dpi"][0] == pytest.approx(inches, abs=0.01)

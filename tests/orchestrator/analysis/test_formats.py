@@ -6,6 +6,7 @@ from html import unescape
 from re import findall
 
 import pytest
+from markdown import markdown
 from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
@@ -40,6 +41,13 @@ def test_markdown_shows_names_as_typed_in_aligned_columns(results):
     assert len({cell_len(line) for line in text.splitlines() if line.startswith("|")}) == 1
     assert f"| {NAMES[-1]} |" in text
     assert f"robust_tailor [1] is {NAMES[-1]}" in text
+
+
+def test_the_manuals_reader_of_markdown_also_shows_names_as_text_and_notes_apart(results):
+    page = markdown(make_table(results, bold=True), extensions=["tables", "attr_list"])
+    assert not findall("<(b|a|img|em|code)[ >]", page)
+    caption, *notes = findall("(?s)<p>(.*?)</p>", page)
+    assert "Bold" not in caption and sum(note.startswith("Bold") for note in notes) == 1
 
 
 def test_csv_holds_no_formula(results):

@@ -40,6 +40,9 @@ def test_the_worst_case_follows_a_figures_direction(sweep, info, worst):
     text = make_table(sweep.open(), metric="my.drift")
     assert row(text, "mean") == ["2.000", "4.000", worst]
     assert ("does not say whether more is better" in text) == (not info)
+    if not info:
+        with pytest.raises(InputError, match=r"no row is best in my\.drift"):
+            make_table(sweep.open(), metric="my.drift", bold=True)
     assert means(sweep.open(), metric="mean:my.drift") == [2.5, 5.5]
     assert sorted(sweep.open().runs["my.drift"]) == [2, 4]
 

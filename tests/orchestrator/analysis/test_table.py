@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from fl_core.ground.errors import InputError
+from orchestrator.analysis.estimate import share_text
 from orchestrator.analysis.table import make_table
 from orchestrator.store.results import Results
 
@@ -40,6 +41,24 @@ def test_mean_and_interval_are_students(sweep):
     assert (float(found["ci_low"]), float(found["ci_high"])) == pytest.approx(expected)
     assert row(make_table(sweep.open()), "krum") == ["90.7 ± 6.3", "90.7 ± 6.3"]
     assert "3 seeds" in make_table(sweep.open())
+
+
+def test_no_interval_of_a_share_leaves_0_to_100(sweep):
+    sweep.seeds(0.0, 0.0, 0.849, defense="krum")
+    sweep.seeds(0.99, 1.0, 0.98, defense="comed")
+    results = sweep.open()
+    text = make_table(results, baseline="comed")
+    assert row(text, "krum")[::2] == ["28.3 [0.0, 100.0]", "-70.70 [-100.00, +53.22]"]
+    assert row(text, "comed")[0] == "99.0 [96.5, 100.0]"
+    assert row(make_table(results, spread="std"), "krum")[0] == "28.3, sd 49.0"
+    assert "28.3 {[}0.0, 100.0{]}" in make_table(results, format="latex")
+    found = line(lines(results, baseline="best"), defense="krum", attack="worst case")
+    assert [float(found[end]) for end in ("ci_low", "ci_high", "difference_ci_low")] == [0, 1, -1]
+
+
+def test_rounding_does_not_carry_an_interval_past_100():
+    assert (share_text(0.99851, 0.00149), share_text(0.99846, 0.00153)) == ("99.9 ± 0.1", "99.8 ± 0.2")
+    assert share_text(0.99851, 0.00151) == "99.9 [99.7, 100.0]"
 
 
 def test_one_seed_gives_no_interval(sweep):
@@ -106,6 +125,42 @@ def test_a_fixed_assumed_f_does_not_split_a_sweep_over_f(sweep):
     sweep.add(0.5, byzantine=4, assumed_byzantine=2)
     assert make_table(sweep.open(), columns="byzantine").count("###") == 1
     assert means(sweep.open(), where={"assumed_byzantine": 2}) == [0.5, 0.9]
+
+
+class TestSampling:
+    @pytest.fixture
+    def sweep(self, sweep):
+        sweep.add(0.9)
+        sweep.add(0.8, clients_per_round=4, assumed_byzantine="auto")
+        sweep.add(0.7, clients_per_round=8, assumed_byzantine="auto")
+        return sweep
+
+    def test_a_sweep_over_the_cohort_is_one_table(self, sweep):
+        assert row(make_table(sweep.open(), columns="clients_per_round"), "mean") == ["80.0", "70.0", "90.0", "70.0"]
+        assert "assumed_byzantine" not in lines(sweep.open())[0]
+
+    def test_a_run_that_assumed_the_populations_f_stands_apart(self, sweep):
+        sweep.add(0.1, clients_per_round=4, seed=1)
+        found = lines(sweep.open(), columns="clients_per_round")
+        tables = [[each["mean"] for each in found if each["assumed_byzantine"] == f] for f in ("auto", "2")]
+        assert tables == [["0.8", "0.7", "0.9", "0.7"], ["0.1", "0.9", "0.1"]]
+
+    def test_auto_that_was_asked_for_without_sampling_is_not_the_default(self, sweep):
+        sweep.add(0.1, assumed_byzantine="auto", seed=1)
+        assert means(sweep.open(), columns="clients_per_round") == [0.1, 0.7, 0.8, 0.9]
+
+
+def test_labels_that_spell_out_earlier_defaults_answer_to_their_bare_names(sweep):
+    old = {"schedule": "static(slots=last)"}
+    for accuracy, defense in ((0.9, "oracle(a=1)"), (0.5, "gaa(bound=none)"), (0.7, "gaa(bound=none, features=all)")):
+        sweep.add(accuracy, defense=defense, **old)
+    results = sweep.open()
+    assert means(results, where={"defense": "gaa", "schedule": "static"}) == [0.5, 0.7]
+    assert means(results, where={"defense": "gaa(features=all)"}) == [0.7]
+    found = lines(results, baseline="gaa", bold=True)[::2]
+    assert [(each["baseline"], each["bold"]) for each in found] == [
+        ("defense=gaa(bound=none)", bold) for bold in ("False", "False", "True")
+    ]
 
 
 class TestVariants:
@@ -259,6 +314,19 @@ def test_without_a_manifest_two_revisions_of_a_run_are_not_two_seeds(sweep):
     text = make_table(Results(sweep.folder))
     assert row(text, "mean")[0] == "50.0 (1 missing)"
     assert "2 run(s) are left out" in text
+
+
+def test_without_a_manifest_seeds_from_two_revisions_are_not_averaged(sweep):
+    for seed, accuracy in enumerate((0.1, 0.9)):
+        sweep.add(accuracy, seed=seed, run={"sources": json.dumps({"core": str(seed)})})
+    assert means(Results(sweep.folder)) == []
+    assert "2 run(s) are left out" in make_table(Results(sweep.folder))
+
+
+def test_times_from_two_devices_are_not_averaged(sweep):
+    sweep.add()
+    sweep.add(seed=1, run={"device": "H100", "train_seconds": 3.0})
+    assert means(sweep.open(), metric="seconds_per_round") == [0.01, 0.03]
 
 
 def test_a_cell_whose_assumed_f_is_its_f_is_in_the_table_of_that_value_too(sweep):
