@@ -60,7 +60,7 @@ def files_in(folder: Path) -> dict[str, Path]:
 
 
 def _visible(name: str) -> bool:
-    return not name.startswith(".") and name.lower() not in ("__macosx", "thumbs.db", "desktop.ini")
+    return not name.startswith(".") and name.lower() not in ("__macosx", "@eadir", "thumbs.db", "desktop.ini")
 
 
 def _unreadable(error: OSError) -> None:

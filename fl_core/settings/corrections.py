@@ -5,9 +5,11 @@ fault, so the lists here stay as they are. What a plug-in reads is not known, so
 """
 
 from fl_core.contracts.defense import Defense, Rule
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.material.data.base import Dataset, DataSource, Files
-from fl_core.material.data.npz import Npz
+from fl_core.material.data.file_source import FileSource
+from fl_core.material.files import blaming
 from fl_core.pieces.schedules.roles import Static
 from fl_core.settings.trial import Settings
 
@@ -18,8 +20,12 @@ def corrections(settings: Settings) -> list[str]:
 
 
 def data_corrections(source: DataSource, files: Files) -> list[str]:
-    """Those that depend on what a file holds. Arrays were cast to float32 before they were standardised."""
-    return ["float64"] if isinstance(source, Npz) and source.needs_float64(files) else []
+    """Those that depend on what a file holds, be it the data set's or the public set's."""
+    try:
+        with blaming(source.name):
+            return source.corrections(files) if isinstance(source, FileSource) else []
+    except InputError:  # Loading reports what is wrong with the file.
+        return []
 
 
 def loaded_corrections(settings: Settings, data: Dataset) -> list[str]:

@@ -58,7 +58,8 @@ def fitted(settings: Settings, data: Dataset) -> Dataset:
 
 
 def load_model_files(settings: Settings, files: Files) -> ModelFiles:
-    return {name: np.fromfile(path, np.uint8) for name, path in settings.model.files(files).items()}
+    found = settings.model.reference_files(files) | settings.model.files(files)
+    return {name: np.fromfile(path, np.uint8) for name, path in found.items()}
 
 
 def split_data(settings: Settings, data: Dataset) -> Split:
@@ -115,7 +116,7 @@ def build_network(
 ) -> Network:
     if settings.augment and len(data.shape) != 3:
         raise InputError(f"augment = true needs images, but the samples have shape {data.shape}")
-    problem = problem_of(settings, data)
+    problem = problem_of(settings, data).with_facts(data)
     example = torch.from_numpy(data.x_train[[0, -1]])
     if not model_files:
         return Network(settings.model, settings.task, problem, example, settings.seed, device)

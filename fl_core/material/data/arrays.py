@@ -1,17 +1,23 @@
 """What the data sets that come as whole arrays share: scaling, class numbers, and serving one another."""
 
 import filecmp
+import re
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.base import Dataset, DataSource
-from fl_core.material.data.reading import AS_A_QUANTITY, ReadingLog, listing
-from fl_core.material.data.scaling import harmed_by_float32, scaled_like, target_figures
+from fl_core.material.data.axes import unit_axis
+from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, Fit, RowChoice
+from fl_core.material.data.file_source import FileSource
+from fl_core.material.data.labels import classes_of, log_classes, one_each, target_figures
+from fl_core.material.data.reading import ReadingLog, listing
+from fl_core.material.data.scaling import harmed_by_float32, scaled_like
 from fl_core.material.files import Files, blaming
 
 
@@ -23,14 +29,20 @@ class Arrays:
     y_train: np.ndarray
     x_test: np.ndarray
     y_test: np.ndarray
-    owners: np.ndarray | None = None
-    tokens: bool = False
-    vocabulary: int | None = None
-    padding: int | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Further members of the `Dataset`."""
+    retokenised: Callable[[RowChoice], "Arrays"] | None = None
+    """The same, with a vocabulary from some training rows alone."""
+
+    @property
+    def tokens(self) -> bool:
+        return self.facts.get("tokens", False)
 
 
-class ArraySource(DataSource):
-    path: str
+class ArraySource(FileSource):
+    one_unit: ClassVar[bool] = False
+    """All values of a channel are known to share their unit."""
+
     standardise: bool = Field(default=True, description="scale each feature or channel by the training set")
 
     @abstractmethod
@@ -44,125 +56,97 @@ class ArraySource(DataSource):
             raise InputError("its token ids are its own, so it cannot be the public_dataset of another data set")
         return arrays.x_train, arrays.y_train
 
-    def locate(self, files: Files) -> Path:
-        return files.find(self.path, folder=True)
-
-    def paths(self) -> tuple[str, ...]:
-        return (self.path,)
-
-    def load(self, files: Files) -> Dataset:
-        path, log = self.locate(files), ReadingLog()
-        with blaming(path):
-            arrays = self.read(path, files, log)
-            classes = _classes(arrays.y_train, arrays.y_test)
-            y_train, y_test = np.searchsorted(classes, arrays.y_train), np.searchsorted(classes, arrays.y_test)
-            if len(classes) > len(y_train) == len(arrays.x_train) > 0:
-                raise InputError(f"its {len(classes):,} classes outnumber its training samples. {AS_A_QUANTITY}")
-            data = self._dataset(replace(arrays, y_train=y_train, y_test=y_test), log)
-        if len(classes) > 1:
-            log.classes(classes.tolist(), np.append(y_train, y_test), classes if classes.dtype.kind in "iuf" else None)
-        return _published(data, path, log)
-
-    def load_continuous(self, files: Files) -> Dataset:
-        path, log = self.locate(files), ReadingLog()
-        with blaming(path):
-            arrays = self.read(path, files, log)
-            y_train, y_test = _quantities(arrays.y_train), _quantities(arrays.y_test)
-            mean, scale = target_figures(y_train)
-            arrays = replace(arrays, y_train=(y_train - mean) / scale, y_test=(y_test - mean) / scale)
-            data = self._dataset(arrays, log, scale)
-        log.notes.append(f"label: a quantity with mean {mean:g} and standard deviation {scale:g}")
-        return _published(data, path, log)
-
     def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
         with blaming(path := self.locate(files)):
-            x, labels = self.read_training(path, files)
-            _classes(labels)
-            return self._scaled(x, len(labels), like=x, tokens=False), labels
+            x, y = self.read_training(path, files)
+            x, y = _checked(x, y, "x_train", like=x, continuous=False)
+            classes_of(y, y)
+            return self._scaled(x, rows=EVERY_ROW, axis=self._unit_axis(x))[0], y
 
-    def load_foreign(self, other: DataSource, files: Files) -> tuple[np.ndarray, np.ndarray]:
-        """Labels are matched with this set's by value. Another set of its kind is also scaled like this one."""
-        own, x, labels = self._foreign(other, files)
-        numbers = {label: number for number, label in enumerate(_classes(own.y_train, own.y_test).tolist())}
-        if unknown := sorted(set(labels.tolist()) - numbers.keys()):
-            raise InputError(
-                f"public_dataset = {other.label} has the label {unknown[0]!r}, which {self.locate(files)} lacks"
-            )
-        return x, np.array([numbers[label] for label in labels.tolist()])
+    def prepare(self, path: Path, files: Files, continuous: bool, log: ReadingLog) -> Fit:
+        read = self.read(path, files, log)
+        x_train, y_train = _checked(read.x_train, read.y_train, "x_train", read.x_train, continuous)
+        x_test, y_test = _checked(read.x_test, read.y_test, "x_test", read.x_train, continuous)
+        read = replace(read, x_train=x_train, x_test=x_test)
+        classes = y_train[:0] if continuous else classes_of(y_train, y_test)
+        if len(classes) > 1:
+            numbers = np.searchsorted(classes, np.append(y_train, y_test))
+            log_classes(classes.tolist(), numbers, classes if classes.dtype.kind in "iuf" else None, log)
+        names = tuple(re.sub(r"\.0$", "", name) for name in classes.astype(str).tolist()) or None
+        fits = continuous or read.retokenised or (self.standardise and not read.tokens)
 
-    def load_foreign_continuous(self, other: DataSource, files: Files) -> tuple[np.ndarray, np.ndarray]:
-        if type(other) is not type(self):
-            raise InputError(
-                f"public_dataset = {other.label} is not allowed: in a regression it must be {self.name} too"
-            )
-        own, x, labels = self._foreign(other, files)
-        mean, scale = target_figures(_quantities(own.y_train))
-        with blaming("public_dataset"):
-            return x, ((_quantities(labels) - mean) / scale).astype(np.float32)
+        def fit(rows: RowChoice, public: DataSource | None) -> Dataset:
+            own = read.retokenised(rows) if read.retokenised and rows is not EVERY_ROW else read
+            mean, scale = target_figures(y_train[rows], log) if continuous else (0.0, 1.0)
+            facts = own.facts | {"continuous": continuous, "target_scale": scale, "class_names": names}
+            if axis := None if own.tokens else self._unit_axis(own.x_train[rows]):
+                log.notes.append(f"axis {axis} holds channels of different scales, so each is standardised by itself")
+                facts["corrections"] = facts.get("corrections", frozenset()) | {"channel_units"}
 
-    def _foreign(self, other: DataSource, files: Files) -> tuple[Arrays, np.ndarray, np.ndarray]:
-        with blaming(path := self.locate(files)):
-            own = self.read(path, files, ReadingLog())
+            def inputs(*others: np.ndarray) -> list[np.ndarray]:
+                return (
+                    [own.x_train, *others] if own.tokens else self._scaled(own.x_train, *others, rows=rows, axis=axis)
+                )
+
+            def labels(y: np.ndarray) -> np.ndarray:
+                return ((y - mean) / scale).astype(np.float32) if continuous else np.searchsorted(classes, y)
+
+            x_train, x_test = inputs(own.x_test)
+            data = Dataset(x_train, labels(y_train), x_test, labels(y_test), refit=fit if fits else None, **facts)
+            if public is None:
+                return data
+            x, y = self._public(public, files, data, own.x_train, lambda x: inputs(x)[1])
+            if not continuous and (unknown := sorted(set(y.tolist()) - set(classes.tolist()))):
+                raise InputError(f"public_dataset = {public.label} has the label {unknown[0]!r}, which {path} lacks")
+            return replace(data, foreign=(x, labels(y)))
+
+        return fit
+
+    def _public(
+        self, other: DataSource, files: Files, data: Dataset, like: np.ndarray, scaled: Callable[..., np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Its samples and its own labels. Another set of this kind is `scaled` like this one, any other by itself."""
         if not (isinstance(other, ArraySource) and isinstance(other, type(self))):
-            if own.tokens:
-                raise InputError(f"public_dataset = {other.label} is not allowed: it lacks the token ids of {path}")
-            return own, *other.load_labelled(files)
-        with blaming(other_path := other.locate(files)):
-            if path.samefile(other_path) or filecmp.cmp(path, other_path, shallow=False):
+            if data.tokens or data.continuous:
+                shared = "its token ids" if data.tokens else "the scale of its labels"
+                raise InputError(f"public_dataset = {other.label} must be {self.name} too, so as to share {shared}")
+            return other.load_labelled(files)
+        with blaming(path := other.locate(files)):
+            if path.samefile(self.locate(files)) or filecmp.cmp(self.locate(files), path, shallow=False):
                 raise InputError("public_dataset is the main file again: leave it out")
             if other.standardise != self.standardise and "standardise" in other.changed():
                 raise InputError("standardise would have no effect, since it is scaled like the main file")
-            x, labels = other.read_training(other_path, files)
-            x = self._scaled(x, len(labels), own.x_train, own.tokens)
-            if own.tokens and x.max() >= (size := own.vocabulary or max(own.x_train.max(), own.x_test.max()) + 1):
-                raise InputError(f"the token id {x.max()} is outside the main file's vocabulary of {size}")
-            return own, x, labels
+            x, y = _checked(*other.read_training(path, files), "x_train", like, data.continuous)
+            if data.tokens:  # This checks the ids against the main file's vocabulary.
+                return replace(data, x_test=x, y_test=np.zeros(len(x))).x_test, y
+            return scaled(x), y
 
-    def _dataset(self, arrays: Arrays, log: ReadingLog, target_scale: float | None = None) -> Dataset:
-        x_train, x_test = arrays.x_train, arrays.x_test
-        if not arrays.tokens:
-            for name, x, y in (("train", x_train, arrays.y_train), ("test", x_test, arrays.y_test)):
-                _check(x, f"x_{name}", len(y), like=x_train)
-            if self.standardise:
-                x_train, x_test = scaled_like(x_train, x_test)
-            elif harmed := harmed_by_float32(x_train):
-                log.warnings.append(f"float32 loses detail of feature or channel {listing(harmed)}: standardise them")
-        return Dataset(
-            **vars(replace(arrays, x_train=x_train, x_test=x_test)),
-            continuous=target_scale is not None,
-            target_scale=target_scale or 1.0,
-        )
+    def _unit_axis(self, x: np.ndarray) -> int | None:
+        return unit_axis(x) if self.standardise and not self.one_unit else None
 
-    def _scaled(self, x: np.ndarray, count: int, like: np.ndarray, tokens: bool) -> np.ndarray:
-        _check(x, "x_train", count, like)
-        if tokens:
-            return Dataset(x, np.zeros(count), x, np.zeros(count), tokens=True).x_train
-        return scaled_like(like, x)[1] if self.standardise else np.array(x, np.float32, order="C")
+    def _scaled(self, train: np.ndarray, *others: np.ndarray, rows: RowChoice, axis: int | None) -> list[np.ndarray]:
+        if self.standardise:
+            return scaled_like(train, *others, rows=rows, axis=axis)
+        if harmed := harmed_by_float32(train):
+            raise InputError(
+                f"float32 would lose the detail of feature or channel {listing(harmed)} beside its size: "
+                "take its offset off, or leave standardise on"
+            )
+        return [np.array(x, np.float32, order="C") for x in (train, *others)]
 
 
-def _check(x: np.ndarray, name: str, count: int, like: np.ndarray) -> None:
-    if like.ndim < 2 or x.shape != (count, *like.shape[1:]) or not x.size:
-        wanted = (count or 1, *like.shape[1:]) if like.ndim > 1 and like.size else "(N, features), with N at least 1"
-        raise InputError(f"{name} has shape {x.shape}, but with {count:,} labels it must have {wanted}")
-    extremes = x.astype(np.float64) if x.dtype.kind in "US" else np.array([x.min(), x.max()])
-    if not np.isfinite(extremes).all():
+def _checked(
+    x: np.ndarray, y: np.ndarray, name: str, like: np.ndarray, continuous: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Real numbers in the shape of `like`, and one label for each sample."""
+    if like.ndim < 2 or not x.ndim or not x.size:
+        raise InputError(f"{name} has shape {x.shape}, but it must have (N, features), with N at least 1")
+    y = one_each(y, len(x), continuous)
+    if x.shape != (wanted := (len(y), *like.shape[1:])):
+        raise InputError(f"{name} has shape {x.shape}, but with {len(y):,} labels it must have {wanted}")
+    x = x.astype(np.float64) if x.dtype.kind in "US" else x
+    if x.dtype.kind not in "iubf":
+        raise InputError(f"{name} holds values of type {x.dtype}, but inputs must be real numbers")
+    if not np.isfinite([x.min(), x.max()]).all():
         raise InputError(f"{name} holds NaN or infinite values")
-
-
-def _classes(*halves: np.ndarray) -> np.ndarray:
-    """Labels such as 1..C, ±1 or words become 0..C−1, in this order."""
-    classes = np.unique(np.concatenate(halves))
-    if classes.dtype.kind == "f" and not (np.isfinite(classes).all() and (classes % 1 == 0).all()):
-        raise InputError(f"labels must be classes, but some are fractions or not finite. {AS_A_QUANTITY}")
-    return classes
-
-
-def _quantities(labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind not in "iubf" or not len(labels) or not np.isfinite(labels).all():
-        raise InputError("task: regression needs a finite number as the label of every sample")
-    return labels.astype(np.float64)
-
-
-def _published(data: Dataset, path: Path, log: ReadingLog) -> Dataset:
-    log.publish(path, f"{len(data.y_train):,} training and {len(data.y_test):,} test samples of shape {data.shape}")
-    return data
+    return x, y

@@ -13,7 +13,8 @@ from fl_core.ground.registry import Component
 from fl_core.material.data.scaling import scaled_like
 from fl_core.material.files import Files, files_in
 
-Fit = Callable[[np.ndarray | slice, "DataSource | None"], "Dataset"]
+RowChoice = np.ndarray | slice
+Fit = Callable[[RowChoice, "DataSource | None"], "Dataset"]
 """Given some of the training rows and a `public_dataset`: the whole data set, with its scaling, categories and
 vocabulary fitted on those rows alone, and with `foreign` encoded likewise."""
 EVERY_ROW = slice(None)
@@ -54,6 +55,8 @@ class Dataset:
     """What such labels were divided by, so that errors can be reported in the user's units."""
     names: tuple[str, ...] | None = None
     """What each feature of a table stands for, or each token id, so that a trigger can name one."""
+    class_names: tuple[str, ...] | None = None
+    """Each class's name in the user's files, by its number."""
     corrections: frozenset[str] = frozenset()
     """A short name for each fix that changed the numbers of this very data. They are part of a run's id."""
     refit: Fit | None = None

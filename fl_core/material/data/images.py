@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -15,13 +15,13 @@ from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.data import holdout
 from fl_core.material.data.arrays import Arrays, ArraySource
+from fl_core.material.data.folders import Picture, arranged
 from fl_core.material.data.reading import ReadingLog, listing, refuse_idle
-from fl_core.material.files import Files, files_in
+from fl_core.material.files import Files, blaming, files_in
 
 MAX_BYTES = 8 * 2**30
 _SUFFIXES = {".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-_TRAIN = ("train", "training")
-_TEST = ("test", "testing", "val", "valid", "validation")  # The first that exists is the test set.
+_OTHER_PICTURES = (".avif", ".dcm", ".heic", ".heif", ".jp2", ".jxl", ".nii", ".nii.gz", ".svg")
 _DEEP_GREY = ("I", "F")  # the first letters of the modes with more than 8 bits
 
 
@@ -32,6 +32,8 @@ class Images(ArraySource):
     Pixels are numbers from 0 to 255 before they are standardised, and may take up to 8 GiB as float32.
     """
 
+    one_unit: ClassVar[bool] = True
+
     path: str = Field(description="the folder")
     size: tuple[PositiveInt, ...] = Field(
         default=(), max_length=2, description="a side, or height and width, to resize to; default all have one size"
@@ -39,24 +41,35 @@ class Images(ArraySource):
     colour: Literal["auto", "grey", "rgb"] = Field(default="auto", description="auto is grey if every picture is")
     test_fraction: float = Field(default=0.2, gt=0, lt=1, description="the test set's share, without a test folder")
     split_seed: int = Field(default=0, ge=0, description="picks that test set; a trial's seed does not")
+    class_level: PositiveInt | None = Field(
+        default=None, description="which folders are the classes: 1 in class/site, 2 in site/class; default detected"
+    )
 
     def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
+        with blaming(folder := self.locate(files)):
+            train, test = self._halves(folder, ReadingLog())
+        return {self.path: {each.path.relative_to(folder).as_posix(): each.path for each in train + test}}
+
+    def corrections(self, files: Files) -> list[str]:
+        """The outermost folder was always the class, or the next one inside `train` and `test`."""
         folder = self.locate(files)
-        halves = _halves(folder, ReadingLog())
-        return {self.path: {path.relative_to(folder).as_posix(): path for half in halves for path, _ in half}}
+        train, test = self._halves(folder, ReadingLog())
+        names = unicodedata.normalize("NFC", train[0].path.relative_to(folder).as_posix()).split("/")
+        split = names[0].lower() in ("train", "training") and len(names) > 2
+        return [] if names[split] == train[0].label and (split or not test) else ["class_folders"]
 
     def locate(self, files: Files) -> Path:
-        if not (folder := super().locate(files)).is_dir():
+        if not (folder := files.find(self.path, folder=True)).is_dir():
             raise InputError(f"path = {self.path!r}: {folder} is a file, and images reads a folder. Unpack it")
         return folder
 
     def read(self, path: Path, files: Files, log: ReadingLog) -> Arrays:
-        train, test = _halves(path, log)
+        train, test = self._halves(path, log)
         if test:
             refuse_idle(self, "the test set has a folder of its own", "test_fraction", "split_seed")
-        if unseen := sorted({name for _, name in test} - {name for _, name in train}):
+        if unseen := sorted({each.label for each in test} - {each.label for each in train}):
             raise InputError(f"the test folder has classes that the training folder lacks: {listing(unseen)}")
-        x, y = self._pixels([file for file, _ in train + test]), _labels([name for _, name in train + test])
+        x, y = self._pixels([each.path for each in train + test]), _labels(train + test)
         held_out = np.arange(len(y)) >= len(train)
         if not test:
             codes = np.unique(y, return_inverse=True)[1]
@@ -65,17 +78,35 @@ class Images(ArraySource):
             raise InputError("it needs two classes or more, each in a subfolder, and enough pictures for a test set")
         if untested := np.setdiff1d(y, y[held_out]).tolist():
             log.warnings.append(f"classes that are trained on, and never tested: {listing(untested)}")
-        return Arrays(x[~held_out], y[~held_out], x[held_out], y[held_out])
+        facts = {}
+        if all(each.site for each in train):
+            sites, facts["owners"] = np.unique([train[n].site for n in np.flatnonzero(~held_out)], return_inverse=True)
+            log.notes.append(f"{len(sites):,} sites, in order: {listing(sites.tolist(), 20)}")
+        return Arrays(x[~held_out], y[~held_out], x[held_out], y[held_out], facts)
 
     def read_training(self, path: Path, files: Files) -> tuple[np.ndarray, np.ndarray]:
-        train, _ = _halves(path, ReadingLog())
-        return self._pixels([file for file, _ in train]), _labels([name for _, name in train])
+        train, _ = self._halves(path, ReadingLog())
+        return self._pixels([each.path for each in train]), _labels(train)
+
+    def _halves(self, folder: Path, log: ReadingLog) -> tuple[list[Picture], list[Picture]]:
+        every = dict(sorted((unicodedata.normalize("NFC", name), path) for name, path in files_in(folder).items()))
+        folders = {path: name.split("/")[:-1] for name, path in every.items() if path.suffix.lower() in _SUFFIXES}
+        skipped = [name for name, path in every.items() if path not in folders]
+        if not folders:
+            raise InputError(f"it holds no pictures: their names end in {', '.join(sorted(_SUFFIXES))}")
+        if lost := [name for name in skipped if "/" in name and name.lower().endswith(_OTHER_PICTURES)]:
+            raise InputError(f"{listing(lost, 3)}: such pictures cannot be read. Convert them to PNG, or delete them")
+        if skipped:
+            log.warnings.append(f"skipped, since they are not named like pictures: {listing(skipped)}")
+        return arranged(folders, self.class_level, log)
 
     def _pixels(self, paths: list[Path]) -> np.ndarray:
         modes = set()
         for path in paths:  # Only their headers are read here.
             with _opened(path) as picture:
                 modes.add(picture.mode)
+                if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+                    raise InputError("it has several pages, and stacks of bands or slices belong in an npz file")
         grey = self.colour == "grey" or (self.colour == "auto" and all(Image.getmodebase(m) == "L" for m in modes))
         deep = any(mode.startswith(_DEEP_GREY) for mode in modes)
         if self.size:
@@ -103,38 +134,9 @@ class Images(ArraySource):
         return x
 
 
-def _halves(folder: Path, log: ReadingLog) -> tuple[list[tuple[Path, str]], list[tuple[Path, str]]]:
-    """Each picture with its class: those for training, and those of a test folder."""
-    every = files_in(folder)
-    named = {
-        unicodedata.normalize("NFC", name): path for name, path in every.items() if path.suffix.lower() in _SUFFIXES
-    }
-    pictures = {path: name.split("/") for name, path in sorted(named.items())}
-    if not pictures:
-        raise InputError(f"there are no pictures in {folder}: their names end in {', '.join(sorted(_SUFFIXES))}")
-    if skipped := [name for name, path in every.items() if path not in pictures]:
-        log.warnings.append(f"skipped, since they are not named like pictures: {listing(skipped)}")
-    tops = {parts[0].lower(): parts[0] for parts in pictures.values()}
-    train, test = (next((tops[name] for name in names if name in tops), None) for names in (_TRAIN, _TEST))
-    # A class can be called `train` too, among `car` and `ship`. It then holds pictures, and no folders of them.
-    is_split = any(parts[0] == train and len(parts) > 2 for parts in pictures.values())
-    if not is_split and tops.keys() <= {*_TRAIN, *_TEST}:
-        raise InputError(f"{folder} has no subfolder for each class, only {listing(sorted(tops.values()))}")
-    if is_split and (others := sorted(set(tops.values()) - {train, test})):
-        log.warnings.append(f"not used, beside {train} and {test or 'no test folder'}: {listing(others)}")
-
-    def within(top: str | None) -> list[tuple[Path, str]]:
-        inside = {path: parts[bool(top) :] for path, parts in pictures.items() if top in (None, parts[0])}
-        if loose := [path for path, parts in inside.items() if len(parts) < 2]:
-            raise InputError(f"{loose[0]} is in no subfolder, so it has no class: move or delete it")
-        return [(path, parts[0]) for path, parts in inside.items()]
-
-    return (within(train), within(test) if test else []) if is_split else (within(None), [])
-
-
-def _labels(names: list[str]) -> np.ndarray:
+def _labels(pictures: list[Picture]) -> np.ndarray:
     """Folders that are named by numbers are in the order of those, and match other data sets' labels."""
-    distinct = set(names)
+    distinct = set(names := [each.label for each in pictures])
     numbered = all(re.fullmatch(r"-?[0-9]{1,9}", name) for name in distinct)
     return np.array(names, dtype=int if numbered and len(set(map(int, distinct))) == len(distinct) else str)
 
@@ -145,7 +147,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path, formats=("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")) as picture:
             yield picture
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is not a sound picture ({error}): replace or delete it") from None
+        raise InputError(f"{path} cannot be read as a picture ({error}): replace or delete it") from None
 
 
 def _plain(picture: Image.Image, grey: bool) -> Image.Image:
@@ -154,5 +156,8 @@ def _plain(picture: Image.Image, grey: bool) -> Image.Image:
     if picture.mode.startswith(_DEEP_GREY):  # Pillow's own conversion would cut everything off at 255.
         return Image.fromarray(np.asarray(picture, dtype=np.float32) / (1 if picture.mode == "F" else 257))
     if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        layers = picture.convert("RGBA")
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), layers)
+        if np.asarray(picture).min() == 255 and np.ptp(np.asarray(layers)[..., 3]):
+            raise InputError("it is white on a transparent background, which is read as white too")
     return picture.convert("L" if grey else "RGB")

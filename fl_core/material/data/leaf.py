@@ -1,7 +1,7 @@
 """LEAF's JSON files, in which every sample belongs to a user."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from fl_core.ground.decoding import decode
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.data import holdout
 from fl_core.material.data.arrays import Arrays, ArraySource
+from fl_core.material.data.axes import channels_first
+from fl_core.material.data.base import EVERY_ROW, RowChoice
+from fl_core.material.data.labels import MULTI_LABEL
 from fl_core.material.data.reading import ReadingLog, listing, refuse_idle, unpacked
 from fl_core.material.data.tokenizers import BUILT_IN, fit_tokenizer, padded_ids, tokenizer_contents
 from fl_core.material.files import Files, blaming, files_in
@@ -49,6 +51,9 @@ class Leaf(ArraySource):
     test_fraction: float = Field(default=0.2, gt=0, lt=1, description="of each user's samples, without a test folder")
     split_seed: int = Field(default=0, ge=0, description="picks that test set; a trial's seed does not")
 
+    def locate(self, files: Files) -> Path:
+        return files.find(self.path, folder=True)
+
     def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
         train, test = _json_files(self.locate(files))
         return {self.path: train | test, **tokenizer_contents(self.tokenizer, files)}
@@ -60,29 +65,41 @@ class Leaf(ArraySource):
         numbers = {name: number for number, name in enumerate(names)}
         owners = np.repeat([numbers.get(user.name, -1) for user in users], [len(user.y) for user in users])
         held_out = np.arange(len(owners)) >= sum(len(user.y) for user in train)
+        corrections = set()
         if test:
             refuse_idle(self, "the test set has a folder of its own", "test_fraction", "split_seed")
         else:
             held_out = holdout.by_class(owners, self.test_fraction, np.random.default_rng(self.split_seed))
+        if not test and any(map(_slides, users)):  # A random window would share its text with training windows.
+            held_out, corrections = held_out[np.lexsort((held_out, owners))], {"sliding_windows"}
         log.notes.append(f"{len(names):,} users, in order: {listing(names, 20)}")
         if odd := [
             user for user in users if (user.x.shape[1:], user.tokenizer) != (users[0].x.shape[1:], users[0].tokenizer)
         ]:
             raise InputError(f"the samples of user {odd[0].name!r} have another form than those of {users[0].name!r}")
         x, y = np.concatenate([user.x for user in users]), _labels([label for user in users for label in user.y])
-        facts: dict[str, Any] = {}
+
+        def arrays(x: np.ndarray, facts: dict[str, Any]) -> Arrays:
+            facts |= {"owners": owners[~held_out], "corrections": facts.get("corrections", frozenset()) | corrections}
+            return Arrays(x[~held_out], y[~held_out], x[held_out], y[held_out], facts)
+
         if users[0].tokenizer is None:
-            x = self._shaped(x)
-        else:
-            x, facts = self._ids(x, ~held_out, self.tokenizer or users[0].tokenizer, files, log)
-        return Arrays(x[~held_out], y[~held_out], x[held_out], y[held_out], owners[~held_out], **facts)
+            stored = self._shaped(x)
+            if (x := channels_first(stored)).ndim == stored.ndim and x.shape != stored.shape:
+                corrections.add("channels_last")
+            return arrays(x, {})
+        name = self.tokenizer or users[0].tokenizer
+
+        def tokenised(rows: RowChoice) -> Arrays:
+            return arrays(*self._ids(x, x[~held_out][rows], name, files, log))
+
+        return replace(tokenised(EVERY_ROW), retokenised=tokenised if name in BUILT_IN else None)
 
     def _shaped(self, x: np.ndarray) -> np.ndarray:
         refuse_idle(self, "the samples are numbers", "tokenizer", "length", "vocabulary")
         if self.shape and prod(self.shape) != x[0].size:
             raise InputError(f"shape = {list(self.shape)} does not fit samples of {x[0].size:,} numbers")
-        shape = self.shape or x.shape[1:] or (1,)
-        return x.reshape(len(x), *((1, *shape) if len(shape) == 2 else shape))
+        return x.reshape(len(x), *(self.shape or x.shape[1:] or (1,)))
 
     def _ids(
         self, texts: np.ndarray, training: np.ndarray, name: str, files: Files, log: ReadingLog
@@ -90,12 +107,19 @@ class Leaf(ArraySource):
         refuse_idle(self, "the samples are text", "shape", "standardise")
         if name not in BUILT_IN:
             refuse_idle(self, f"the tokenizer {name} has its own", "vocabulary")
-        tokenizer = fit_tokenizer(name, texts[training], self.vocabulary, files)
-        parts = np.array_split(texts[training], len(texts) // 10_000 + 1)
+        tokenizer = fit_tokenizer(name, training, self.vocabulary, files)
+        parts = np.array_split(training, len(texts) // 10_000 + 1)
         sizes = (len(ids) for part in parts for ids in tokenizer.sequences(part.tolist(), _MOST_TOKENS))
         x = padded_ids(tokenizer, texts.tolist(), self.length or max(sizes), log)
         log.notes.append(f"tokenizer {name}, with a vocabulary of {tokenizer.size:,}")
-        return x, {"tokens": True, "vocabulary": tokenizer.size, "padding": tokenizer.padding}
+        return x, tokenizer.facts()
+
+
+def _slides(user: _User) -> bool:
+    """Whether each text is the one before it, moved on by its label, as in Shakespeare."""
+    texts = user.x[:10].tolist() if user.tokenizer == "characters" else []
+    steps = [now == f"{before[1:]}{label}" for before, label, now in zip(texts, user.y, texts[1:], strict=False)]
+    return len(set(texts)) > 2 and all(steps)
 
 
 def _json_files(path: Path) -> tuple[dict[str, Path], dict[str, Path]]:
@@ -121,9 +145,7 @@ def _users(paths: dict[str, Path], root: Path, log: ReadingLog) -> list[_User]:
     users = []
     for name, path in paths.items():
         with blaming(name if path != root else "as LEAF's JSON"):
-            decoded = decode(unpacked(path))
-            log.warnings += [f"{name}: {decoded.guess}. If that is wrong, save it as UTF-8"] * bool(decoded.guess)
-            users += _users_of(json.loads(decoded.text))
+            users += _users_of(json.loads(unpacked(path)))
     if empty := [user.name for user in users if not user.y]:
         log.warnings.append(f"users without samples in {listing(list(paths), 2)}: {listing(empty)}")
     if paths and len(empty) == len(users):
@@ -142,7 +164,7 @@ def _users_of(document: Any) -> list[_User]:
         raise InputError(f"users and user_data must name the same users, but only one has {listing(stray)}")
     for name, (x, y) in samples.items():
         if not len(x) == len(y) == counts.get(name, len(x)):
-            raise InputError(f"user {name!r} has {len(x)} in x, {len(y)} in y and {counts.get(name)} in num_samples")
+            raise InputError(f"user {name!r} has {len(x)} in x, {len(y)} in y and {counts.get(name)!r} in num_samples")
     return [_user(name, x, y) for name, (x, y) in samples.items()]
 
 
@@ -172,6 +194,8 @@ def _user(name: str, x: list[Any], y: list[Any]) -> _User:
 
 def _labels(labels: list[Any]) -> np.ndarray:
     kinds = set(map(type, labels))
-    if kinds != {str} and not kinds <= {int, float, bool}:
+    if kinds == {list} and len(set(map(len, labels))) > 1:
+        raise InputError(f"the labels in y are lists of several lengths: {MULTI_LABEL}")
+    if kinds not in ({str}, {list}) and not kinds <= {int, float, bool}:
         raise InputError("the labels in y must all be numbers, or all be strings")
     return np.array(labels)

@@ -10,9 +10,10 @@ from pydantic import Field, model_validator
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.data.arrays import Arrays, ArraySource
-from fl_core.material.data.reading import ReadingLog
+from fl_core.material.data.axes import channels_first
+from fl_core.material.data.reading import ReadingLog, check_size
 from fl_core.material.data.scaling import harmed_by_float32
-from fl_core.material.files import Files, blaming
+from fl_core.material.files import Files
 
 _MEDMNIST = {"x_train": "train_images", "y_train": "train_labels", "x_test": "test_images", "y_test": "test_labels"}
 _MAX_BYTES = 16 * 2**30
@@ -22,7 +23,8 @@ _MAX_BYTES = 16 * 2**30
 class Npz(ArraySource):
     """A NumPy file with `x_train`, `y_train`, `x_test` and `y_test`, or MedMNIST's names, of up to 16 GiB unpacked.
 
-    Inputs are (N, features), (N, H, W), (N, H, W, C) or (N, C, H, W). Labels are numbers or strings.
+    Inputs are (N, features), series, pictures or volumes, with their channels first or last. Labels are numbers,
+    strings or one-hot rows.
     """
 
     path: str = Field(description="the .npz file")
@@ -38,32 +40,32 @@ class Npz(ArraySource):
             raise InputError(f"padding = {self.padding} is outside the vocabulary of {self.vocabulary}")
         return self
 
-    def locate(self, files: Files) -> Path:
-        return files.find(self.path)
-
     def read(self, path: Path, files: Files, log: ReadingLog) -> Arrays:
         x_train, y_train, x_test, y_test = self._read(path, ("train", "test"), log)
-        return Arrays(x_train, y_train, x_test, y_test, None, self.tokens, self.vocabulary, self.padding)
+        facts = {"tokens": self.tokens, "vocabulary": self.vocabulary, "padding": self.padding}
+        return Arrays(channels_first(x_train), y_train, channels_first(x_test), y_test, facts)
 
     def read_training(self, path: Path, files: Files) -> tuple[np.ndarray, np.ndarray]:
         x, labels = self._read(path, ("train",), ReadingLog())
-        return x, labels
+        return channels_first(x), labels
 
-    def needs_float64(self, files: Files) -> bool:
-        """Whether some feature would lose its detail if it became float32 before it is standardised."""
-        try:
-            with blaming(path := self.locate(files)):
-                scaled = self.standardise and not self.tokens
-                return scaled and bool(harmed_by_float32(self.read_training(path, files)[0]))
-        except InputError:  # Loading reports what is wrong with the file.
-            return False
+    def corrections(self, files: Files) -> list[str]:
+        """Arrays became float32 before they were standardised, and only up to four channels could stand last."""
+        stored, _ = self._read(self.locate(files), ("train",), ReadingLog())
+        x, usual = (
+            channels_first(stored),
+            stored.ndim < 4 or (stored.ndim == 4 and stored.shape[3] <= 4 < stored.shape[1]),
+        )
+        applies = {
+            "float64": self.standardise and not self.tokens and harmed_by_float32(x),
+            "channels_last": x.shape != stored.shape and not usual,
+        }
+        return [name for name, holds in applies.items() if holds]
 
     def _read(self, path: Path, halves: tuple[str, ...], log: ReadingLog) -> list[np.ndarray]:
         """The inputs and the labels of each half."""
         with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > _MAX_BYTES:
-            raise InputError(f"it unpacks to {size / 2**30:.1f} GiB, and the limit is {_MAX_BYTES // 2**30} GiB")
+            check_size(sum(member.file_size for member in archive.infolist()), _MAX_BYTES)
         with np.load(path, allow_pickle=False) as arrays:
             stored = {name.lower(): name for name in arrays.files}
             if "x_train" not in stored:
@@ -79,17 +81,5 @@ class Npz(ArraySource):
                 x = arrays[stored[f"x_{half}"]]
                 if self.tokens and x.ndim != 2:
                     raise InputError(f"x_{half} has shape {x.shape}, but token ids must be (N, length)")
-                found += [_channels_first(x), np.zeros(len(x)) if unlabelled else _labels(arrays[stored[f"y_{half}"]])]
+                found += [x, np.zeros(len(x)) if unlabelled else arrays[stored[f"y_{half}"]]]
             return found
-
-
-def _labels(y: np.ndarray) -> np.ndarray:
-    if y.ndim != 1 and y.shape[1:] != (1,):
-        raise InputError(f"labels have shape {y.shape}: give one label per sample, not one-hot")
-    return y.ravel()
-
-
-def _channels_first(x: np.ndarray) -> np.ndarray:
-    if x.ndim == 3:
-        return x[:, None]
-    return x.transpose(0, 3, 1, 2) if x.ndim == 4 and x.shape[3] <= 4 < x.shape[1] else x

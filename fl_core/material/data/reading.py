@@ -8,15 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
-from fl_core.ground.decoding import decode
+from fl_core.ground.decoding import Decoded, decode
 from fl_core.ground.errors import InputError
 from fl_core.ground.options import Options
 
 MAX_BYTES = 2**30
-AS_A_QUANTITY = "If the label is a quantity, set task: regression"
-_MOST_SCORES = 20  # More whole numbers than this are classes only if they are counted from 0 or 1.
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive",
     b"\xd0\xcf\x11\xe0": "a spreadsheet in the old format .xls, or one with a password",
@@ -27,6 +23,7 @@ _OTHER_FORMATS = {
 }
 # Western text has lone accents. Runs of them are another script, and UTF-8 pairs are a mixed file.
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2\x80|^\xef\xbb\xbf")
+_SET_ENCODING = "Set encoding to the one that it was saved in, such as cp1251, shift_jis or utf-16-le"
 
 
 @dataclass
@@ -42,18 +39,6 @@ class ReadingLog:
         for warning in dict.fromkeys(self.warnings):
             logger.warning("%s: %s", path.name, warning)
 
-    def classes(self, names: Sequence[object], labels: np.ndarray, values: np.ndarray | None) -> None:
-        """`values` are the classes as numbers, in order, if that is what they are."""
-        sizes = [f"{number} = {names[number]!r} ({rows:,})" for number, rows in enumerate(np.bincount(labels)[:200])]
-        self.notes.append(f"classes (rows): {', '.join(sizes)}{', ...' * (len(names) > len(sizes))}")
-        if values is not None:
-            counted = values[0] in (0, 1) and values[-1] < 2 * len(values)
-            if (values % 1).any() or (len(values) > _MOST_SCORES and not counted):
-                self.warnings.append(
-                    f"each of the label's {len(values):,} values, from {values[0]:g} to {values[-1]:g}, is taken "
-                    f"as a class. {AS_A_QUANTITY}"
-                )
-
 
 def listing(items: Sequence[object], most: int = 8) -> str:
     shown = ", ".join(map(repr, items[:most]))
@@ -66,26 +51,23 @@ def refuse_idle(source: Options, reason: str, *options: str) -> None:
         raise InputError(f"{given[0]} would have no effect, since {reason}")
 
 
-def check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"unpacked, it is above the limit of {MAX_BYTES / 2**30:g} GiB: use a part of it, or save arrays as npz"
-        )
+def check_size(size: int, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_BYTES):
+        raise InputError(f"unpacked, it is above the limit of {limit / 2**30:g} GiB: use a part of it")
 
 
 def unpacked(path: Path) -> bytes:
     check_size(path.stat().st_size)
     if not (content := path.read_bytes()):
         raise InputError("the file is empty")
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    try:
-        with gzip.open(path) as archive:
-            # Measured first, so that a small archive cannot fill the memory.
-            check_size(archive.seek(MAX_BYTES + 1))
-        return gzip.decompress(content)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"the gzip archive is damaged or cut short ({error})") from None
+    if content.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.open(path) as archive:
+                content = archive.read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"the gzip archive is damaged or cut short ({error})") from None
+    check_size(len(content))
+    return content
 
 
 def text_of(content: bytes, encoding: str | None, log: ReadingLog) -> str:
@@ -94,23 +76,12 @@ def text_of(content: bytes, encoding: str | None, log: ReadingLog) -> str:
         if content.startswith(start):
             raise InputError(f"it is {what}: save it as plain text, such as CSV, which may be gzipped")
     try:
-        text = content.decode(encoding).removeprefix("\ufeff") if encoding else _detected(content, log)
-    except UnicodeDecodeError as error:
-        row = content[: error.start].decode(encoding or "utf-8", errors="replace").count("\n") + 1
-        raise InputError(
-            f"row {row} is not valid {encoding or 'utf-8'} (byte {content[error.start]:#04x}): "
-            "save the file as UTF-8, or set encoding (such as cp1252 or shift_jis)"
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def _detected(content: bytes, log: ReadingLog) -> str:
-    try:
-        decoded = decode(content)
-    except InputError as error:
-        raise InputError(f"{error}, or set encoding (such as cp1251 or shift_jis)") from None
+        decoded = Decoded(content.decode(encoding).removeprefix("\ufeff")) if encoding else decode(content)
+    except (InputError, UnicodeDecodeError) as error:
+        raise InputError(f"{error}. {_SET_ENCODING}") from None
+    if decoded.guess and (odd := _NOT_WESTERN.search(content)):
+        row = content.count(b"\n", 0, odd.start()) + 1
+        raise InputError(f"it is not UTF-8 throughout, and row {row} is not Windows-1252. {_SET_ENCODING}")
     if decoded.guess:
-        if _NOT_WESTERN.search(content):
-            return content.decode("utf-8")  # fails, and says where
         log.warnings.append(f"{decoded.guess}. Set encoding if that is wrong")
-    return decoded.text
+    return decoded.text.replace("\r\n", "\n").replace("\r", "\n")

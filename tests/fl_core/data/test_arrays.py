@@ -1,10 +1,8 @@
-"""npz files, LEAF's JSON and folders of pictures."""
-
-import json
+"""npz files, as people save them."""
 
 import numpy as np
 import pytest
-from PIL import Image
+from sklearn.datasets import load_digits
 
 from fl_core import InputError
 
@@ -55,71 +53,86 @@ def test_quantities_as_labels(npz, files):
         npz(X, y).load(files)
 
 
-def write_leaf(path, **users):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    held = {name: {"x": x, "y": y} for name, (x, y) in users.items()}
-    path.write_text(
-        json.dumps({"users": [*held], "num_samples": [len(y) for _, y in users.values()], "user_data": held})
-    )
-
-
-def test_leafs_users_own_their_samples(tmp_path, files, source):
-    write_leaf(tmp_path / "set/data/train/0.json", zoe=([[1, 2, 3, 4]], [7]))
-    write_leaf(tmp_path / "set/data/train/1.json", al=([[5, 6, 7, 8], [0, 0, 0, 0]], [3, 7]))
-    write_leaf(tmp_path / "set/data/test/0.json", stranger=([[9, 9, 9, 9]], [3]))
-    data = source("leaf", "set", shape=[2, 2], standardise=False).load(files)
-    assert data.x_train[:, 0, 0].tolist() == [[5, 6], [0, 0], [1, 2]]
-    assert (data.owners.tolist(), data.y_train.tolist(), data.y_test.tolist()) == ([0, 0, 1], [0, 1, 1], [0])
-
-
-def test_leafs_text_becomes_ids_and_each_user_is_split(tmp_path, files, source):
-    write_leaf(tmp_path / "plays.json", lear=(["aab"] * 10, ["a"] * 10), fool=(["ab"] * 5, ["b"] * 5))
-    data = source("leaf", "plays.json").load(files)
-    assert (data.x_test.tolist(), data.y_test.tolist()) == ([[2, 3, 0], [2, 2, 3], [2, 2, 3]], [1, 0, 0])
-    assert np.bincount(data.owners).tolist() == [4, 8]
+def test_an_offset_that_float32_would_lose_is_refused_without_scaling(npz, files):
+    with pytest.raises(InputError, match="float32 would lose"):
+        npz(X + 1e9, standardise=False).load(files)
 
 
 @pytest.mark.parametrize(
-    ("user", "message"),
+    "y",
+    [Y + 1, 2 * Y - 1, Y[:, None], Y.astype(bool), Y.astype(float), np.eye(2)[Y], np.array([b"cat", b"dog"])[Y]],
+    ids=["from 1", "signs", "column", "bool", "float", "one-hot", "words"],
+)
+def test_labels_in_any_form_give_the_same_classes(npz, files, y):
+    data = npz(X, y).load(files)
+    assert [*data.y_train, *data.y_test] == Y.tolist()
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "reason"),
     [
-        (([[1], [2]], [0]), "user 'al' has 2 in x, 1 in y"),
-        (([[1], [2, 3]], [0, 1]), "equally many numbers"),
-        ((["1.jpg", "2.jpg"], [0, 1]), "names of pictures"),
+        (X, np.c_[Y, 1 - Y, Y], "multi-label"),
+        (X, np.c_[Y, 0 * Y], "multi-label"),
+        (X, np.resize(["a", "b", "a|b"], 40), "multi-label"),
+        (X, np.c_[Y, 1 - Y] * 0.8 + 0.1, "soft"),
+        (X, np.zeros((40, 2, 2)), "each pixel"),
+        (X, Y + (np.arange(40) >= 30), "training labels are 0, 1, but the test labels 1, 2"),
+        (X, np.where(np.arange(40) < 30, Y, -1), "but the test labels -1"),
+        (X, np.where(np.arange(40) < 5, -1, Y), "unlabelled"),
+        (X, np.array([{}] * 40), "allow_pickle"),
+        (X, Y[:38], r"shape \(10, 3\), but with 8 labels"),
+        (X * 1j, Y, "real numbers"),
+        (np.where(X > 2, np.nan, np.inf), Y, "NaN"),
     ],
 )
-def test_a_bad_leaf_file_is_explained(tmp_path, files, source, user, message):
-    write_leaf(tmp_path / "bad.json", al=user)
-    with pytest.raises(InputError, match=message):
-        source("leaf", "bad.json").load(files)
+def test_a_bad_file_is_explained(npz, files, x, y, reason):
+    with pytest.raises(InputError, match=reason):
+        npz(x, y).load(files)
 
 
-def write_pictures(folder, pictures):
-    for name, picture in pictures.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        picture.save(folder / name)
+def test_a_missing_array_is_named(tmp_path, files, source):
+    np.savez(tmp_path / "a.npz", x_train=X, y_train=Y, x_test=X)
+    with pytest.raises(InputError, match="lacks y_test"):
+        source("npz", "a.npz").load(files)
 
 
-def test_pictures_as_a_viewer_shows_them(tmp_path, files, source):
-    pictures = {
-        "train/10/a.png": Image.new("RGB", (4, 2), (1, 2, 3)),
-        "train/9/b.PNG": Image.new("RGBA", (4, 2), (0, 0, 0, 0)),
-        "test/10/c.png": Image.new("I;16", (4, 2), 257 * 100),
-    }
-    write_pictures(tmp_path / "digits", pictures)
-    (tmp_path / "digits/train/9/._b.PNG").write_text("left by a Mac")
-    data = source("images", "digits", standardise=False).load(files)
-    assert (data.shape, data.y_train.tolist(), data.y_test.tolist()) == ((3, 2, 4), [1, 0], [1])
-    assert np.concatenate([data.x_train, data.x_test])[:, :, 0, 0].tolist() == [[1, 2, 3], [255] * 3, [100] * 3]
+def test_several_quantities_are_refused(npz, files):
+    with pytest.raises(InputError, match="one quantity, not several"):
+        npz(X, np.eye(2)[Y]).load_continuous(files)
 
 
-def test_pictures_of_several_sizes_need_a_size(tmp_path, files, source):
-    write_pictures(
-        tmp_path / "pets", {f"{kind}/{n}.png": Image.new("L", (n, n)) for kind in ("car", "train") for n in range(2, 7)}
-    )
-    with pytest.raises(InputError, match="set size"):
-        source("images", "pets").load(files)
-    data = source("images", "pets", size=3).load(files)
-    assert (data.x_train.shape, data.y_test.tolist()) == ((8, 1, 3, 3), [0, 1])
-    (tmp_path / "pets/car/2.png").write_text("cut short")
-    with pytest.raises(InputError, match=r"2\.png is not a sound picture"):
-        source("images", "pets", size=3).load(files)
+def noise(*shape):
+    return np.random.default_rng(0).normal(size=(40, *shape))
+
+
+@pytest.mark.parametrize(
+    ("shape", "corrected"),
+    [((3, 9, 7), False), ((13, 8, 8), True), ((6, 9, 7), True), ((30, 5, 5), True), ((2, 6, 6, 6), True)],
+    ids=str,
+)
+def test_channels_may_stand_first_or_last(npz, files, shape, corrected):
+    first = npz(noise(*shape)).load(files)
+    assert (first.shape, npz(noise(*shape)).corrections(files)) == (shape, [])
+    last = npz(np.moveaxis(noise(*shape), 1, -1))
+    np.testing.assert_allclose(last.load(files).x_test, first.x_test, atol=1e-6)
+    assert last.corrections(files) == ["channels_last"] * corrected
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((3, 24), 1), ((24, 3), 2), ((20, 20), 2), ((60, 12), 1), ((1, 3, 24), 2), ((24, 3, 1), 2), ((30, 9, 3), 2)],
+    ids=str,
+)
+@pytest.mark.parametrize(("scales", "offsets"), [([0.01, 5, 300], [0, 20, 1e9]), ([1], [0, 0, 90]), ([1, 40], [0])])
+def test_each_channel_of_a_series_is_scaled_in_its_own_unit(npz, files, shape, axis, scales, offsets):
+    x = noise(*shape)
+    along = [size if each == axis else 1 for each, size in enumerate(x.shape)]
+    clean, data = npz(x).load(files), npz(x * np.resize(scales, along) + np.resize(offsets, along)).load(files)
+    assert (clean.corrections, data.corrections, data.shape) == (set(), {"channel_units"}, clean.shape)
+    assert np.abs(data.x_test - clean.x_test).mean() < 0.1
+
+
+@pytest.mark.parametrize("form", [lambda x: x / 16, lambda x: np.pad(x, [(0, 0), (4, 4), (9, 9)]), np.uint8])
+def test_grey_pictures_with_a_dark_edge_keep_one_scale(npz, files, form):
+    x = form(load_digits().images[:40])
+    np.testing.assert_allclose(npz(x).load(files).x_test[:, 0], (x[30:] - x[:30].mean()) / x[:30].std(), atol=1e-5)

@@ -104,36 +104,6 @@ def test_downloading_cifar10(tmp_path, server, monkeypatch):
         load("cifar10", tmp_path / "data")
 
 
-def npz(tmp_path, **changes):
-    x = np.arange(12.0).reshape(4, 3)
-    arrays = {"x_train": x, "y_train": [1, -1, 1, -1], "x_test": x + 1, "y_test": [1, 1, 1, -1]} | changes
-    np.savez(tmp_path / "own.npz", **{key: value for key, value in arrays.items() if value is not None})
-    return load({"name": "npz", "path": "own.npz"}, tmp_path)
-
-
-def test_npz_labels_are_numbered_and_images_put_channels_first(tmp_path):
-    assert npz(tmp_path).y_test.tolist() == [1, 1, 1, 0]
-    assert npz(tmp_path, y_train=list("abca"), y_test=list("cccb")).y_test.tolist() == [2, 2, 2, 1]
-    stand_ins.write_colour_npz(tmp_path / "colour.npz")
-    assert load({"name": "npz", "path": "colour.npz"}, tmp_path).shape == (3, 8, 8)
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"y_test": None}, "lacks y_test"),
-        ({"y_train": np.array([{}, {}, {}, {}], dtype=object)}, "allow_pickle"),
-        ({"y_train": np.eye(4)}, "not one-hot"),
-        ({"y_train": [0.5, 1, 1, 0]}, "fractions"),
-        ({"y_train": [0, 1]}, r"shape \(4, 3\)"),
-        ({"x_test": np.full((4, 3), np.nan)}, "x_test holds NaN"),
-    ],
-)
-def test_a_bad_npz_file_is_explained(tmp_path, changes, reason):
-    with pytest.raises(InputError, match=reason):
-        npz(tmp_path, **changes)
-
-
 @pytest.mark.real_data
 def test_the_real_files(data_dir):
     mnist = load("mnist", data_dir)

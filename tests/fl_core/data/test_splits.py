@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fl_core import Dataset, Files, InputError
+from fl_core import Dataset, Files, Infeasible, InputError
 from fl_core.material.data.batches import BatchOrder
 from fl_core.material.data.divergence import public_divergence
 from fl_core.settings import Settings
@@ -9,6 +9,7 @@ from fl_core.training.setup import load_data, public_set, split_data
 
 # Each sample is its own row number, so that it can be traced.
 ROWS = np.arange(60_000)
+LAST_ATTACK = {"schedule": {"name": "static", "slots": "last"}}
 DATA = Dataset(ROWS[:, None], ROWS % 10, ROWS[:10, None], ROWS[:10])
 
 
@@ -71,19 +72,25 @@ def test_validation_rows_reach_no_client_and_keep_groups_whole():
 
 
 @pytest.mark.parametrize(("fraction", "each"), [(0.05, 250), (0.001, 5), (1e-9, 1), (0, 0)])
-def test_the_first_n_minus_f_clients_donate(fraction, each):
-    rows, labels = public_of(public_fraction=fraction)
+def test_each_honest_donor_gives_its_share(fraction, each):
+    settings = LAST_ATTACK | {"public_fraction": fraction, "public_donors": "honest"}
+    rows, labels = public_of(**settings)
     assert [np.isin(shard, rows).sum() for shard in shards_of()] == [each] * 10 + [0, 0]
     np.testing.assert_array_equal(labels, rows % 10)
-    np.testing.assert_array_equal(rows, public_of(public_fraction=fraction, attack="alie", schedule="randomized")[0])
+    np.testing.assert_array_equal(rows, public_of(**settings, attack="alie")[0])
+
+
+@pytest.mark.parametrize(("fraction", "size"), [(0.05, 3000), (0.001, 60), (1e-9, 1), (0, 0)])
+def test_all_donors_together_give_that_share_of_the_pool(fraction, size):
+    assert len(public_of(public_fraction=fraction, clients=1000)[0]) == size
 
 
 def test_the_options_of_a_quasi_validation_set():
     assert len(public_of(public_size=13)[0]) == 13
     assert set(public_of(public_size=200, public_classes=[1, 4])[1]) == {1, 4}
-    assert set(public_of(public_size=50, public_donors="byzantine", mu=1)[1]) == {0, 1}
+    assert set(public_of(public_size=50, public_donors="byzantine", mu=1, **LAST_ATTACK)[1]) == {0, 1}
     with pytest.raises(InputError, match="needs 60000 samples, but its donors hold 50000"):
-        public_of(public_size=60_000)
+        public_of(public_size=60_000, public_donors="honest")
     with pytest.raises(InputError, match="classes are 0 to 9"):
         public_of(public_classes=10)
 
@@ -141,10 +148,16 @@ def test_a_public_data_set_that_does_not_match_is_refused(tmp_path, labels, sett
 def test_a_sixth_of_the_public_set_is_poisoned():
     rows, flipped = public_of(public_poison="flip")
     wrong = flipped != rows % 10
-    assert wrong.sum() == 417 and (flipped[wrong] == 9 - rows[wrong] % 10).all()
+    assert wrong.sum() == 500 and (flipped[wrong] == 9 - rows[wrong] % 10).all()
     randomised = public_of(public_poison="random")[1] != rows % 10
-    assert randomised.sum() == pytest.approx(0.9 * 417, abs=20) and not (randomised & ~wrong).any()
+    assert randomised.sum() == pytest.approx(0.9 * 500, abs=20) and not (randomised & ~wrong).any()
     np.testing.assert_array_equal(DATA.y_train, ROWS % 10)
+
+
+@pytest.mark.parametrize("settings", [{"public_size": 2}, {"public_fraction": 3e-5}, {"public_fraction": 0}], ids=str)
+def test_poison_that_hits_no_sample_is_refused(settings):
+    with pytest.raises(Infeasible, match="hits no sample"):
+        public_of(public_poison="flip", **settings)
 
 
 def test_the_divergence_of_the_public_set():

@@ -9,7 +9,7 @@ X = np.random.default_rng(0).normal(size=(20, 2))
 
 @pytest.mark.parametrize(
     ("x", "standardise", "corrected"),
-    [(X + 1e9, True, True), (X + 1e9, False, False), (X + 5, True, False), (X.round() + 2000, True, False)],
+    [(X + 1e9, True, True), (X + 5, False, False), (X + 5, True, False), (X.round() + 2000, True, False)],
 )
 def test_only_arrays_that_float32_harmed_get_new_ids(tmp_path, cells, x, standardise, corrected):
     np.savez(tmp_path / "a.npz", x_train=x, y_train=np.arange(20) % 2, x_test=x, y_test=np.arange(20) % 2)
@@ -28,7 +28,7 @@ def test_a_pictures_class_is_part_of_the_run_id(tmp_path, ids):
     assert ids(space) != before
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "utf-32-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_unicode_is_read_without_a_word(tmp_path, caplog, encoding):
     (tmp_path / "space.yaml").write_bytes("description: Медиана\n".encode(encoding))
     assert (read_document(tmp_path / "space.yaml"), caplog.text) == ({"description": "Медиана"}, "")

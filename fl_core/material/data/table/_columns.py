@@ -13,6 +13,7 @@ import pandas as pd
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data.reading import ReadingLog, listing
+from fl_core.material.data.table._dates import readings
 from fl_core.material.data.table._options import TableFile, name_key, tidy
 
 MISSING = ""
@@ -26,7 +27,6 @@ NUMBERS = {
     for decimal, (mark, thousands) in _MARKS.items()
 }
 _TO_PLAIN = {decimal: str.maketrans(mark + "−", ".-", thousands) for decimal, (mark, thousands) in _MARKS.items()}
-_DATES = ("ISO8601", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")  # each has one reading
 DECORATED = re.compile(
     r"(?P<sign>[-+−]?)(?P<before>\D*?)(?P<number>[-+−]?(?:(?<!\w)[.,])?\d+(?:[.,'’]\d+| \d{3})*(?:[eE][-+]?\d+)?)"
     r"(?P<after>\D*|\D*[a-z^][23])"
@@ -129,17 +129,22 @@ class RawTable:
         return numbers[column.codes]
 
     def days(self, column: Column) -> np.ndarray:
-        """For each row, the days since 1970 in the first format that fits the whole column."""
-        absent, formats = self.absent(column), self._date_formats
+        """For each row, the days since 1970."""
+        absent = self.absent(column)
         # pandas would read `today` as well.
         values = pd.Series(column.values, dtype=object).where(~absent & column.matching(re.compile(r".*\d.*")))
-        tries = [pd.to_datetime(values, format=form, errors="coerce", utc=True) for form in (*formats, *_DATES)]
-        moments = max(tries, key=pd.Series.count)
+        (form, moments), *others = readings(values, self._date_formats).items()
         if (wrong := ~absent & moments.isna().to_numpy()).any():
             raise InputError(
-                f"{column.cite(wrong)}, which looks like a date or time, but is not {' or '.join(formats) or 'ISO'}"
-                ': correct it, set date_format (such as "%d/%m/%Y" or "%H:%M"), or list it under categorical or drop'
+                f"{column.cite(wrong)}, which looks like a date or time, but is not in the format {form}: "
+                'correct it, set date_format (such as "%d/%m/%Y" or "%H:%M"), or list it under categorical or drop'
             )
+        for other_form, other in others:
+            if (differs := ~absent & (other != moments).to_numpy()).any():
+                raise InputError(
+                    f"{column.cite(differs)}, a date that is ambiguous, since no value shows which number is the day "
+                    f'and which the month or year: set date_format to "{form}" or "{other_form}"'
+                )
         return ((moments - pd.Timestamp("1970-01-01", tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)[column.codes]
 
     def categories(self, column: Column) -> tuple[list[str], np.ndarray]:
@@ -149,6 +154,7 @@ class RawTable:
         for key, value in zip(keys, column.values, strict=True):
             spellings[key].add(value)
         if merged := [" = ".join(sorted(same)) for key, same in spellings.items() if key and len(same) > 1]:
+            _refuse_case_as_meaning(column, spellings)
             self.log.warnings.append(f"column {column.name!r}: taken as one value: {listing(merged)}")
         names = sorted(spellings, key=lambda key: ((plain := _plain(key, "point")) is None, float(plain or 0), key))
         return names, pd.Index(names, dtype=object).get_indexer(keys)[column.codes]
@@ -185,29 +191,44 @@ def no_such_column(option: str, name: str, names: Sequence[str]) -> InputError:
     return InputError(f"{option}: there is no column {name!r}.{hint} The columns are {listing(names, 60)}")
 
 
-def detect_decimal(columns: Iterable[Column], prefers_point: bool) -> str:
-    """One mark for the whole file, since `12,5` in one column settles what `1,234` means in another."""
+def decimal_evidence(columns: Iterable[Column]) -> dict[str, str]:
+    """For each decimal mark, a cell that can be read with it alone."""
     evidence: dict[str, str] = {}
-    doubt = None
     for column in columns:
         point, comma = map(column.matching, NUMBERS.values())
-        if 2 * (point | comma).sum() < column.matching(re.compile(".*[0-9].*")).sum():
-            continue
-        for decimal, only in (("point", point & ~comma), ("comma", comma & ~point)):
-            if only.any():
-                evidence.setdefault(decimal, column.cite(only))
-        if (unclear := point & comma & column.matching(re.compile(".*,.*" if prefers_point else ".*[,.].*"))).any():
-            doubt = doubt or column.cite(unclear)
-    if len(evidence) > 1:
+        if 2 * (point | comma).sum() >= column.matching(re.compile(".*[0-9].*")).sum():
+            for decimal, only in (("point", point & ~comma), ("comma", comma & ~point)):
+                if only.any():
+                    evidence.setdefault(decimal, column.cite(only))
+    return evidence
+
+
+def detect_decimal(columns: Sequence[Column], prefers_point: bool) -> str:
+    """One mark for the whole file, since `12,5` in one column settles what `1,234` means in another."""
+    if len(evidence := decimal_evidence(columns)) > 1:
         raise InputError(
             f"it mixes decimal marks: {evidence['point']}, but {evidence['comma']}. "
             "Use one mark, or list a column that is not a quantity under categorical"
         )
-    if doubt and not evidence:
-        raise InputError(
-            f"{doubt}, where the mark could be decimal or separate thousands: set decimal to point or to comma"
-        )
+    for column in () if evidence else columns:
+        unclear = column.numeric & column.matching(re.compile(".*,.*" if prefers_point else ".*[,.].*"))
+        if unclear.any() and 2 * column.numeric.sum() >= column.matching(re.compile(".*[0-9].*")).sum():
+            raise InputError(
+                f"{column.cite(unclear)}, where the mark could be decimal or separate thousands: "
+                "set decimal to point or to comma"
+            )
     return next(iter(evidence), "point")
+
+
+def _refuse_case_as_meaning(column: Column, spellings: dict[str, set[str]]) -> None:
+    """`AA` and `Aa` are two genotypes. Unlike a slip of the hand, each is common."""
+    rows = pd.Series(np.bincount(column.codes)).groupby(column.values).sum()
+    for same in (same for key, same in spellings.items() if re.fullmatch("(?!no|ok)[a-z]{1,2}", key)):
+        if len(common := [each for each in sorted(same) if rows[each] > max(1, rows[[*same]].sum() / 5)]) > 1:
+            raise InputError(
+                f"column {column.name!r} holds {listing(common)}, which differ only in case, and may be one value or "
+                "several: spell them alike, or give them names that differ in more"
+            )
 
 
 def _plain(value: str, decimal: str) -> str | None:

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from fl_core.ground.errors import InputError
-from fl_core.material.data.base import Dataset
-from fl_core.material.data.reading import listing
+from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, Fit, RowChoice
+from fl_core.material.data.reading import ReadingLog, listing
 from fl_core.material.data.table._columns import Column, RawTable
 from fl_core.material.data.table._features import Categories, Dates, Encoder, Numbers, Words
 from fl_core.material.data.table._kinds import infer_kind
@@ -18,48 +18,38 @@ from fl_core.material.files import Files, blaming
 MAX_FEATURE_BYTES = 4 * 2**30
 
 
-def load(table: TableOptions, files: Files, continuous: bool) -> Dataset:
-    path = files.find(table.path)
-    with blaming(path):
-        raw, rows, encoders = _fit(table, path, continuous)
-        names = tuple(raw.columns[key].name + suffix for key, each in encoders.items() for suffix in each.suffixes)
-        data = rows.dataset(*_encode(encoders, raw, [rows.train, rows.test]), names=names)
-    sizes = f"{len(rows.train):,} training rows, {len(rows.test):,} test rows, {data.shape[0]:,} features"
-    raw.log.publish(path, sizes)
-    return data
-
-
-def load_foreign(
-    table: TableOptions, other: TableOptions, files: Files, continuous: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    check_foreign(table, other, files, ("vocabulary", "max_categories"))
-    main_path, path = files.find(table.path), files.find(other.path)
-    with blaming(main_path):
-        main, rows, encoders = _fit(table, main_path, continuous)
-    with blaming(path):
-        raw = read_table(other, path, continuous, lambda key: type(encoders.get(key)) is Numbers)
-        for key in encoders:
-            column = raw.find("the main table's features", main.columns[key].name)
-            if raw.roles.get(key) in ("label", "drop"):
-                raise InputError(f"{raw.roles[key]}: column {column.name!r} is a feature of the main table")
-        labels = rows.labels_of(other, raw)
-        (x,) = _encode(encoders, raw, [np.arange(len(labels))])
-    if unused := [c.name for key, c in raw.columns.items() if key not in encoders and raw.roles.get(key) != "label"]:
-        raw.log.notes.append(f"not features of the main table: {listing(unused)}")
-    raw.log.publish(path, f"{len(labels):,} rows for the public set, encoded like {main_path.name}")
-    return x, labels
-
-
-def _fit(table: TableOptions, path: Path, continuous: bool) -> tuple[RawTable, Rows, dict[str, Encoder]]:
+def prepare(table: TableOptions, path: Path, files: Files, continuous: bool, log: ReadingLog) -> Fit:
     not_numbers = {name_key(name) for option, name in table.named_columns() if option != "numeric"}
-    raw = read_table(table, path, continuous, lambda key: key not in not_numbers)
-    rows, encoders, problems = Rows(table, raw, continuous), {}, []
+    raw = read_table(table, path, continuous, lambda key: key not in not_numbers, log)
+    every = Rows(table, raw, continuous)
+
+    def fit(chosen: RowChoice, public: DataSource | None) -> Dataset:
+        rows, encoders = every.fitted(chosen), _encoders(table, raw, every.train[chosen])
+        names = tuple(raw.columns[key].name + suffix for key, each in encoders.items() for suffix in each.suffixes)
+        foreign = None
+        if public is not None:
+            if not isinstance(public, TableOptions):
+                raise InputError(f"public_dataset = {public.label} is not allowed: it must be another table")
+            check_foreign(table, public, files, ("vocabulary", "max_categories"))
+            with blaming(public_path := files.find(public.path)):
+                other = read_table(public, public_path, continuous, lambda key: type(encoders.get(key)) is Numbers)
+                labels = rows.labels_of(public, other)
+                foreign = _encode_foreign(encoders, raw, other, len(labels)), labels
+            if chosen is EVERY_ROW:
+                other.log.publish(public_path, f"{len(labels):,} rows for the public set, encoded like {path.name}")
+        return rows.dataset(*_encode(encoders, raw, [rows.train, rows.test]), names=names, foreign=foreign, refit=fit)
+
+    return fit
+
+
+def _encoders(table: TableOptions, raw: RawTable, train: np.ndarray) -> dict[str, Encoder]:
+    encoders, problems = {}, []
     for key, column in raw.columns.items():
         if (role := raw.roles.get(key)) in ("label", "drop", "group", "client_column"):
             raw.log.notes.append(f"{column.name}: {role}, not a feature")
             continue
         try:
-            encoder = _encoder(table, role or infer_kind(column, raw, table.max_categories), column, raw, rows.train)
+            encoder = _encoder(table, role or infer_kind(column, raw, table.max_categories), column, raw, train)
         except InputError as error:
             problems.append(str(error))
             continue
@@ -71,7 +61,7 @@ def _fit(table: TableOptions, path: Path, continuous: bool) -> tuple[RawTable, R
         raise InputError("\n  ".join([f"{len(problems):,} columns need a decision:", *problems[:20]]))
     if problems or not encoders:
         raise InputError(problems[0] if problems else "no column is left that varies and could be a feature")
-    return raw, rows, dict(sorted(encoders.items()))  # by name, so that the order of the columns changes nothing
+    return dict(sorted(encoders.items()))  # by name, so that the order of the columns changes nothing
 
 
 def _encoder(table: TableOptions, kind: str, column: Column, raw: RawTable, train: np.ndarray) -> Encoder:
@@ -80,6 +70,16 @@ def _encoder(table: TableOptions, kind: str, column: Column, raw: RawTable, trai
     if kind == "text":
         return Words(column, raw, train, table.vocabulary)
     return Categories(column, raw, train, table.max_categories)
+
+
+def _encode_foreign(encoders: dict[str, Encoder], main: RawTable, raw: RawTable, count: int) -> np.ndarray:
+    for key in encoders:
+        column = raw.find("the main table's features", main.columns[key].name)
+        if raw.roles.get(key) in ("label", "drop"):
+            raise InputError(f"{raw.roles[key]}: column {column.name!r} is a feature of the main table")
+    if unused := [c.name for key, c in raw.columns.items() if key not in encoders and raw.roles.get(key) != "label"]:
+        raw.log.notes.append(f"not features of the main table: {listing(unused)}")
+    return _encode(encoders, raw, [np.arange(count)])[0]
 
 
 def _encode(encoders: dict[str, Encoder], raw: RawTable, parts: list[np.ndarray]) -> list[np.ndarray]:

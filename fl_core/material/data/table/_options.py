@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data.base import DataSource
+from fl_core.material.data.labels import MULTI_LABEL
 
 # The option `label` shares its name with `Component.label`, which stays the name shown in results.
 warnings.filterwarnings("ignore", message='Field name "label" in "(Table|Text)" shadows')
@@ -56,6 +57,13 @@ class TableFile(DataSource):
     decimal: Literal["point", "comma"] | None = Field(default=None, description="the decimal mark; default detected")
     encoding: str | None = Field(default=None, description="such as cp1251 or shift_jis; default detected")
     sheet: str | None = Field(default=None, description="the sheet of a workbook; default the only one with cells")
+
+    @field_validator("label", mode="before", check_fields=False)
+    @classmethod
+    def _one_column(cls, given: Any) -> Any:
+        if isinstance(given, list | tuple):
+            raise InputError(f"it must name one column: {MULTI_LABEL}")
+        return given
 
     @field_validator("delimiter")
     @classmethod
@@ -112,7 +120,9 @@ class TableOptions(TableFile):
     numeric: tuple[str, ...] = Field(default=(), description="columns of quantities, however they look")
     dates: tuple[str, ...] = Field(default=(), description="columns of dates or times, however they look")
     drop: tuple[str, ...] = Field(default=(), description="columns to leave out")
-    date_format: tuple[str, ...] = Field(default=(), description="such as %d/%m/%Y; dates like 2024-01-31 need none")
+    date_format: tuple[str, ...] = Field(
+        default=(), description="such as %d/%m/%Y; dates that can be read in only one way need none"
+    )
     vocabulary: int = Field(default=2000, ge=1, description="the most words kept for a text column")
     max_categories: int = Field(
         default=30, ge=1, description="the most values kept for a column; rarer ones share one feature"

@@ -1,8 +1,7 @@
-"""From a file to its columns, with pandas."""
+"""From a file to its columns."""
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -12,8 +11,8 @@ import pandas as pd
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data.reading import ReadingLog, refuse_idle, text_of, unpacked
-from fl_core.material.data.table._columns import LARGEST, Column, RawTable, detect_decimal, is_number
-from fl_core.material.data.table._delimited import Delimited
+from fl_core.material.data.table._columns import LARGEST, Column, RawTable, decimal_evidence, detect_decimal, is_number
+from fl_core.material.data.table._grid import SEPARATOR, Grid
 from fl_core.material.data.table._options import TableFile, name_key, tidy
 
 MAX_CELLS = 100_000_000
@@ -22,7 +21,7 @@ _JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
 
 
 class _Parquet:
-    """It gives the cells that the same table would have as CSV."""
+    """Like a `Grid` of the same table as CSV."""
 
     delimiter = ","
 
@@ -41,7 +40,7 @@ class _Parquet:
     def parse(self, numbers: Sequence[int], mark: str, missing: set[str], rows: int | None = None) -> pd.DataFrame:
         def parsed(place: int, cells: pd.Series) -> np.ndarray:
             if place in numbers and mark == "." and cells.dtype in ("Float64", "Int64"):
-                return cells.to_numpy(float, na_value=np.nan) if cells.hasnans else cells.to_numpy()
+                return cells.mask(cells.isin(pd.to_numeric([*missing], errors="coerce"))).to_numpy(na_value=np.nan)
             codes, distinct = (cells.map(str, na_action="ignore") if cells.dtype == object else cells).factorize()
             return np.array([*map(str, distinct), ""], dtype=object)[codes]
 
@@ -51,32 +50,33 @@ class _Parquet:
         return False
 
 
-def read_table(options: TableFile, path: Path, continuous: bool, numeric_feature: Callable[[str], bool]) -> RawTable:
+def read_table(
+    options: TableFile,
+    path: Path,
+    continuous: bool,
+    numeric_feature: Callable[[str], bool],
+    log: ReadingLog | None = None,
+) -> RawTable:
     """`numeric_feature` says by `name_key` which columns may be that. With `continuous`, the label is numeric."""
-    label, file = name_key(options.label_column or ""), _open(unpacked(path), options, log := ReadingLog())
+    label, log = name_key(options.label_column or ""), log or ReadingLog()
+    file = _open(unpacked(path), options, log)
     _check_cells(len(file.rows) * len(file.names))
 
     def may_be_numbers(key: str) -> bool:
         return continuous if key == label else numeric_feature(key)
 
-    def table(columns: list[Column]) -> RawTable:
-        raw = RawTable([c for c, name in zip(columns, file.names, strict=True) if name or any(c.values)], options, log)
-        for key, role in raw.roles.items():
-            if role == "numeric" or (continuous and role == "label"):
-                raw.strip_unit(key)
-        numeric = (column for key, column in raw.columns.items() if may_be_numbers(key))
-        raw.decimal = options.decimal or detect_decimal(numeric, prefers_point=file.delimiter == ",")
-        return raw
-
-    raw = None
-    if len(file.rows) > _FIRST_ROWS:  # Millions of numbers are too many to examine one by one.
-        with suppress(InputError):  # The slow way then names the cause.
-            first = _columns(file, file.parse((), ".", set(), _FIRST_ROWS))
-            wanted = [place for place, name in enumerate(file.names) if name and may_be_numbers(name_key(name))]
-            decimal = options.decimal or detect_decimal((first[place] for place in wanted), file.delimiter == ",")
-            quick = table(_quick_columns(file, first, wanted, "." if decimal == "point" else ",", options.missing))
-            raw = quick if quick.decimal == decimal else None
-    raw = raw or table(_columns(file, file.parse((), ".", set())))
+    columns = _columns(file, file.parse((), ".", set(), _FIRST_ROWS))
+    if len(file.rows) > _FIRST_ROWS:
+        wanted = [place for place, name in enumerate(file.names) if name and may_be_numbers(name_key(name))]
+        columns = _whole_columns(file, columns, wanted, options)
+    raw = RawTable(
+        [each for each, name in zip(columns, file.names, strict=True) if name or any(each.values)], options, log
+    )
+    for key, role in raw.roles.items():
+        if role == "numeric" or (continuous and role == "label"):
+            raw.strip_unit(key)
+    numeric = [column for key, column in raw.columns.items() if may_be_numbers(key)]
+    raw.decimal = options.decimal or detect_decimal(numeric, prefers_point=file.delimiter == ",")
     if label and not options.columns and is_number((own := raw.columns[label]).name) and own.name in own.values:
         raise InputError(  # `label: 1`, meant as a position, finds a "header" in the first row whose label is 1.
             f"label = {own.name!r} is both the name and a value of its column, so the file seems to have no "
@@ -86,19 +86,20 @@ def read_table(options: TableFile, path: Path, continuous: bool, numeric_feature
     return raw
 
 
-def _open(content: bytes, options: TableFile, log: ReadingLog) -> Delimited | _Parquet:
+def _open(content: bytes, options: TableFile, log: ReadingLog) -> Grid | _Parquet:
     if content.startswith(b"PAR1\x15") or content[:4] == content[-4:] == b"PAR1":
         refuse_idle(options, "it is a Parquet file", "columns", "delimiter", "encoding", "sheet")
         return _Parquet(content)
     if content.startswith(b"PK\x03\x04"):
-        from fl_core.material.data.table._workbook import sheet_text
+        from fl_core.material.data.table._workbook import sheet_lines
 
         refuse_idle(options, "it is a workbook", "delimiter", "encoding")
-        return Delimited(sheet_text(content, options.sheet, log), options, "\t", log)
+        return Grid(sheet_lines(content, options.sheet, log), options, "\t", log)
     refuse_idle(options, "it is not a workbook", "sheet")
     if _JSON.match(text := text_of(content, options.encoding, log)) and not options.columns:
         raise InputError("it is JSON, not a table. For LEAF's layout use the data set leaf; else save it as CSV")
-    file = Delimited(text, options, "\t" if options.delimiter == "tab" else options.delimiter, log)
+    lines = text.replace("\0", "").replace(SEPARATOR, " ").split("\n")
+    file = Grid(lines, options, "\t" if options.delimiter == "tab" else options.delimiter, log)
     log.notes.append(f"delimiter {file.delimiter!r}")
     return file
 
@@ -108,32 +109,28 @@ def _check_cells(cells: int) -> None:
         raise InputError(f"it has {cells:,} cells or more, and the limit is {MAX_CELLS:,}: use fewer rows, or npz")
 
 
-def _columns(file: Delimited | _Parquet, frame: pd.DataFrame) -> list[Column]:
+def _columns(file: Grid | _Parquet, frame: pd.DataFrame) -> list[Column]:
     coded = {place: pd.factorize(cells.to_numpy()) for place, cells in frame.items()}
     return [
         Column(file.names[n] or f"unnamed_{n + 1}", [*cells], codes, file.rows) for n, (codes, cells) in coded.items()
     ]
 
 
-def _quick_columns(
-    file: Delimited | _Parquet, first: list[Column], wanted: list[int], mark: str, missing: Sequence[str]
-) -> list[Column]:
-    """With pandas' numbers for those `wanted` whose first rows show how they are written."""
-    sentinels = [each for each in map(str.strip, missing) if is_number(each)]
-    spellings = {"", *(spell(each) for each in missing for spell in (str, str.lower, str.upper) if each.isascii())}
-    wanted = wanted if all(re.fullmatch(r"-?[1-9]\d*|0", each) for each in sentinels) else []  # 2.50 is not 2.5
-    frame, numbers = (
-        file.parse(wanted := [n for n in wanted if first[n].numeric.any()], mark, spellings - {*sentinels}),
-        {},
-    )
+def _whole_columns(file: Grid | _Parquet, first: list[Column], wanted: list[int], options: TableFile) -> list[Column]:
+    """Millions of numbers are too many to examine one by one. So pandas parses those of the columns `wanted`
+    that hold nothing else, if the `first` rows show how they are written."""
+    wanted = [place for place in wanted if first[place].numeric.any()]
+    shown = [options.decimal] if options.decimal else [*decimal_evidence(first[place] for place in wanted)]
+    mark, settled = "," if shown == ["comma"] else ".", bool(shown) or file.delimiter == ","
+    missing = {"", *(spell(each) for each in options.missing for spell in (str, str.lower, str.upper))}
+    frame = file.parse(wanted, mark, missing)
     whole = [n for n in wanted if frame[n].dtype == np.int64]
-    shown = [n for n in wanted if frame[n].dtype == np.float64 and mark in "".join(first[n].cells)]
-    for place in shown + (whole if whole and not file.has_leading_zeros() else []):
-        floats = frame[place].to_numpy(float, copy=True)
-        floats[np.isin(floats, [*map(float, sentinels)])] = np.nan
-        if not (np.abs(floats) > LARGEST).any():
-            numbers[place] = replace(first[place], floats=floats)
+    decimals = [n for n in wanted if frame[n].dtype == np.float64 and settled and mark in "".join(first[n].cells)]
+    plain = decimals + (whole if whole and not file.has_leading_zeros() else [])
+    numbers = {
+        n: replace(first[n], floats=frame[n].to_numpy(float)) for n in plain if not frame[n].abs().max() > LARGEST
+    }
     if len(numbers) < len(wanted):
-        frame = file.parse([*numbers], mark, spellings - {*sentinels})
+        frame = file.parse([*numbers], mark, missing)
     texts = iter(_columns(file, frame.drop(columns=[*numbers])))
     return [numbers.get(place) or next(texts) for place in range(len(first))]

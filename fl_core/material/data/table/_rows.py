@@ -1,15 +1,16 @@
 """Each row's label, and its side of the split, its group and its client."""
 
 import filecmp
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data import holdout
-from fl_core.material.data.base import Dataset, Files
-from fl_core.material.data.reading import AS_A_QUANTITY, listing
-from fl_core.material.data.scaling import target_figures
+from fl_core.material.data.base import EVERY_ROW, Dataset, Files, RowChoice
+from fl_core.material.data.labels import AS_A_QUANTITY, log_classes, refuse_multi_label, target_figures
+from fl_core.material.data.reading import listing
 from fl_core.material.data.table._columns import NUMBERS, RawTable, is_number
 from fl_core.material.data.table._options import TableFile
 
@@ -40,17 +41,20 @@ class Rows:
         self.train, self.test = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         if not len(self.test):
             raise InputError("it has too few rows to hold any out for the test set")
-        self._labels, self._mean, self._scale = strata, 0.0, 1.0
-        if continuous:
-            quantities = _quantities(options, raw)
-            self._mean, self._scale = target_figures(quantities[self.train])
-            self._labels = (quantities - self._mean) / self._scale
-            raw.log.notes.append(f"label: a quantity with mean {self._mean:g} and standard deviation {self._scale:g}")
+        self._labels = _quantities(options, raw) if continuous else strata
+        self._mean, self._scale = self._figures(EVERY_ROW)
+
+    def fitted(self, chosen: RowChoice) -> Self:
+        """With a quantity scaled by those of the training rows alone."""
+        rows = copy(self)
+        rows._mean, rows._scale = self._figures(chosen)
+        return rows
 
     def dataset(self, x_train: np.ndarray, x_test: np.ndarray, **facts: Any) -> Dataset:
         groups = None if self._groups is None else np.unique(self._groups[self.train], return_inverse=True)[1]
-        halves = x_train, self._labels[self.train], x_test, self._labels[self.test]
-        return Dataset(*halves, self._owners(), groups, continuous=self._continuous, target_scale=self._scale, **facts)
+        y = (self._labels - self._mean) / self._scale if self._continuous else self._labels
+        facts |= {"continuous": self._continuous, "target_scale": self._scale, "class_names": (*self._classes,) or None}
+        return Dataset(x_train, y[self.train], x_test, y[self.test], self._owners(), groups, **facts)
 
     def labels_of(self, options: TableFile, raw: RawTable) -> np.ndarray:
         """Those of another table, with the class numbers or the scale of this one."""
@@ -67,10 +71,14 @@ class Rows:
             )
         return labels
 
+    def _figures(self, chosen: RowChoice) -> tuple[float, float]:
+        return target_figures(self._labels[self.train[chosen]], self._raw.log) if self._continuous else (0.0, 1.0)
+
     def _numbered(self, name: str) -> tuple[list[str], np.ndarray]:
         classes, labels = self._raw.categories(column := self._raw.required("label", name))
         if len(classes) < 2:
             raise InputError(f"label: column {column.name!r} holds only {classes[0]!r}, and two classes are needed")
+        refuse_multi_label(classes)
         if (lone := np.bincount(labels)[labels] == 1).any():
             only = f"{column.cite_rows(lone)}, the only row of that class"
             if not self._options.single_row_classes:
@@ -82,7 +90,7 @@ class Rows:
             self._raw.log.warnings.append(f"{only}. Such classes ({lone.sum():,}) are trained on, and never tested")
         plain = [each.replace(",", ".") for each in classes]
         numeric = all(each.count(".") < 2 and set(each) <= set("0123456789.-") and is_number(each) for each in plain)
-        self._raw.log.classes(classes, labels, np.sort(np.array(plain, dtype=float)) if numeric else None)
+        log_classes(classes, labels, np.sort(np.array(plain, dtype=float)) if numeric else None, self._raw.log)
         return classes, labels
 
     def _owners(self) -> np.ndarray | None:

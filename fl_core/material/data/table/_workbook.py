@@ -1,4 +1,4 @@
-"""A sheet of an Excel workbook, as the text that it would have as a TSV file."""
+"""A sheet of an Excel workbook, as the lines that it would have in a TSV file."""
 
 import re
 import warnings
@@ -10,10 +10,9 @@ from openpyxl import load_workbook
 
 from fl_core.ground.errors import InputError, unknown
 from fl_core.material.data.reading import ReadingLog, check_size
-from fl_core.material.data.table._delimited import as_tsv
 
 
-def sheet_text(content: bytes, name: str | None, log: ReadingLog) -> str:
+def sheet_lines(content: bytes, name: str | None, log: ReadingLog) -> list[str]:
     """This is openpyxl itself, since pandas turns `#DIV/0!` and formulas without a result into missing values."""
     try:
         with zipfile.ZipFile(BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
@@ -29,7 +28,7 @@ def sheet_text(content: bytes, name: str | None, log: ReadingLog) -> str:
         raise InputError(f"it is a zip archive, but not a sound spreadsheet in the format .xlsx ({error})") from None
     log.notes.append(f"sheet {sheet.title!r}")
     width = max(map(len, rows), default=0)
-    return as_tsv([_cell(value) for value, _ in row] + [""] * (width - len(row)) for row in rows)
+    return ["\t".join([_cell(value) for value, _ in row] + [""] * (width - len(row))) for row in rows]
 
 
 def _chosen(book: Any, name: str | None) -> Any:
@@ -55,4 +54,4 @@ def _refuse_missing_results(rows: list[list[tuple[Any, str]]], formulas: Any) ->
 def _cell(value: Any) -> str:
     if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", str(value)):
         return f"{value}0"  # so that it cannot pass for thousands
-    return "" if value is None else " ".join(str(value).split())
+    return "" if value is None else '"{}"'.format(" ".join(str(value).split()).replace('"', '""'))

@@ -98,7 +98,7 @@ def test_the_log_gives_every_column_its_kind(load, caplog):
         ("n", range(30), "another whole number in each row"),
         ("area", ["02134", "10001"] * 15, "row 2, column 'area' holds '02134', with a leading zero"),
         ("name", [f"person {i}" for i in range(30)], "like an identifier or free text"),
-        ("seen", ["31/01/2024", "01/02/2024"] * 15, "a date"),
+        ("seen", ["03/01/2024", "01/02/2024"] * 15, "a date"),
         ("price", ["$5", "$7.50"] * 15, "a number with a unit"),
         ("weight", ["70 kg", "81 kg"] * 15, "a number with a unit"),
         ("sparse", ["-"] * 24 + [1, 2, 3] * 2, "row 2, column 'sparse' holds '-', which is not a number"),
@@ -124,6 +124,7 @@ def test_numeric_overrules_the_doubt(load):
         ({"drop": "dose"}, "no column is left"),
         ({"drop": "Outcome"}, "under both label and drop"),
         ({"encoding": "klingon"}, "not the name of a text encoding"),
+        ({"label": ["dose", "outcome"]}, "multi-label"),
         ({"delimiter": "::"}, "one character"),
     ],
 )

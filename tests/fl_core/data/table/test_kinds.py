@@ -54,7 +54,20 @@ def test_codes_stay_categories(load, caplog, form, values, warns):
     assert ("taken as a category" in caplog.text) == warns
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%Y-%m-%dT09:30:00+02:00", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d",
+        "%Y-%m-%dT09:30:00+02:00",
+        "%d.%m.%Y",
+        "%d %b %Y",
+        "%B %d, %Y",
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d-%m-%Y 09:30",
+        "%m/%d/%Y 9:30 PM",
+    ],
+)
 def test_a_date_is_the_time_that_has_passed(load, form):
     days = [(date(2023, 12, 10) + timedelta(number)).strftime(form) for number in NUMBERS]
     assert_same(load(csv(days)), load(csv(NUMBERS)))
@@ -62,10 +75,38 @@ def test_a_date_is_the_time_that_has_passed(load, form):
 
 def test_day_and_month_are_never_guessed(load):
     content = csv(["01/02/2023", "01/03/2023", "02/02/2023"] * 4)
-    with pytest.raises(InputError, match="set date_format"):
+    with pytest.raises(InputError, match=r"row 2, .* ambiguous, .* set date_format"):
         load(content)
     assert_same(load(content, date_format="%d/%m/%Y"), load(csv([0, 28, 1] * 4)))
     assert_same(load(content, date_format="%m/%d/%Y"), load(csv([0, 1, 31] * 4)))
+
+
+def test_a_column_with_both_orders_is_refused(load):
+    with pytest.raises(InputError, match="row 4, column 'v' holds '07/17/2024', which looks like a date"):
+        load(csv(["17/07/2024", "18/07/2024", "07/17/2024"] * 4))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["a", "b", "a;b"], ["a|b", "b|c", "a|c"], ["1", "2", "1,2"], ["a", "b", "a b"], ["['a']", "['b']", "['a', 'b']"]],
+    ids=str,
+)
+def test_several_labels_in_a_cell_are_refused(load, labels):
+    with pytest.raises(InputError, match="multi-label"):
+        load(pd.DataFrame({"v": NUMBERS, "outcome": labels * 40}).to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    "labels", [["Texas", "Paris, Texas", "Paris, France"], ["good", "very good", "bad"], ["1", "1,5", "5"]], ids=str
+)
+def test_one_label_of_several_words_is_a_class(load, labels):
+    assert load(pd.DataFrame({"v": NUMBERS, "outcome": labels * 40}).to_csv(index=False)).classes == 3
+
+
+def test_codes_that_differ_only_in_case_are_not_merged(load):
+    with pytest.raises(InputError, match="'AA', 'Aa', 'aa', which differ only in case"):
+        load(csv(["AA", "Aa", "aa"] * 10))
+    assert_same(load(csv(["m"] + ["F", "M"] * 10)), load(csv(["M"] + ["F", "M"] * 10)))
 
 
 def test_a_workbook_equals_its_csv(load):

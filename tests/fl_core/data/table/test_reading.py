@@ -51,10 +51,7 @@ SAME = {
     "thousands spaces": with_incomes(lambda x: f"{x:,}".translate(str.maketrans(",.", "\xa0,"))),
     "exponents": with_incomes(lambda x: f"{x:.8E}"),
     "gzip": gzip.compress(CLEAN.encode()),
-    **{
-        encoding: CLEAN.encode(encoding)
-        for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-    },
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-32", "cp1252")},
     "one decomposed accent": CLEAN.replace("ü", unicodedata.normalize("NFD", "ü"), 1),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
@@ -110,8 +107,10 @@ REFUSED = {
     "Did you mean 'outcomes'?": CLEAN.replace("outcome", "outcomes"),
     "If the file has no header": saved(header=None),
     "row 1 above it is as full": "a,b,c,d\n" + CLEAN,
-    "row 2 is not valid utf-8": CLEAN.replace("Zürich", "Москва").encode("cp1251"),
-    "row 14 is not valid utf-8": CLEAN.encode() + "20,1,Zürich,ill\n".encode("cp1252"),
+    "row 2 is not Windows-1252": CLEAN.replace("Zürich", "Москва").encode("cp1251"),
+    "not UTF-8 throughout": CLEAN.encode() + "20,1,Zürich,ill\n".encode("cp1252"),
+    "byte-order mark": CLEAN.encode("utf-16-le"),
+    "row 4 opens a quote": CLEAN.replace("New York", '"New York', 1).replace("New York,well", 'New York",well', 1),
     "no data rows": saved(rows=[]),
     "the file is empty": "",
     "spreadsheet": b"PK\x03\x04 and so on",
@@ -157,11 +156,10 @@ def test_stray_quotes_in_tsv_swallow_no_row(load, second):
 
 
 @pytest.mark.parametrize("delimiter", [",", "\t"])
-def test_a_quoted_line_break_is_one_row(load, caplog, delimiter):
+def test_a_quoted_line_break_is_one_row(load, delimiter):
     rows = [['"two\nlines"', "0"], ["long " * 30_000, "1"], ["c", "0"], ["d", "1"]]
     data = load(saved(["note", "outcome"], rows, delimiter), text="note")
     assert len(data.y_train) + len(data.y_test) == 4
-    assert "spans several lines in row 2" in caplog.text
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

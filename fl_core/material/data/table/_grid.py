@@ -1,0 +1,159 @@
+"""A table's header and rows, from CSV, TSV or a sheet. The csv module undoes the quoting, and pandas parses the cells.
+
+On its own, pandas pads short rows, joins what follows a stray quote, and cannot say on which line a value stood.
+"""
+
+import csv
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from io import BytesIO
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from fl_core.ground.errors import InputError
+from fl_core.material.data.reading import MAX_BYTES, ReadingLog, listing
+from fl_core.material.data.table._columns import no_such_column
+from fl_core.material.data.table._options import TableFile, name_key, tidy
+
+SEPARATOR = "\x1f"
+"""Stands between cells once their quotes are gone."""
+
+_DELIMITERS = "\t;|,"  # On a tie the first wins, since commas also occur in numbers and sentences.
+_HEAD_LINES = 100
+_QUOTED = re.compile(r'(?<![^\t]) *"((?:[^"\t]|"")*)" *(?![^\t])')
+# Before 3.1, pandas rounded the last digit of some numbers wrongly unless it was asked not to.
+_EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
+
+
+class Grid:
+    """`names` are those of the columns, and `rows` the lines of the file on which the rows stand."""
+
+    def __init__(self, lines: list[str], options: TableFile, delimiter: str | None, log: ReadingLog) -> None:
+        csv.field_size_limit(MAX_BYTES)
+        self.delimiter, start, self.names = _header(lines[:_HEAD_LINES], options, delimiter or _DELIMITERS, log)
+        lines, self._sep = lines[start:], self.delimiter
+        rows = np.arange(len(lines)) + start + 1
+        if self._sep == " " or not self._sep.isascii() or any('"' in line for line in lines):
+            known = [*map(name_key, self.names), name_key(options.named_columns()[0][1])]
+            (lines, rows), self._sep = _unquoted(lines, self._sep, start, known.index(known[-1]), log), SEPARATOR
+        filled = [bool(line.strip(f" \t\xa0{self._sep}")) for line in lines]
+        self._lines, self.rows = list(compress(lines, filled)), rows[np.array(filled, dtype=bool)]
+        if not self._lines:
+            raise InputError("it has no data rows")
+        self._check_rows()
+
+    def parse(self, numbers: Sequence[int], mark: str, missing: set[str], rows: int | None = None) -> pd.DataFrame:
+        """The cells as text, except in those of the columns `numbers` that hold nothing else."""
+        places = range(len(self.names))
+        layout = {"sep": self._sep, "quoting": csv.QUOTE_NONE, "header": None, "usecols": places, "decimal": mark}
+        cells = {"dtype": dict.fromkeys({*places} - {*numbers}, object), "na_values": dict.fromkeys(numbers, missing)}
+        body = BytesIO("\n".join(self._lines[:rows]).encode())
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(body, skipinitialspace=True, keep_default_na=False, **layout, **cells, **_EXACT)
+
+    def has_leading_zeros(self) -> bool:
+        return bool(re.search(rf"0(?<=[{re.escape(self._sep)}\n ]0)[0-9]", "\n".join(self._lines)))
+
+    def _check_rows(self) -> None:
+        """A delimiter at the end of a row is fine, if every row has it."""
+        lines, names, sep = self._lines, self.names, self._sep
+        widths = np.array([line.count(sep) + 1 for line in lines])
+        named = max(place for place, name in enumerate(names, 1) if name or place == 1)
+        width = (
+            widths[0] if widths[0] >= named and not any(map(tidy, lines[0].split(sep)[len(names) :])) else len(names)
+        )
+        if (odd := widths != width).any():
+            cells = lines[odd.argmax()].split(sep)
+            short = len(cells) < named and f"it ends before column {names[len(cells)]!r}"
+            raise InputError(
+                f"row {self.rows[odd.argmax()]} has {len(cells)} cells where {width} are expected: "
+                f"{short or 'a cell that holds the delimiter must be in quotes'}. "
+                f"It holds {listing([cell[:30] for cell in cells])}"
+            )
+        self.names, starts = names[:width], (names[0] or sep, "\ufeff")
+        for place in (place for place, line in enumerate(lines) if width > len(names) or line.startswith(starts)):
+            cells = list(map(tidy, lines[place].split(sep)))
+            if any(cells[len(names) :]):
+                raise InputError(f"row {self.rows[place]} has a value beyond the last column, {names[-1]!r}")
+            if cells == names:
+                raise InputError(f"row {self.rows[place]} repeats the header, as in files that were joined: delete it")
+
+
+def _header(head: list[str], options: TableFile, delimiters: str, log: ReadingLog) -> tuple[str, int, list[str]]:
+    """The delimiter, the line on which the header ends, and its names. It is the widest row that names the label."""
+    readings = {delimiter: _first_rows(head, delimiter) for delimiter in delimiters}
+    if not all(readings.values()):
+        raise InputError(f"its first {_HEAD_LINES} rows are empty")
+    if names := list(map(tidy, options.columns)):
+        fits = {key: sum(len(row) == len(names) for row in rows.values()) for key, rows in readings.items()}
+        delimiter = max(delimiters, key=lambda each: fits[each])
+        line, first = next(iter(readings[delimiter].items()))
+        return delimiter, line if [*map(name_key, first)] == [*map(name_key, names)] else 0, names
+    option, label = options.named_columns()[0]
+    every = [(delimiter, line, cells) for delimiter, rows in readings.items() for line, cells in rows.items()]
+    if not (naming := [each for each in every if name_key(label) in map(name_key, each[2])]):
+        problem = no_such_column(option, label, max((each[2] for each in every), key=_filled))
+        raise InputError(f"{problem}. If the file has no header, name its columns with the option columns")
+    delimiter, line, names = max(naming, key=lambda each: len(each[2]) * (_filled(each[2]) > 1))
+    above = {number: cells for number, cells in readings[delimiter].items() if number < line}
+    if as_full := [number for number, cells in above.items() if _filled(cells) >= _filled(names)]:
+        raise InputError(
+            f"row {line} has {label!r} and so seems to be the header, but row {as_full[0]} above it is "
+            "as full. Delete what is above the header or, if there is none, set the option columns"
+        )
+    if titles := [" ".join(filter(None, cells))[:60] for cells in above.values()]:
+        log.warnings.append(f"the header is row {line}. Skipped above it: {listing(titles)}")
+    return delimiter, line, names
+
+
+def _first_rows(head: list[str], delimiter: str) -> dict[int, list[str]]:
+    """Those that are not empty, by the line on which they end. Faults are left for the real pass to report."""
+    reader = csv.reader((f"{line}\n" for line in head), delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, list(map(tidy, cells))) for cells in reader)
+    return {line: cells for line, cells in rows if any(cells)}
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, cells))
+
+
+def _unquoted(
+    lines: list[str], delimiter: str, start: int, label: int, log: ReadingLog
+) -> tuple[list[str], np.ndarray]:
+    """One line for each row, with `SEPARATOR` between its cells, and the line of the file on which each begins."""
+    reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, ends = [], [0]
+    with suppress(csv.Error):
+        for cells in reader:
+            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                break
+            rows.append(SEPARATOR.join(cells).replace("\n", " "))
+            ends.append(reader.line_num)
+    if ends[-1] < len(lines) and delimiter == "\t":  # Many TSV files have no quoting, and a sentence may open a quote.
+        log.notes.append("quotes do not pair up, so each line is one row")
+        rows = [_QUOTED.sub(lambda cell: cell[1].replace('""', '"'), line).replace("\t", SEPARATOR) for line in lines]
+        return rows, np.arange(len(lines)) + start + 1
+    if (stray := ends[-1] if ends[-1] < len(lines) else _swallowing(lines, ends, rows, delimiter, label)) is not None:
+        raise InputError(
+            f"row {start + stray + 1} opens a quote that does not close at the end of its cell. "
+            'Put the whole cell in quotes, and write a quote inside it as ""'
+        )
+    return rows, np.array(ends[:-1]) + start + 1
+
+
+def _swallowing(lines: list[str], ends: list[int], rows: list[str], delimiter: str, label: int) -> int | None:
+    """Where two stray quotes have made one cell of lines that are each a whole row, with a known label."""
+    spanning = np.flatnonzero(np.diff(ends) > 1)
+    labels = {cell for row in rows for cell in row.split(SEPARATOR)[label : label + 1]} if len(spanning) else set()
+    for place in spanning:
+        parts, width = (
+            [line.split(delimiter) for line in lines[ends[place] : ends[place + 1]]],
+            rows[place].count(SEPARATOR) + 1,
+        )
+        if all(label < len(cells) == width and cells[label] in labels for cells in parts):
+            return ends[place]
+    return None
