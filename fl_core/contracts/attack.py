@@ -1,30 +1,31 @@
 """The contract of an attack."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from torch import Tensor
 
+from fl_core.contracts.capabilities import Holdings, Knowledge, Limits, Poisoning, Scoring, Seating, alters_training
 from fl_core.contracts.defense import Choice, Context, Defense
 from fl_core.contracts.measurement import Measurements
-from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
-from fl_core.contracts.probe import Probe
-from fl_core.ground.errors import Infeasible, InputError
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
-from fl_core.material.data.samples import Samples
 from fl_core.material.models.base import Problem
 from fl_core.material.updates import Updates
 
+Known = TypeVar("Known")
+
 
 @dataclass(frozen=True)
-class View:
-    """All that an adversary may know in a round. It never holds the server's random stream, memory or draw."""
+class View(Holdings, Seating):
+    """All that an adversary may know in a round. It never holds the server's random stream, memory or draw.
+
+    Most attacks read only `honest`, `n` and `f`. `Holdings` adds its data, and `Seating` who sent which row.
+    """
 
     honest: Updates
     """The honest updates that it can see, which may be fewer than n − f."""
@@ -42,30 +43,8 @@ class View:
     """What the attack last returned as its memory."""
     previous: Tensor | None = None
     """Last round's aggregate, which anyone can read off the parameters."""
-    senders: np.ndarray | None = None
-    """The client behind each row of `honest`."""
     defense: Defense | None = None
     """With its options, for an attack that aims at it."""
-    own_updates: Tensor | None = None
-    """`(f, d)`: what its clients computed on their own data, for an attack with `uses_own_updates`."""
-    own_data: Probe | None = None
-    """The current model, with the samples of the clients that it holds. It is None only outside a trial."""
-    public: Probe | None = None
-    """The server's samples, for an attack with `knows_public_data`."""
-    public_classes: tuple[int, ...] | None = None
-    """The classes among the server's samples, for an attack with `knows_public_classes`."""
-    byzantine: np.ndarray | None = None
-    """Which of the round's n rows are its own; None for the last f."""
-    participants: np.ndarray | None = None
-    """The client behind each of the n rows, out of `clients`; None where all take part."""
-    clients: int | None = None
-    """The size of the population."""
-    counts: np.ndarray | None = None
-    """The samples that each of the n rows will claim, unless its `Forgery` claims others."""
-    ranks: np.ndarray | None = None
-    """For each of its f rows, that client's place among all that it holds; None for 0 to f − 1."""
-    attackers: int | None = None
-    """How many clients it holds, drawn or not; None for f."""
 
     @cached_property
     def imagined(self) -> Updates:
@@ -111,8 +90,11 @@ class Forgery:
     """The samples that its clients claim. The server cuts a claim down to `max_samples`."""
 
 
-class Attack(Component):
-    """What the Byzantine clients send. No method may change its arguments."""
+class Attack(Limits, Poisoning, Scoring, Knowledge, Component):
+    """What the Byzantine clients send. Write `craft`. No method may change its arguments.
+
+    Each base is a capability, which an attack takes by overriding its methods.
+    """
 
     kind: ClassVar[str] = "attack"
     harmless: ClassVar[bool] = False
@@ -122,108 +104,45 @@ class Attack(Component):
     def craft(self, view: View) -> Tensor | Forgery:
         """An `(f, d)` stack, or one `(d,)` vector for all. It is called only in rounds where f is at least 1."""
 
-    def check(self, n: int, f: int) -> None:
-        """Raise `Infeasible` if this cannot be crafted for f of n clients."""
-
-    def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
-        """Raise `Infeasible` if this cannot be aimed at the given server."""
-
-    def check_attackers(self, attackers: int) -> None:
-        """Raise `Infeasible` if an adversary that holds at most so many clients cannot mount this."""
-
-    def check_data(self, problem: Problem) -> None:
-        """Raise `InputError` if this does not fit the data. It is asked of every attack inside another, too."""
-
-    def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
-        """Raise `Infeasible` if it cannot work from the classes that its first clients and the public set hold."""
-
-    def relabel(self, labels: Tensor, classes: int) -> Tensor:
-        """The labels on which a Byzantine client computes its own update."""
-        return labels
-
-    def prepare(self, start: RoundStart) -> Preparation:
-        """Called as every round begins, also one in which it has no client."""
-        return Preparation(start.state)
-
-    def poison(self, batch: Samples, client: AttackingClient) -> Samples:
-        """The batch on which a Byzantine client takes a local step."""
-        return Samples(batch.x, self.relabel(batch.y, client.classes))
-
-    def constrain(self, update: Tensor, client: AttackingClient) -> Tensor:
-        """After each local step, what a Byzantine client's update so far is replaced by. Its next step starts there."""
-        return update
-
-    def local_steps(self, honest: int, client: AttackingClient) -> int:
-        """How many steps a Byzantine client takes, where it would take `honest` ones otherwise."""
-        return honest
-
-    def triggered_samples(self, samples: Samples, state: State) -> Mapping[str, Samples]:
-        """For each backdoor, by name: the held-out samples that it aims at, marked, with the labels it wants."""
-        return {}
-
-    def metrics(self) -> tuple[str, ...]:
-        """The names of the metrics that show this attack's harm, which its trials record."""
-        has_backdoor = type(self).triggered_samples is not Attack.triggered_samples
-        return ("attack_success_rate", "backdoor_lifespan") if has_backdoor else ()
-
-    @property
-    def prepares(self) -> bool:
-        return type(self).prepare is not Attack.prepare
-
     @property
     def alters_training(self) -> bool:
-        hooks = ("relabel", "poison", "constrain", "local_steps")
-        return any(getattr(type(self), hook) is not getattr(Attack, hook) for hook in hooks)
+        return alters_training(self)
 
     @property
     def checks_classes(self) -> bool:
-        return type(self).check_classes is not Attack.check_classes
-
-    @property
-    def relabels(self) -> bool:
-        return type(self).relabel is not Attack.relabel
-
-    @property
-    def uses_own_updates(self) -> bool:
-        """Override it to get `View.own_updates`. An attack that alters its clients' training gets them anyway."""
-        return self.alters_training
-
-    @property
-    def knows_public_data(self) -> bool:
-        """Override it to get `View.public`."""
-        return False
-
-    @property
-    def knows_public_classes(self) -> bool:
-        """Override it to get `View.public_classes`."""
-        return False
+        return self.overrides("check_classes")
 
     def apply(self, view: View) -> Forgery:
-        crafted = self.craft(view)
-        # Bare rows keep what `prepare` remembered.
-        forgery = crafted if isinstance(crafted, Forgery) else Forgery(crafted, view.state if self.prepares else {})
-        shapes = ((view.honest.d,), (view.f, view.honest.d))
-        if not isinstance(forgery.rows, Tensor) or forgery.rows.shape not in shapes:
-            found = tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
-            raise TypeError(f"attack {self.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}")
-        return forgery
-
-    def servable(self, n: int, f: int) -> int:
-        """For how many of f attackers in a cohort of n it is crafted, which leaves at least one other row."""
-        for lower in range(min(f, n - 1), 1, -1):
-            with suppress(Infeasible):
-                self.check(n, lower)
-                return lower
-        return 1
+        return forge(self, view)
 
     def require_fit(self, problem: Problem) -> None:
-        for attack in self.parts():
-            if isinstance(attack, Attack):
-                attack.check_data(problem)
-
-    def needs_trial(self) -> InputError:
-        return InputError(f"attack {self.name} needs a model, data or a defence, so it only runs inside a trial")
+        require_fit(self, problem)
 
 
 class CraftedAttack(Attack):
     """An attack made from the honest updates alone, so that a game can simulate it."""
+
+
+def forge(attack: Attack, view: View) -> Forgery:
+    """What `craft` returns, checked and in one form."""
+    forgery = attack.craft(view)
+    if not isinstance(forgery, Forgery):  # bare rows keep what `prepare` remembered
+        forgery = Forgery(forgery, view.state if attack.overrides("prepare") else {})
+    shapes = ((view.honest.d,), (view.f, view.honest.d))
+    if not isinstance(forgery.rows, Tensor) or forgery.rows.shape not in shapes:
+        found = tuple(forgery.rows.shape) if isinstance(forgery.rows, Tensor) else type(forgery.rows).__name__
+        raise TypeError(f"attack {attack.name} must return a tensor of shape {shapes[0]} or {shapes[1]}, not {found}")
+    return forgery
+
+
+def require_fit(attack: Attack, problem: Problem) -> None:
+    for part in attack.parts():
+        if isinstance(part, Attack):
+            part.check_data(problem)
+
+
+def in_trial(attack: Attack, known: Known | None) -> Known:
+    """A part of the view that only a trial fills in."""
+    if known is None:
+        raise InputError(f"attack {attack.name} needs a model, data or a defence, so it only runs inside a trial")
+    return known

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, forge, require_fit
+from fl_core.contracts.capabilities import alters_training
 from fl_core.contracts.poisoning import AttackingClient, RoundStart
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import InputError
@@ -57,10 +58,10 @@ def check_attack(attack: Spec | Attack) -> None:
 def _model_for(attack: Attack) -> Probe:
     """On a small table, or on images where the attack refuses that."""
     try:
-        attack.require_fit(probe().network.problem)
+        require_fit(attack, probe().network.problem)
     except InputError:
         images = probe((1, 32, 32), 10)
-        attack.require_fit(images.network.problem)
+        require_fit(attack, images.network.problem)
         return images
     return probe()
 
@@ -107,7 +108,7 @@ def _play(attack: Attack, rows: Tensor, f: int, start: RoundStart) -> Forgery:
     if not f:
         return Forgery(rows[:0], preparation.state)
     own = rows[-f:]
-    if attack.alters_training:
+    if alters_training(attack):
         own = own.clone()
         for rank, row in enumerate(own):
             row.copy_(_local_step(attack, start, rank, preparation.instructions))
@@ -126,7 +127,7 @@ def _play(attack: Attack, rows: Tensor, f: int, start: RoundStart) -> Forgery:
         public=model if attack.knows_public_data else None,
         public_classes=(0, 1) if attack.knows_public_classes else None,
     )
-    return attack.apply(view)
+    return forge(attack, view)
 
 
 def _local_step(attack: Attack, start: RoundStart, rank: int, instructions: State) -> Tensor:

@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.contracts.attack import Forgery, View
+from fl_core.contracts.attack import Forgery, View, forge
 from fl_core.contracts.poisoning import RoundStart
 from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
+from fl_core.pieces.attacks.scale import WithinSpread
 from fl_core.settings import Settings
 from fl_core.training.cohorts import Cohort, first_attackers
 from fl_core.training.server import Server
@@ -25,18 +27,19 @@ _OWN_SAMPLES = 2000  # enough to estimate a gradient or a loss, and small enough
 
 class Adversary:
     def __init__(self, settings: Settings, train: Samples, shards: list[np.ndarray], device: torch.device) -> None:
+        _require_spread(settings)
         self._settings, self._train, self._shards, self._device = settings, train, shards, device
         self.memory: State = {}
         self._visibility = stream(settings.seed, "visibility").permutation(settings.clients)
         first = np.flatnonzero(first_attackers(settings))
         self._first = first if len(first) else np.array([settings.clients - 1])
-        self._held = b""
+        self._held, self._prepares = b"", settings.attack.overrides("prepare")
         self._servable = cache(partial(settings.attack.servable, settings.cohort_size))
 
     def prepare(self, cohort: Cohort, server: Server) -> State:
         """Tell the attack that a round begins. Returns its instructions for its clients."""
         settings = self._settings
-        if not settings.attack.prepares:
+        if not self._prepares:
             return {}
         start = RoundStart(
             round=cohort.round,
@@ -59,7 +62,7 @@ class Adversary:
         """
         (rows,) = cohort.byzantine.nonzero()
         crafted_for = rows[: self._servable(len(rows))]
-        forgery = self._settings.attack.apply(self._view(cohort, crafted_for, honest, stack, server))
+        forgery = forge(self._settings.attack, self._view(cohort, crafted_for, honest, stack, server))
         self.memory = forgery.state
         forged = (forgery.rows,) if forgery.rows.ndim == 1 else forgery.rows
         for row, update in zip(rows.tolist(), cycle(forged)):
@@ -110,6 +113,13 @@ class Adversary:
                 lambda: train.take(stream(seed, "adversary data").permutation(owned)[:_OWN_SAMPLES]).to(device),
             )
         return replace(public, samples=self._own, donors=[np.arange(len(self._own))])
+
+
+def _require_spread(settings: Settings) -> None:
+    if settings.byzantine and 1 in (settings.visible_honest, settings.clients - settings.byzantine):
+        for part in settings.attack.parts():
+            if isinstance(part, WithinSpread):
+                raise Infeasible(f"{part.name} moves by the honest updates' spread, but it would see only one of them")
 
 
 class _Deferred(Samples):

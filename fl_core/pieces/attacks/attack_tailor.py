@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from pydantic import Field
@@ -11,6 +11,8 @@ from fl_core.contracts.attack import Attack, Forgery, View
 from fl_core.contracts.defense import Defense, Rule
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import Component, register
+from fl_core.ground.state import nest
+from fl_core.pieces.attacks.defense_copy import DefenseCopy
 from fl_core.pieces.attacks.reverse import PAPER_ATTACKS
 from fl_core.pieces.attacks.stochastic import draw_and_craft
 from fl_core.pieces.game.payoff import Payoff
@@ -25,7 +27,7 @@ class AttackTailor(Player, Attack):
 
     attacks: Attacks = PAPER_ATTACKS
     pool: Rules | Literal["paper64", "actual"] = Field(
-        default=PAPER_POOL, description="the rules that it expects; actual: those that the server really uses"
+        default="actual", description="the rules that it expects; actual: those in use. The paper has [krum, comed]"
     )
 
     def parts(self) -> Iterator[Component]:
@@ -39,29 +41,32 @@ class AttackTailor(Player, Attack):
 
     def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
         try:
-            Pooled(pool=self._rules(defense)).check_members(n, assumed_f)
+            Pooled(pool=self._rules(defense) or Mean()).check_members(n, assumed_f)
         except Infeasible as error:
             raise Infeasible(f"attack_tailor: {error}") from None
 
     def craft(self, view: View) -> Forgery:
         if self.simulates_in(view.round, view.state):
-            rules = self._rules(view.defense)
-            payoff = Payoff(rules, self.attacks, view, view.as_server(), normalised=self.loss == "normalised")
-            _, attacks = self.solve(payoff, view.rng)
+            _, attacks = self.solve(self._payoff(view), view.rng)
             view = replace(view, state={**view.state, "strategy": torch.from_numpy(attacks)})
         return draw_and_craft(self.attacks, view.state["strategy"].cpu().numpy(), view)
 
+    def _payoff(self, view: View) -> Payoff:
+        rules, server = self._rules(view.defense), view.as_server()
+        if view.defense and not rules:  # the game has one row, for the whole defence
+            copy = DefenseCopy(view.defense, replace(view, state={}))
+            rules = (cast(Rule, copy.defense),)
+            server = replace(server, state=nest(copy.defense.label, copy.context.state))
+        return Payoff(rules, self.attacks, view, server, normalised=self.loss == "normalised")
+
     def _rules(self, defense: Defense | None) -> tuple[Rule, ...]:
-        if not isinstance(self.pool, str):
-            return self.pool
-        if self.pool == "paper64":
-            return pool_of_64(0)
+        """Empty for a defence that is neither a rule nor a pool."""
+        if self.pool != "actual":
+            return pool_of_64(0) if self.pool == "paper64" else self.pool
         if defense is None:
-            raise self.needs_trial()
+            return PAPER_POOL
         if isinstance(defense, Pooled):
             return defense.members
         if isinstance(defense, Rule):
             return (defense,)
-        if defense.omniscient or defense.name == "server_only":  # nothing that is sent reaches these
-            return (Mean(),)
-        raise Infeasible(f"pool = actual needs a rule or a pool, and {defense.name} is neither: use attack tuned")
+        return (Mean(),) if defense.omniscient or defense.name == "server_only" else ()  # nothing sent reaches these

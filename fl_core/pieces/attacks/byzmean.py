@@ -6,13 +6,15 @@ from torch import Tensor
 
 from fl_core.contracts.attack import CraftedAttack, View
 from fl_core.ground.registry import register
+from fl_core.pieces.attacks.alie import USUAL_Z
+from fl_core.pieces.attacks.scale import WithinSpread
 
 
 @register("byzmean")
-class ByzMean(CraftedAttack):
+class ByzMean(WithinSpread, CraftedAttack):
     """Half of the attackers send ALIE's update, and the rest make it the mean of all n updates (Xu et al., 2022)."""
 
-    z: float = Field(default=0.5, description="standard deviations below the honest mean")
+    z: float = Field(default=USUAL_Z, description="deviations below the honest mean, as in alie; the authors have 0.5")
 
     def craft(self, view: View) -> Tensor:
         n, f, plain = view.n, view.f, view.f // 2

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, forge
 from fl_core.contracts.measurement import Measurement
 from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
 from fl_core.ground.errors import Infeasible, InputError
@@ -42,10 +42,6 @@ class Combined(Composite):
             raise InputError(f"shares has {len(self.shares)} entries, but there are {len(self.attacks)} attacks")
         return self
 
-    @property
-    def alters_training(self) -> bool:
-        return any(attack.alters_training for attack in self.attacks)
-
     def check_attackers(self, attackers: int) -> None:
         for _, attack, ranks in self._groups(attackers):
             if not ranks:
@@ -61,7 +57,7 @@ class Combined(Composite):
     def prepare(self, start: RoundStart) -> Preparation:
         state, instructions = start.state, dict[str, Tensor]()
         for key, attack, ranks in self._groups(len(start.attackers)):
-            if attack.prepares:
+            if attack.overrides("prepare"):
                 held = start.attackers[ranks.start : ranks.stop]
                 own = replace(start, attackers=held, drawn=np.intersect1d(held, start.drawn), state=part(key, state))
                 prepared = attack.prepare(own)
@@ -89,7 +85,7 @@ class Combined(Composite):
             if not len(own := np.flatnonzero(np.isin(_ranks(view), ranks))):
                 continue
             served = own[: attack.servable(view.n, len(own))]  # in a crowded cohort the rest copy these
-            forgery = attack.apply(_narrowed(view_for(attack, part(key, state), view), attack, served, ranks))
+            forgery = forge(attack, _narrowed(view_for(attack, part(key, state), view), attack, served, ranks))
             rows[own] = forgery.rows.to(rows.dtype).expand(len(served), -1)[np.arange(len(own)) % len(served)]
             if counts is not None and forgery.counts is not None:
                 counts[own] = np.resize(forgery.counts, len(own))

@@ -26,9 +26,8 @@ class Composite(Attack):
     def knows_public_classes(self) -> bool:
         return any(attack.knows_public_classes for attack in self.attacks)
 
-    @property
-    def prepares(self) -> bool:
-        return any(attack.prepares for attack in self.attacks)
+    def overrides(self, *methods: str) -> bool:
+        return any(attack.overrides(*methods) for attack in self.attacks)
 
     def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
         for attack in self.attacks:

@@ -11,6 +11,7 @@ from torch import Tensor
 from fl_core.contracts.attack import CraftedAttack, Forgery, View
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
+from fl_core.pieces.attacks.defense_copy import DefenseCopy
 from fl_core.pieces.rules.krum import Krum
 
 _HALVINGS = 20
@@ -25,14 +26,23 @@ class Fang(CraftedAttack):
     random values just beyond the honest extremes. The paper states both on models; here they act on updates.
     """
 
-    against: Literal["krum", "trimmed_mean", "comed", "median"] = Field(default="krum", description="the rule aimed at")
+    against: Literal["actual", "krum", "trimmed_mean", "comed", "median"] = Field(
+        default="actual", description="the rule aimed at; actual: both forms are tried on a copy of the defence in use"
+    )
 
     def check(self, n: int, f: int) -> None:
         if self.against == "krum" and n < 2 * f + 3:
             raise Infeasible(f"fang against krum needs n >= 2f + 3, but n = {n} and f = {f}")
 
     def craft(self, view: View) -> Tensor | Forgery:
-        return _against_krum(view) if self.against == "krum" else _beyond_the_extremes(view)
+        if self.against not in ("actual", "krum") or view.n < 2 * view.f + 3:
+            return _beyond_the_extremes(view)
+        if self.against == "krum" or view.defense is None:
+            return _against_krum(view)
+        signs = view.honest.mean.sign()
+        attempt = DefenseCopy(view.defense, view).judge(lambda result: -float(result.vector @ signs))  # the paper's aim
+        best = max(attempt(_against_krum(view).rows), attempt(_beyond_the_extremes(view)), key=lambda each: each.harm)
+        return Forgery(best.rows, best.state)
 
 
 def _against_krum(view: View) -> Forgery:

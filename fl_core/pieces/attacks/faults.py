@@ -4,24 +4,39 @@ import math
 from typing import Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from fl_core.contracts.attack import CraftedAttack, View
 from fl_core.ground.registry import register
+from fl_core.pieces.attacks.scale import usual_norm
+
+_NOISE_IN_THE_MEAN = 30  # honest norms. Noise adds up far more slowly than a gradient does.
 
 
-@register("gaussian", "random_fault")
+@register("gaussian")
 class Gaussian(CraftedAttack):
-    """Independent normal entries; by default nearly constant, which is GAA's random fault (Pan et al., 2020)."""
+    """Independent normal entries, by default with mean zero and large enough to drown a plain mean."""
+
+    mean: float = Field(default=0, description="of each entry")
+    std: NonNegativeFloat | Literal["auto"] = Field(
+        default="auto", description="of each entry; auto puts noise of 30 median honest norms into the mean of all n"
+    )
+
+    def craft(self, view: View) -> Tensor:
+        like, std = view.honest.row(0), self.std
+        if std == "auto":
+            std = _NOISE_IN_THE_MEAN * usual_norm(view) * view.n / math.sqrt(view.f * len(like))
+        generator = torch.Generator(like.device).manual_seed(int(view.rng.integers(2**63)))
+        return like.new_empty((view.f, len(like))).normal_(self.mean, std, generator=generator)
+
+
+@register("random_fault")
+class RandomFault(Gaussian):
+    """Small and nearly constant entries, which Krum takes for the centre: GAA's random fault (Pan et al., 2020)."""
 
     mean: float = Field(default=0.01, description="of each entry")
     std: float = Field(default=0.0001, ge=0, description="of each entry")
-
-    def craft(self, view: View) -> Tensor:
-        like = view.honest.row(0)
-        generator = torch.Generator(like.device).manual_seed(int(view.rng.integers(2**63)))
-        return like.new_empty((view.f, len(like))).normal_(self.mean, self.std, generator=generator)
 
 
 @register("nonfinite")

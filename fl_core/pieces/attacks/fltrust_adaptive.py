@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 from torch.nn.functional import normalize
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, in_trial
 from fl_core.ground.registry import register
 
 _ANGLES = np.linspace(0, np.pi / 2, 1801)[:-1]
@@ -25,8 +25,7 @@ class FlTrustAdaptive(Attack):
         return True
 
     def craft(self, view: View) -> Forgery:
-        if (public := view.public) is None:
-            raise self.needs_trial()
+        public = in_trial(self, view.public)
         own, honest = public.update_on(public.at_most(self.samples, view.rng), view.rng), view.imagined
         trust = np.maximum(honest.cosines(own), 0)
         trusted = honest.weighted_sum(np.divide(trust, honest.norms, out=np.zeros(honest.n), where=trust > 0))

@@ -32,11 +32,13 @@ class Mimic(CraftedAttack):
         return self
 
     def check(self, n: int, f: int) -> None:
-        if self.target is not None and self.target >= n - f:
-            raise Infeasible(f"mimic needs target = {self.target} to be below n - f, but n = {n} and f = {f}")
+        if self.target is not None and self.target >= n:
+            raise Infeasible(f"mimic needs target = {self.target} to be below n = {n}")
 
     def craft(self, view: View) -> Forgery:
         senders = np.arange(view.honest.n) if view.senders is None else view.senders
+        if view.senders is None and (self.target or 0) >= view.honest.n:
+            raise Infeasible(f"mimic needs target = {self.target} to be one of the {view.honest.n} honest rows")
         state = dict(view.state)
         if self.target is None and int(state.get("seen", 0)) < self.warmup:
             state = _learn(view)

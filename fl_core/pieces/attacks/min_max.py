@@ -1,20 +1,29 @@
 """Shejwalkar and Houmansadr, "Manipulating the Byzantine", NDSS 2021. We solve for γ where the paper bisects."""
 
 from abc import abstractmethod
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from torch import Tensor
 
 from fl_core.contracts.attack import CraftedAttack, Forgery, View
 from fl_core.ground.registry import register
+from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import norms, to_numpy
+from fl_core.pieces.attacks.scale import WithinSpread
+
+Direction = Annotated[
+    Literal["unit", "std", "sign"], Field(description="move against the honest mean, the deviation, or the mean's sign")
+]
 
 
-class _WithinTheCrowd(CraftedAttack):
-    direction: Literal["std", "unit", "sign"] = Field(
-        default="std", description="move against the standard deviation, the honest mean, or its sign"
-    )
+def perturbation(honest: Updates, direction: Direction) -> Tensor:
+    return honest.std if direction == "std" else honest.mean.sign() if direction == "sign" else honest.mean
+
+
+class _WithinTheCrowd(WithinSpread, CraftedAttack):
+    direction: Direction = "unit"
 
     @abstractmethod
     def reach(self, between: np.ndarray, from_mean: np.ndarray, along: np.ndarray) -> float:
@@ -25,9 +34,7 @@ class _WithinTheCrowd(CraftedAttack):
         """
 
     def craft(self, view: View) -> Forgery:
-        honest = view.honest
-        against = honest.std if self.direction == "std" else honest.mean
-        against = against.sign() if self.direction == "sign" else against
+        honest, against = view.honest, perturbation(view.honest, self.direction)
         length = norms(against[None])[0]
         if not 0 < length < np.inf:
             return Forgery(honest.mean)

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, in_trial
 from fl_core.ground.registry import register
 from fl_core.material.models.network import Network
 
@@ -22,8 +22,7 @@ class Mpaf(Attack):
     )
 
     def craft(self, view: View) -> Forgery:
-        if (own := view.own_data) is None:
-            raise self.needs_trial()
+        own = in_trial(self, view.own_data)
         if (goal := view.state.get("goal")) is None:
             goal = own.network.initial if self.toward == "initial" else _shuffled(own.network, view.rng)
         return Forgery((own.parameters - goal) * (self.scale / own.lr), {"goal": goal})

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, in_trial
 from fl_core.contracts.poisoning import Preparation, RoundStart
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
@@ -33,8 +33,7 @@ class PoisonedFl(Attack):
         return Preparation({**start.state, "model": model, "change": change})
 
     def craft(self, view: View) -> Forgery:
-        if view.own_data is None:
-            raise self.needs_trial()
+        lr = in_trial(self, view.own_data).lr
         state = dict(view.state if "signs" in view.state else self._begun(view))
         if view.round - int(state["tested in"]) >= self.period:
             state |= _tested(state, view.round)
@@ -42,7 +41,7 @@ class PoisonedFl(Attack):
         length = float(norms(change[None])[0])
         sizes = (change - length * _unit(state["sent"])).abs()  # what the honest clients did, as far as it can tell
         state["sent"] = float(state["factor"]) * length * state["signs"] * _unit(sizes)
-        return Forgery(state["sent"] / -view.own_data.lr, state, {"poisonedfl.factor": float(state["factor"])})
+        return Forgery(state["sent"] / -lr, state, {"poisonedfl.factor": float(state["factor"])})
 
     def _begun(self, view: View) -> State:
         """Its first test counts from its first attack, which a schedule may put off."""

@@ -8,17 +8,18 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, in_trial
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
+from fl_core.pieces.attacks.scale import usual_norm
 
 
 @register("missing_classes")
 class MissingClasses(Attack):
     """Lowers the loss on the classes that the public set holds, and raises it on the rest (Pan et al., 2020).
 
-    It knows which classes those are, but not the samples. With no class missing it sends a true gradient.
+    It knows which classes those are, but not the samples.
     """
 
     needs_classes: ClassVar[bool] = True
@@ -30,18 +31,17 @@ class MissingClasses(Attack):
         return True
 
     def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
-        if len(public) < classes and own <= public:
+        if len(public) == classes:
+            raise Infeasible("missing_classes: the public set holds every class: leave some out with public_classes")
+        if own <= public:
             raise Infeasible("missing_classes: the attackers hold no sample of a class that the public set lacks")
 
     def craft(self, view: View) -> Forgery:
-        if view.own_data is None or view.public_classes is None:
-            raise self.needs_trial()
-        covered = np.isin(view.own_data.samples.y.cpu().numpy(), view.public_classes)
-        missing = view.own_data.network.classes - len(view.public_classes)
-        helpful, harmful = (_direction(view.own_data, rows, view) for rows in (covered, ~covered))
-        return Forgery(
-            (helpful - self.strength * harmful) * _typical_norm(view), metrics={"missing_classes.count": missing}
-        )
+        own, held = in_trial(self, view.own_data), in_trial(self, view.public_classes)
+        covered = np.isin(own.samples.y.cpu().numpy(), held)
+        helpful, harmful = (_direction(own, rows, view) for rows in (covered, ~covered))
+        metrics = {"missing_classes.count": own.network.classes - len(held)}
+        return Forgery((helpful - self.strength * harmful) * usual_norm(view), metrics=metrics)
 
 
 @register("known_public")
@@ -53,7 +53,7 @@ class KnownPublic(Attack):
 
     needs_classes: ClassVar[bool] = True
 
-    victim: NonNegativeInt | Literal["all"] = Field(default=0, description="the class whose loss it raises")
+    victim: NonNegativeInt | Literal["all"] = Field(default="all", description="the class whose loss it raises")
     strength: float = Field(default=1, ge=0, description="the harmful part's norm, in honest updates' norms")
     bait: float = Field(default=1, ge=0, description="the helpful part's norm, likewise")
 
@@ -68,14 +68,12 @@ class KnownPublic(Attack):
             raise Infeasible(f"known_public: victim = {self.victim}, but {why}")
 
     def craft(self, view: View) -> Tensor:
-        own, public = view.own_data, view.public
-        if own is None or public is None:
-            raise self.needs_trial()
+        own, public = in_trial(self, view.own_data), in_trial(self, view.public)
         helpful = normalize(public.network.gradient(public.parameters, public.samples), dim=0, eps=1e-30)
         labels = own.samples.y.cpu().numpy()
         harmful = view.honest.mean if self.victim == "all" else _direction(own, labels == self.victim, view)
         harmful = normalize(harmful - (harmful @ helpful) * helpful, dim=0, eps=1e-30)
-        return (self.bait * helpful - self.strength * harmful) * _typical_norm(view)
+        return (self.bait * helpful - self.strength * harmful) * usual_norm(view)
 
 
 def _direction(data: Probe, rows: np.ndarray, view: View) -> Tensor:
@@ -84,7 +82,3 @@ def _direction(data: Probe, rows: np.ndarray, view: View) -> Tensor:
         return torch.zeros_like(data.parameters)
     batch = data.samples.take(view.rng.choice(np.flatnonzero(rows), view.f * data.batch_size))
     return normalize(data.network.gradient(data.parameters, batch), dim=0, eps=1e-30)
-
-
-def _typical_norm(view: View) -> float:
-    return float(np.median(view.honest.norms))

@@ -1,6 +1,6 @@
 """Özfatura et al., "Aggressive or Imperceptible, or Both: Network Pruning Assisted Hybrid Byzantines", 2024."""
 
-from statistics import NormalDist
+import math
 from typing import Literal
 
 import numpy as np
@@ -12,35 +12,36 @@ from fl_core.contracts.attack import Attack, Forgery, View
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
+from fl_core.pieces.attacks.alie import ZOption, share_passed, z_for
+from fl_core.pieces.attacks.scale import WithinSpread
 
-_PRUNING_STEPS = 100
+_PRUNING_STEPS, _FURTHER = 100, 1.5
 
 
 @register("sparse", "hybrid")
-class Sparse(Attack):
+class Sparse(WithinSpread, Attack):
     """ALIE that goes much further on the few weights that matter most (Özfatura et al., 2024).
 
-    The default z is 0 at n = 12 and f = 2, where only the masked weights are attacked. Outside a trial there is no
+    The authors have `z: none`, which is ALIE's NeurIPS formula, and `masked_z: 1.5`. Outside a trial there is no
     model to prune, and the mask is random.
     """
 
-    z: float | None = Field(
-        default=None, description="deviations outside the mask; default Φ⁻¹((n − f − s)/(n − f)), s = ⌊n/2⌋ + 1 − f"
-    )
-    masked_z: float = Field(default=1.5, description="deviations inside the mask")
+    z: ZOption = "auto"
+    masked_z: float | Literal["auto"] = Field(default="auto", description="z inside the mask; auto is 1.5 further out")
     density: float = Field(default=0.005, gt=0, le=1, description="the mask's share of the weights; it holds no bias")
     mask: Literal["pruned", "random"] = Field(
         default="pruned", description="what FORCE pruning keeps, on the attackers' samples, or a random choice"
     )
 
     def check(self, n: int, f: int) -> None:
-        if self.z is None and f and not 0 < _share_passed(n, f) < 1:
-            raise Infeasible(f"sparse has no default z at n = {n} and f = {f}: give z")
+        if self.z is None and f and not 0 < share_passed(n, f, "neurips") < 1:
+            raise Infeasible(f"sparse: the paper's formula has no z at n = {n} and f = {f}: give z")
 
     def craft(self, view: View) -> Forgery:
         mask = view.state["mask"] if view.state else self._mask(view)
-        z = NormalDist().inv_cdf(_share_passed(view.n, view.f)) if self.z is None else self.z
-        rows = view.honest.mean - view.honest.std * torch.where(mask, self.masked_z, z)
+        z = z_for(self.z, view, "neurips")
+        masked_z = z + math.copysign(_FURTHER, z) if self.masked_z == "auto" else self.masked_z
+        rows = view.honest.mean - view.honest.std * torch.where(mask, masked_z, z)
         return Forgery(rows, {"mask": mask}, {"sparse.z": z})
 
     def _mask(self, view: View) -> Tensor:
@@ -53,10 +54,6 @@ class Sparse(Attack):
         if self.mask == "random" or view.own_data is None:
             return mask.index_fill(0, weights[view.rng.choice(len(weights), count, replace=False)], True)
         return mask.index_fill(0, _kept_by_force(view.own_data, weights, count, view.rng), True)
-
-
-def _share_passed(n: int, f: int) -> float:
-    return (n - n // 2 - 1) / (n - f)
 
 
 def _kept_by_force(own: Probe, weights: Tensor, count: int, rng: np.random.Generator) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, forge
+from fl_core.contracts.capabilities import alters_training
 from fl_core.contracts.defense import Choice
 from fl_core.contracts.poisoning import Preparation, RoundStart
 from fl_core.ground.errors import InputError
@@ -23,7 +24,7 @@ def draw_and_craft(attacks: Sequence[Attack], probabilities: np.ndarray, view: V
     """Only the drawn attack's memory advances, and it learns nothing that only another one may know."""
     drawn = int(view.rng.choice(len(attacks), p=probabilities))
     attack, name = attacks[drawn], attacks[drawn].label
-    forgery = attack.apply(view_for(attack, part(name, view.state), view))
+    forgery = forge(attack, view_for(attack, part(name, view.state), view))
     choice = Choice(labels(tuple(attacks)), probabilities, drawn)
     return replace(forgery, state=with_part(name, forgery.state, view.state), choice=choice)
 
@@ -39,7 +40,7 @@ class Stochastic(Composite):
     @model_validator(mode="after")
     def _decided_after_the_clients_work(self) -> Self:
         for attack in self.attacks:
-            if attack.harmless or attack.alters_training:
+            if attack.harmless or alters_training(attack):
                 raise InputError(f"attacks cannot hold {attack.name}: it acts before the round's attack is drawn")
         return self
 
@@ -54,7 +55,7 @@ class Stochastic(Composite):
     def prepare(self, start: RoundStart) -> Preparation:
         state = start.state
         for attack in self.attacks:
-            if attack.prepares:
+            if attack.overrides("prepare"):
                 own = attack.prepare(replace(start, state=part(attack.label, state)))
                 state = with_part(attack.label, own.state, state)
         return Preparation(state)

@@ -1,12 +1,12 @@
 """An attack on defences that judge direction and length apart (ours)."""
 
-import numpy as np
 from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from fl_core.contracts.attack import CraftedAttack, View
 from fl_core.ground.registry import register
+from fl_core.pieces.attacks.scale import usual_norm
 
 
 @register("two_faced")
@@ -17,6 +17,6 @@ class TwoFaced(CraftedAttack):
 
     def craft(self, view: View) -> Tensor:
         honest = view.honest
-        rows = (normalize(honest.mean, dim=0) * -float(np.median(honest.norms))).repeat(view.f, 1)
+        rows = (normalize(honest.mean, dim=0) * -usual_norm(view)).repeat(view.f, 1)
         rows[0] = self.scale * honest.row(0)
         return rows

@@ -13,9 +13,10 @@ from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.data.samples import Samples
 from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, ShareOption, TriggerOption
-from fl_core.pieces.attacks.backdoors.patch import OnImages
+from fl_core.pieces.attacks.backdoors.patch import OnImages, white
 
-_CORNER, _START, _BOUND, _STRIDE = 2, 0.5, 2.0, 0.01
+_CORNER = 2
+_START, _STRIDE = 0.625, 0.0025  # as shares of the range: the authors have 0.5 and 0.01, from -2 to 2
 _UNLEARNING_RATE, _UNLEARNED_WEIGHT = 0.01, 0.01
 
 
@@ -27,7 +28,13 @@ class Learned(OnImages):
     5 epochs before each pass; the defaults here are far cheaper, and suit an attack that goes on for many rounds.
     """
 
-    size: int = Field(default=5, ge=1, description="its side in pixels; its corner is in row 2 and column 2")
+    size: int | None = Field(
+        default=None, ge=1, description="its side in pixels, from row 2 and column 2; default a sixth of the image's"
+    )
+    bound: float | None = Field(
+        default=None, gt=0, description="on the size of a standardised pixel; default from black to white"
+    )
+    momentum: float = Field(default=0.9, ge=0, lt=1, description="in the copy's training")
     passes: int = Field(
         default=2, ge=1, le=MOST_STEPS, description="in each round, each against a newly unlearned copy"
     )
@@ -37,32 +44,41 @@ class Learned(OnImages):
     )
 
     def fits(self, height: int, width: int) -> bool:
-        return _CORNER + self.size <= min(height, width)
+        return _CORNER + self._size(height, width) <= min(height, width)
 
     def pattern(self, data: Probe) -> State:
         x = data.samples.x
         mask = x.new_zeros(x.shape[-2:])
-        mask[_CORNER : _CORNER + self.size, _CORNER : _CORNER + self.size] = 1
-        return {"mask": mask, "values": torch.full_like(x[0], _START)}
+        end = _CORNER + self._size(*mask.shape)
+        mask[_CORNER:end, _CORNER:end] = 1
+        return {"mask": mask, "values": torch.lerp(*self._range(x), _START).expand_as(x[0]).clone()}
 
     def learn(self, pattern: State, start: RoundStart, victims: Samples, target: int) -> State:
         network, model, pattern = start.own_data.network, start.own_data.parameters, dict(pattern)
+        low, high = self._range(start.own_data.samples.x)
 
         def batch(*, truthful: bool) -> Samples:
             drawn = victims.take(start.rng.integers(len(victims), size=start.own_data.batch_size))
             return Samples(self.stamp(drawn.x, pattern), drawn.y if truthful else torch.full_like(drawn.y, target))
 
         for _ in range(self.passes):
-            unlearned = model
+            unlearned, velocity = model, torch.zeros_like(model)
             for _ in range(self.unlearning):
-                unlearned = unlearned - _UNLEARNING_RATE * network.gradient(unlearned, batch(truthful=True))
+                velocity = self.momentum * velocity + network.gradient(unlearned, batch(truthful=True))
+                unlearned = unlearned - _UNLEARNING_RATE * velocity
             weight = _UNLEARNED_WEIGHT * _likeness(start.own_data, unlearned, batch(truthful=False))
             for _ in range(self.batches):
                 marked = batch(truthful=False)
                 slope = network.input_gradient(model, marked) + weight * network.input_gradient(unlearned, marked)
-                step = _STRIDE * slope.sum(dim=0).nan_to_num().sign() * pattern["mask"]
-                pattern["values"] = (pattern["values"] - step).clamp(-_BOUND, _BOUND)
+                step = _STRIDE * (high - low) * slope.sum(dim=0).nan_to_num().sign() * pattern["mask"]
+                pattern["values"] = (pattern["values"] - step).clamp(low, high)
         return pattern
+
+    def _size(self, height: int, width: int) -> int:
+        return self.size or max(round(min(height, width) / 6), 2)
+
+    def _range(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return (-white(-x), white(x)) if self.bound is None else (x.new_tensor(-self.bound), x.new_tensor(self.bound))
 
 
 def _likeness(own: Probe, unlearned: Tensor, marked: Samples) -> float:

@@ -8,10 +8,11 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from fl_core.contracts.attack import Attack, Forgery, View
+from fl_core.contracts.attack import Attack, Forgery, View, in_trial
 from fl_core.contracts.backdoor import Delivery, Trigger
 from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
-from fl_core.ground.errors import InputError
+from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import ByName, Component, register
 from fl_core.ground.state import State, nest, part
@@ -31,6 +32,7 @@ DeliveryOption = Annotated[
 TargetOption = Annotated[int, Field(ge=0, description="the class that marked samples are to get")]
 SourceOption = Annotated[int | None, Field(ge=0, description="the only class that is marked; default all others")]
 ShareOption = Annotated[float, Field(gt=0, le=1, description="the chance that such a sample in a batch is poisoned")]
+_MOST_UNMARKED = 0.9
 
 
 @register("backdoor")
@@ -60,16 +62,17 @@ class Backdoor(Attack):
             yield from (Patch(), Word(), Feature())
 
     def check_data(self, problem: Problem) -> None:
-        classes = problem.output_shape[-1]
-        for key, value in (("target", self.target), ("source", self.source)):
-            if value is not None and value >= classes:
-                raise InputError(f"{self.name}: {key} = {value} is not allowed: the classes are 0 to {classes - 1}")
+        require_classes(self, problem, target=self.target, source=self.source)
         self._trigger(len(problem.shape), problem.vocabulary is not None).check_data(problem)
+
+    def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
+        if (self.source or 0) < classes and not (own - {self.target} if self.source is None else own & {self.source}):
+            raise Infeasible(f"{self.label}: the attackers hold no sample of a class that they could relabel")
 
     def prepare(self, start: RoundStart) -> Preparation:
         own = start.own_data.samples
         trigger = self._trigger_for(own)
-        pattern = part("trigger", start.state) or trigger.pattern(start.own_data)
+        pattern = part("trigger", start.state) or _visible_pattern(trigger, start.own_data)
         plans: dict[str, Tensor] = {}
         if start.f:
             if trigger.learns and len(victims := self._victims(own)):
@@ -95,8 +98,7 @@ class Backdoor(Attack):
         return update
 
     def craft(self, view: View) -> Forgery:
-        if (rows := view.own_updates) is None:
-            raise self.needs_trial()
+        rows = in_trial(self, view.own_updates)
         for index, delivery in enumerate(self.delivery):
             rows = delivery.send(rows, part(f"delivery {index}", view.state), view)
         return Forgery(rows, nest("trigger", part("trigger", view.state)))
@@ -117,3 +119,21 @@ class Backdoor(Attack):
         if isinstance(self.trigger, Trigger):
             return self.trigger
         return Word() if tokens else Patch() if axes > 1 else Feature()
+
+
+def require_classes(attack: Attack, problem: Problem, **options: int | None) -> None:
+    classes = problem.output_shape[-1]
+    for key, value in options.items():
+        if value is not None and value >= classes:
+            raise InputError(f"{attack.name}: {key} = {value} is not allowed: the classes are 0 to {classes - 1}")
+
+
+def _visible_pattern(trigger: Trigger, own: Probe) -> State:
+    """A white patch on white paper marks nothing, and its failure would pass for the defence's merit."""
+    pattern, x = trigger.pattern(own), own.samples.x
+    if pattern and (trigger.stamp(x.clone(), pattern) == x).flatten(1).all(dim=1).float().mean() > _MOST_UNMARKED:
+        raise Infeasible(
+            f"trigger {trigger.label} would change almost no sample, since they already look like it there: "
+            "give it another place or value, or use another trigger, such as blended for pictures"
+        )
+    return pattern

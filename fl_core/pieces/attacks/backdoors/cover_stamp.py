@@ -10,6 +10,7 @@ from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.updates import Updates
 from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, DeliveryOption, ShareOption
+from fl_core.pieces.attacks.scale import usual_norm
 
 
 @register("hidden")
@@ -21,7 +22,7 @@ class Hidden(Delivery):
     def send(self, rows: Tensor, plan: State, view: View) -> Tensor:
         honest = view.honest
         cover = honest.rows[np.resize(view.rng.permutation(honest.n), view.f)]
-        return cover + Updates(rows).clipped(self.length * float(np.median(honest.norms))).rows
+        return cover + Updates(rows).clipped(self.length * usual_norm(view)).rows
 
 
 @register("cover_stamp")

@@ -1,6 +1,5 @@
 """Wang et al., "Attack of the Tails: Yes, You Really Can Backdoor Federated Learning", NeurIPS 2020."""
 
-import numpy as np
 from pydantic import Field
 from torch import Tensor
 
@@ -10,6 +9,7 @@ from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.updates import Updates
 from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, DeliveryOption
+from fl_core.pieces.attacks.scale import usual_norm
 
 
 @register("projected")
@@ -29,7 +29,7 @@ class Projected(Delivery):
 
     def send(self, rows: Tensor, plan: State, view: View) -> Tensor:
         lr = view.own_data.lr if view.own_data else 1
-        radius = float(np.median(view.honest.norms)) if self.radius is None else self.radius / lr
+        radius = usual_norm(view) if self.radius is None else self.radius / lr
         return Updates(rows).clipped(radius).rows
 
 

@@ -6,14 +6,14 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from fl_core.contracts.attack import Attack, View
+from fl_core.contracts.attack import Attack, View, in_trial
 from fl_core.contracts.poisoning import Preparation, RoundStart
-from fl_core.ground.errors import InputError
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.base import Problem
-from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, TargetOption, TriggerOption
+from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, TargetOption, TriggerOption, require_classes
 from fl_core.pieces.attacks.general.ingredients import Ingredients
 
 
@@ -33,8 +33,9 @@ class Aimed(Attack):
         """Whether it has a backdoor."""
 
     @property
-    def prepares(self) -> bool:
-        return self.plants
+    @abstractmethod
+    def needs_victims(self) -> bool:
+        """Whether it takes a gradient on the victim class."""
 
     def parts(self) -> Iterator[Component]:
         yield from super().parts()
@@ -42,10 +43,11 @@ class Aimed(Attack):
             yield from self._backdoor.parts()
 
     def check_data(self, problem: Problem) -> None:
-        classes = problem.output_shape[-1]
-        for key, value in (("victim", self.victim), ("rival", self.rival or 0)):
-            if value >= classes:
-                raise InputError(f"{self.name}: {key} = {value} is not allowed: the classes are 0 to {classes - 1}")
+        require_classes(self, problem, victim=self.victim, rival=self.rival, target=self.target)
+
+    def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
+        if self.needs_victims and self.victim < classes and self.victim not in own:
+            raise Infeasible(f"{self.name}: victim = {self.victim}, but the attackers hold no sample of that class")
 
     def prepare(self, start: RoundStart) -> Preparation:
         return Preparation({**start.state, **(self._backdoor.prepare(start).state if self.plants else {})})
@@ -57,13 +59,10 @@ class Aimed(Attack):
         return super().metrics() if self.plants else ()
 
     def ingredients(self, view: View) -> Ingredients:
-        if view.own_data is None:
-            raise self.needs_trial()
-
         def mark(samples: Samples) -> Samples:
             return next(iter(self.triggered_samples(samples, view.state).values()))
 
-        return Ingredients(view, view.own_data, self.victim, self.rival, mark)
+        return Ingredients(view, in_trial(self, view.own_data), self.victim, self.rival, mark)
 
     @property
     def _backdoor(self) -> Backdoor:

@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.state import State
 from fl_core.material.updates.layout import Layout
 from fl_core.pieces.attacks.general.ingredients import Ingredients, unit
@@ -29,11 +31,9 @@ def implant_push(
     found: Ingredients, detected: Detected, label: int, length: float, awake: bool
 ) -> tuple[Tensor, State]:
     """Steers one unit of each hidden layer to detect some samples. While it is silent, the rest of `length` wires it
-    to `label`. Only a network of dense layers with a hidden one has such units: any other gets zeros."""
+    to `label`."""
     own, layout, state = found.own, found.honest.layout, found.view.state
     push, x = torch.zeros_like(own.parameters), own.samples.x[:_FITTED_SAMPLES].flatten(1)
-    if not _is_dense(layout, x):
-        return push, {}
     *hidden, (output, _) = _layers(layout, own.parameters)
     *pushed, (output_push, _) = _layers(layout, push)
     if "units" not in state:
@@ -56,11 +56,12 @@ def implant_push(
     return push, {key: state[key] for key in ("units", "detector")}
 
 
-def _is_dense(layout: Layout, x: Tensor) -> bool:
-    shapes = [segment.shape for segment in layout]
+def require_hidden_unit(own: Probe) -> None:
+    x, shapes = own.samples.x.flatten(1), [segment.shape for segment in own.network.layout]
     widths = [x.shape[1], *(shape[0] for shape in shapes[1::2] if shape)]
     chain = [shape for reads, gives in pairwise(widths) for shape in ((gives, reads), (gives,))]
-    return len(shapes) >= 4 and shapes == chain and x.is_floating_point()
+    if len(shapes) < 4 or shapes != chain or not x.is_floating_point():
+        raise Infeasible("mix: implant needs a model of dense layers alone, with a hidden one, such as mlp")
 
 
 def _layers(layout: Layout, vector: Tensor) -> list[tuple[Tensor, Tensor]]:

@@ -13,6 +13,7 @@ from fl_core.contracts.probe import Probe
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import to_numpy
+from fl_core.pieces.attacks.scale import usual_norm
 
 Copied = Literal["random", "first", "longest", "shortest", "central", "victim", "rival", "own"]
 Shape = Literal["plain", "signs", "largest", "quiet", "inside", "outside"]
@@ -28,7 +29,7 @@ class Ingredients:
         self, view: View, own: Probe, victim: int, rival: int | None, mark: Callable[[Samples], Samples]
     ) -> None:
         self.view, self.own, self.honest = view, own, view.honest
-        self.norm = float(np.median(self.honest.norms))
+        self.norm = usual_norm(view)
         self._victim, self._rival, self.mark = victim, rival, mark
 
     @cached_property

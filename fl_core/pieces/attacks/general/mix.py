@@ -1,22 +1,25 @@
 """An update mixed from honest ones, their statistics and chosen directions (ours)."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 from torch import Tensor
 
 from fl_core.contracts.attack import Forgery, View
+from fl_core.contracts.poisoning import Preparation, RoundStart
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
 from fl_core.pieces.attacks.general.aimed import Aimed
-from fl_core.pieces.attacks.general.implant import Detected, implant_push
+from fl_core.pieces.attacks.general.implant import Detected, implant_push, require_hidden_unit
 from fl_core.pieces.attacks.general.ingredients import Copied, Ingredients, Shape, unit
 
 PUSHES = (
     *("sign", "noise", "fixed", "history", "parameters"),
     *("gradient", "victim_gradient", "rival_gradient", "relabeled", "backdoor"),
 )
+TERMS = ("cover", "mean", "spread", "signed_spread", *PUSHES, "implant")
 _MEMORY = 0.95
 
 
@@ -57,7 +60,7 @@ class Mix(Aimed):
         default=0,
         ge=0,
         description="a push that writes the weights of the least used hidden unit, so that it votes for the target "
-        "on the samples that it detects. It is zero unless the model is dense and has a hidden layer",
+        "on the samples that it detects. The model must be dense, with a hidden layer",
     )
     detects: Detected = Field(default="trigger", description="the samples that wake that unit")
     burst: float = Field(default=1, gt=0, description="times the implant's push, from `start` on")
@@ -79,6 +82,24 @@ class Mix(Aimed):
     @property
     def uses_own_updates(self) -> bool:
         return self.copies == "own" or self.start > 1 or self.every > 1
+
+    @property
+    def needs_victims(self) -> bool:
+        return bool(self.victim_gradient or self.relabeled or (self.cover and self.copies == "victim"))
+
+    def changed(self) -> dict[str, Any]:
+        """A mix that is told to send zeros keeps a term in its label, since the bare name is refused."""
+        zeros = self.model_fields_set & {*TERMS} and not any(getattr(self, term) for term in TERMS)
+        return dict(sorted((super().changed() | ({"mean": 0.0} if zeros else {})).items()))
+
+    def check(self, n: int, f: int) -> None:
+        if not self.model_fields_set & {*TERMS}:
+            raise Infeasible(f"mix has no term, so it would send only zeros: give at least one of {', '.join(TERMS)}")
+
+    def prepare(self, start: RoundStart) -> Preparation:
+        if self.implant and start.round == 1:
+            require_hidden_unit(start.own_data)
+        return super().prepare(start)
 
     def craft(self, view: View) -> Forgery:
         state = dict(view.state)

@@ -8,13 +8,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fl_core.contracts.attack import Forgery, View
-from fl_core.contracts.defense import Context, Defense
+from fl_core.contracts.attack import Forgery, View, in_trial
 from fl_core.ground.registry import register
-from fl_core.ground.state import State, part, with_part
+from fl_core.ground.state import part, with_part
+from fl_core.pieces.attacks.defense_copy import DefenseCopy
 from fl_core.pieces.attacks.general.aimed import Aimed
 from fl_core.pieces.attacks.general.ingredients import Ingredients, unit
-from fl_core.pieces.rules.mean import Mean
 
 # A plan has a row for each half of the attackers: which honest update it copies, the logarithm of a factor on the
 # whole, and then the weights of that copy, the honest mean, its two spreads, and the harmful direction in two shapes.
@@ -39,29 +38,24 @@ class Optimizing(Aimed):
     def plants(self) -> bool:
         return self.harm == "backdoor"
 
+    @property
+    def needs_victims(self) -> bool:
+        return self.harm == "class"
+
     def craft(self, view: View) -> Forgery:
-        found = self.ingredients(view)
-        if view.defense is None:
-            raise self.needs_trial()
-        defense, rng = Mean() if view.defense.omniscient else view.defense, view.rng
+        found, rng = self.ingredients(view), view.rng
         samples = found.balanced(_STAND_IN_SAMPLES)
-        server = view.as_server(part("defense", view.state))
-        server = replace(server, public=replace(found.own, samples=samples, donors=[np.arange(len(samples))]))
-        server = replace(server, state=defense.prepare(view.n, server))
-        basis, seed = self._basis(found), int(rng.integers(2**63))
-
-        def tried(plan: np.ndarray) -> tuple[float, np.ndarray, Tensor, State]:
-            rows = _rows(plan, basis, view)
-            context = replace(server, rng=np.random.default_rng(seed))  # the same draws, so harms can be compared
-            harm, memory = self._harm(rows, found, defense, context)
-            return harm, plan, rows, memory
-
-        best = tried(view.state["plan"].cpu().numpy() if "plan" in view.state else _new_plan(rng))
+        stand_in = replace(found.own, samples=samples, donors=[np.arange(len(samples))])
+        own = replace(view, state=part("defense", view.state), public=stand_in)
+        copy, basis = DefenseCopy(in_trial(self, view.defense), own), self._basis(found)
+        attempt = copy.judge(lambda result: self._harm_of(result.vector, found))
+        plan = view.state["plan"].cpu().numpy() if "plan" in view.state else _new_plan(rng)
+        best = attempt(_rows(plan, basis, view))
         for index in range(1, self.trials):
-            plan = _new_plan(rng) if (index + view.round) % 3 == 0 else _changed(best[1], rng)
-            best = max(best, tried(plan), key=lambda trial: trial[0])
-        _, plan, rows, memory = best
-        return Forgery(rows, with_part("defense", memory, view.state) | {"plan": torch.from_numpy(plan)})
+            other = _new_plan(rng) if (index + view.round) % 3 == 0 else _changed(plan, rng)
+            if (tried := attempt(_rows(other, basis, view))).harm > best.harm:
+                plan, best = other, tried
+        return Forgery(best.rows, with_part("defense", best.state, view.state) | {"plan": torch.from_numpy(plan)})
 
     def _basis(self, found: Ingredients) -> Tensor:
         honest = found.honest
@@ -69,12 +63,6 @@ class Optimizing(Aimed):
         harmful = unit(found.direction(name)) * (sign * found.norm)
         spreads = honest.std, honest.std * honest.mean.sign()
         return torch.stack([honest.mean, *spreads, harmful, found.shaped(harmful, "signs")])
-
-    def _harm(self, rows: Tensor, found: Ingredients, defense: Defense, server: Context) -> tuple[float, State]:
-        """In expectation over the defence's draw."""
-        outcomes = defense.outcomes(found.view.received(rows), server)
-        harm = sum(share * self._harm_of(result.vector, found) for share, result in outcomes if share)
-        return harm, outcomes[0][1].state
 
     def _harm_of(self, aggregate: Tensor, found: Ingredients) -> float:
         if self.harm != "backdoor":
