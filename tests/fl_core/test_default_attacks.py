@@ -25,7 +25,8 @@ UNTARGETED = {
     "krum": ["agr_tailored", "attack_tailor", "fang", "random_fault", "tuned"],
     "multi_krum": ["min_max", "min_sum"],
     "trimmed_mean": ["sparse"],
-    "fltrust": ["fltrust_adaptive", "known_public"],
+    "fltrust": ["fltrust_adaptive"],
+    "fedgreed": ["known_public"],
 }
 # Against the mean, their success is 20 points above its base rate.
 BACKDOORS = [
