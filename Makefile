@@ -29,7 +29,7 @@ benchmark: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 reference: .venv/.installed
-	docs/reference.sh
+	scripts/reference.sh
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tailorbench needs Python 3.11 or later: make PYTHON=python3.11")'
