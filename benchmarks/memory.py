@@ -10,7 +10,7 @@ from statistics import median
 
 import psutil
 
-_ROLES = {"ray::_PlacedDriver": "driver", "ray::ClientActor": "client"}
+_ROLES = {"ray::Driver": "driver", "ray::ClientActor": "client"}
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from orchestrator.runtime.cluster import cluster_address, ray_cluster
 from orchestrator.runtime.interrupts import on_interrupt, raise_interrupt
 from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.progress import Display
+from orchestrator.runtime.scratch import clear_abandoned
 from orchestrator.space.manifest_sections import corrected_ids, typed_values
 from orchestrator.space.plan import Cell, Planner, manifest_of
 from orchestrator.space.space import Space
@@ -77,6 +78,7 @@ class Launch:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        clear_abandoned()
         with on_interrupt(raise_interrupt), self.folder.writing(self.display.say):
             yield
 
@@ -137,7 +139,8 @@ class Launch:
         from orchestrator.runtime.session import Setup
 
         resources = self.space.resources
-        reuse = not self._cluster.dashboard if resources.reuse_actors == "auto" else resources.reuse_actors
+        if resources.reuse_actors == "auto":
+            resources = resources.model_copy(update={"reuse_actors": not self._cluster.dashboard})
         keep_models = self.space.sections.keep_models and origin == "grid"
         records = Records(self.folder, origin, protected, self.display.say, keep_models=keep_models)
-        return Setup(resources, self.planner.plugins, self.preflight, allocation, records, self.display, title, reuse)
+        return Setup(resources, self.planner.plugins, self.preflight, allocation, records, self.display, title)

@@ -1,7 +1,7 @@
 """Run the cells of a grid that are not yet in its results folder."""
 
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +11,9 @@ from typing import Any
 from fl_core.ground.errors import InputError
 from orchestrator.analysis.wording import counted
 from orchestrator.launch import ClusterOptions, Launch
-from orchestrator.shared_training import Queue
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.space import Space, SpaceSource, load_space
+from orchestrator.store.history import earlier_defaults_note
 from orchestrator.store.results import Results, load_results
 from orchestrator.store.rewriting import unpack
 
@@ -32,6 +32,16 @@ class SweepOutcome:
     @property
     def results(self) -> Results:
         return load_results(self.out)
+
+
+class Queue(deque[Cell]):
+    """A feed of cells that does not depend on their results."""
+
+    def next_cell(self) -> Cell | None:
+        return self.popleft() if self else None
+
+    def ended(self, cell: Cell, run: dict[str, Any]) -> None:
+        pass
 
 
 def run_sweep(
@@ -71,23 +81,19 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
     for line in summary(space, cells, len(pending)):
         launch.display.say(line)
     failed: list[str] = []
-    named = partial(title, keys=varying_settings(cells))
-
-    def copied(cell: Cell, trained: Cell) -> None:
-        launch.display.say(f"{named(cell)}: trains exactly as {named(trained)}, whose result it shares")
-
-    unpack(launch.folder, [cell.run_id for cell in pending])
-    queue = Queue(launch.folder, pending, [cell for cell in runnable if cell.run_id in done], copied)
-    if to_train := list(queue.to_train):
-        with launch.connected(to_train) as allocation:
+    if pending:
+        if note := earlier_defaults_note(manifest):
+            launch.display.say(note)
+        unpack(launch.folder, [cell.run_id for cell in pending])
+        with launch.connected(pending) as allocation:
             from orchestrator.runtime.tuning import run_session
 
-            setup = launch.setup(allocation, named, "grid", stored)
+            setup = launch.setup(allocation, partial(title, keys=varying_settings(cells)), "grid", stored)
             for cell in runnable:
                 if rerun or cell.run_id in done:
                     setup.records.drop_checkpoint(cell.run_id)
-            with launch.display.tracking(len(to_train), sum(cell.settings.rounds for cell in to_train)):
-                failed = run_session(setup, queue)
+            with launch.display.tracking(len(pending), sum(cell.settings.rounds for cell in pending)):
+                failed = run_session(setup, Queue(pending))
     return SweepOutcome(
         out=launch.folder.location,
         ran=tuple(cell.run_id for cell in pending),

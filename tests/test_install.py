@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -27,14 +26,8 @@ def call(*command, cwd):
     return done.stdout
 
 
-def as_wheel(folder):
-    call(sys.executable, "-m", "pip", "wheel", *OFFLINE, "--wheel-dir", folder, ROOT, cwd=folder)
-    (wheel,) = folder.glob("*.whl")
-    return wheel
-
-
 def as_git_url(folder):
-    """A repository of the working tree, so that what is not yet committed is tested too."""
+    """A repository of the working tree, so that what is not yet committed is tested too. pip makes a wheel of it."""
     repository = folder / "repository"
     for package in PACKAGES:
         shutil.copytree(ROOT / package, repository / package, ignore=shutil.ignore_patterns("__pycache__"))
@@ -46,15 +39,15 @@ def as_git_url(folder):
     return f"git+{repository.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [as_wheel, as_git_url])
-def test_an_installed_copy_runs_quickstart(source, tmp_path):
+@pytest.mark.ray
+def test_a_copy_installed_from_git_runs_quickstart(tmp_path):
     home, elsewhere = tmp_path / "venv", tmp_path / "elsewhere"
     elsewhere.mkdir()
     venv.create(home, symlinks=True)
     python, site = home / "bin" / "python", Path(sysconfig.get_path("purelib", "venv", {"base": str(home)}))
     # A folder named in a .pth file has its own .pth files ignored, so the editable checkout stays out of reach.
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    call(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", source(tmp_path), cwd=elsewhere)
+    call(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", as_git_url(tmp_path), cwd=elsewhere)
 
     where = f"for name in {PACKAGES}: print(__import__(name).__file__)"
     found = [Path(line).parent for line in call(python, "-c", where, cwd=elsewhere).splitlines()]

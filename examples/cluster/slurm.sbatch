@@ -24,10 +24,15 @@ mapfile -t nodes < <(scontrol show hostnames "$SLURM_JOB_NODELIST")
 port=$((20000 + SLURM_JOB_ID % 10000))
 address="${nodes[0]}:$port"
 
-start_node() {
+# Ray would take the whole node's memory for its own. The object store gets 30% of the job's, as by Ray's default.
+memory=$((SLURM_MEM_PER_NODE * 1024 * 1024))
+
+start_node() (
+  unset "${!AWS_@}"  # only the sweep itself needs the keys
   srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-    ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" "${@:2}" &
-}
+    ray start --block --num-cpus="$SLURM_CPUS_PER_TASK" \
+    --memory=$((memory * 7 / 10)) --object-store-memory=$((memory * 3 / 10)) "${@:2}" &
+)
 
 start_node "${nodes[0]}" --head --port="$port" --include-dashboard=false
 for node in "${nodes[@]:1}"; do

@@ -1,46 +1,26 @@
 """The Ray actor that holds one client, or several. It imports torch only for a trial whose clients need it."""
 
-from contextlib import closing
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+import socket
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import ray
 from threadpoolctl import threadpool_limits
 
 from fl_core.training.dense_clients import DenseClients, DenseTraining
-from orchestrator.runtime.pipes import PipeAddress
-from orchestrator.runtime.shared_rows import SharedRows
+from orchestrator.runtime.channel import BROKEN, Channel, receive_rows
+from orchestrator.runtime.failures import ClientFailure, account_of, is_loss
+from orchestrator.runtime.messages import Arrays, Assignment, Order, Shards
 
 if TYPE_CHECKING:
-    from orchestrator.runtime.mailbox import Assignment
-
-Arrays = dict[str, np.ndarray]
-Shards = dict[int, np.ndarray]
-
-
-class Order(NamedTuple):
-    """One actor's part of a round's `Work`."""
-
-    round: int
-    lr: float
-    clients: list[int]
-    ranks: list[int | None]
-    attackers: int
-    instructions: Arrays
-
-
-class HeldClients(Protocol):
-    def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None: ...
-
-    def export_state(self) -> Arrays: ...
-
-    def restore_state(self, state: Arrays) -> None: ...
+    from orchestrator.runtime.worker import TorchClients
 
 
 class ClientActor:
-    """Beside its driver it is called through pipes and writes to shared memory. Elsewhere, Ray carries everything."""
+    """Beside its driver it is called through a channel, and writes to shared memory. Elsewhere, Ray carries all."""
 
-    _clients: HeldClients
+    _clients: "DenseClients | TorchClients"
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -48,7 +28,29 @@ class ClientActor:
     def __repr__(self) -> str:
         return self._name
 
-    def begin(self, assignment: "Assignment", shards: Shards) -> str:
+    def call(self, method: str, *arguments: Any) -> Any:
+        """The way to every method that can run a user's code."""
+        try:
+            return getattr(self, method)(*arguments)
+        except BaseException as error:
+            if is_loss(error):
+                raise
+            account = account_of(error)
+        raise ClientFailure(account)  # out here it has no context, which Ray would try to print
+
+    def connect(self, path: str, node: str) -> bool:
+        """Whether the driver's socket can be reached. From another container on its node, it cannot."""
+        self._channel = Channel(socket.socket(socket.AF_UNIX))
+        return node == ray.get_runtime_context().get_node_id() and self._channel.socket.connect_ex(path) == 0
+
+    def serve(self, shape: tuple[int, int]) -> None:
+        """One call that lasts for the trial. An exception ends it, and the driver then learns the cause from Ray."""
+        with closing(self._channel) as channel, suppress(*BROKEN):
+            self._shared = receive_rows(shape, channel)
+            while True:
+                channel.send(self.call(*channel.receive()))
+
+    def begin(self, assignment: Assignment, shards: Shards) -> str:
         """Forget the last trial and join a new one. Returns the device's name."""
         from orchestrator.runtime.worker import TorchClients
 
@@ -57,54 +59,29 @@ class ClientActor:
 
     def begin_dense(self, training: DenseTraining, train: tuple[np.ndarray, np.ndarray], shards: Shards) -> str:
         threadpool_limits(1, user_api="blas")
-        self._clients = _NumpyClients(DenseClients(training, *train, shards))
+        self._clients = DenseClients(training, *train, shards)
         return "cpu"
 
-    def connect(self, rows: SharedRows, pipes: PipeAddress, node: str) -> bool:
-        """Take up the driver's memory and pipes, if they can be reached."""
-        shared = rows.open() if node == ray.get_runtime_context().get_node_id() else None
-        if shared is not None:
-            self._shared, self._pipes = shared, pipes.open()
-        return shared is not None
-
-    def serve(self) -> None:
-        """One call that lasts for the trial. An exception ends it, and the driver then learns the cause from Ray."""
-        with closing(self._pipes) as pipes:
-            while True:
-                try:
-                    method, arguments = pipes.receive()
-                except EOFError:
-                    return
-                pipes.send(getattr(self, method)(*arguments))
-
-    def compute_shared(self, order: tuple[Any, ...], first: int) -> None:
+    def compute_shared(self, order: Order, first: int) -> None:
         """Row 0 holds the parameters. The updates go to the rows from `first` on."""
-        asked = Order(*order)
-        self._clients.write_updates(self._shared[0], asked, self._shared[first : first + len(asked.clients)])
+        self._write_updates(self._shared[0], order, self._shared[first : first + len(order.clients)])
 
-    def compute(self, order: tuple[Any, ...], content: bytes) -> bytes:
+    def compute(self, order: Order, content: bytes) -> bytes:
         """Ray moves bytes faster than arrays."""
-        asked, parameters = Order(*order), np.frombuffer(content, np.float32)
-        rows = np.empty((len(asked.clients), len(parameters)), np.float32)
-        self._clients.write_updates(parameters, asked, rows)
+        parameters = np.frombuffer(content, np.float32)
+        rows = np.empty((len(order.clients), len(parameters)), np.float32)
+        self._write_updates(parameters, order, rows)
         return rows.tobytes()
 
     def export_state(self) -> Arrays:
-        return self._clients.export_state()
+        return {} if isinstance(self._clients, DenseClients) else self._clients.export_state()
 
     def restore_state(self, state: Arrays) -> None:
-        self._clients.restore_state(state)
+        if not isinstance(self._clients, DenseClients):
+            self._clients.restore_state(state)
 
-
-class _NumpyClients:
-    def __init__(self, clients: DenseClients) -> None:
-        self._clients = clients
-
-    def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None:
-        self._clients.write_updates(parameters, order.round, order.lr, order.clients, rows)
-
-    def export_state(self) -> Arrays:
-        return {}
-
-    def restore_state(self, state: Arrays) -> None:
-        """They hold none."""
+    def _write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None:
+        if isinstance(self._clients, DenseClients):
+            self._clients.write_updates(parameters, order.round, order.lr, order.clients, rows)
+        else:
+            self._clients.write_updates(parameters, order, rows)

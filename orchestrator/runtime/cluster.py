@@ -1,29 +1,28 @@
 """Start a private Ray cluster that stays on loopback and contacts nothing, or join an existing one.
 
-A plain `ray.init()` listens on every interface, asks cloud metadata addresses where it runs, writes a token
-into the home folder, and joins whichever cluster was started last. Each measure below removes one of these.
+A plain `ray.init()` listens on every interface, asks cloud metadata addresses where it runs, writes a token into the
+home folder, opens its own folder to every user, and joins whichever cluster was started last. Each measure below
+removes one of these.
 """
 
 import importlib.util
 import logging
 import os
 import secrets
-import shutil
 import site
 import socket
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from fl_core.ground.errors import InputError
-from orchestrator.runtime.head import forking_workers, lean_head
+from orchestrator.runtime.environment import aws_keys, environment
 from orchestrator.runtime.machine import cluster_nodes, this_machine
 from orchestrator.runtime.placement import Node
+from orchestrator.runtime.scratch import private_folder
 from orchestrator.runtime.worker_output import LOGS_VARIABLE
 
 OFFLINE = {
@@ -34,8 +33,6 @@ OFFLINE = {
     "RAY_PROMETHEUS_HOST": "disabled:",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-_QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL}
-_LONGEST_TEMP = 20  # Ray puts sockets far below it, and a socket's path may have 107 bytes
 
 
 @dataclass(frozen=True)
@@ -67,115 +64,67 @@ def ray_cluster(
         if ray.is_initialized():
             yield Cluster(cluster_nodes())
         elif address := cluster_address(address):
-            stack.callback(ray.shutdown)
-            with _same_imports_in_workers(stack.enter_context(tempfile.TemporaryDirectory())):
-                _join(address)
+            _join(stack, address)
             yield Cluster(cluster_nodes())
         else:
             machine = machine or this_machine()
             yield Cluster([machine], _start(stack, machine, dashboard))
 
 
-@contextmanager
-def environment(values: Mapping[str, str | None]) -> Iterator[None]:
-    """Set variables, or with None remove them, for the length of the block."""
-
-    def apply(changes: Mapping[str, str | None]) -> None:
-        for key, value in changes.items():
-            os.environ.pop(key, None) if value is None else os.environ.update({key: value})
-
-    before = {key: os.environ.get(key) for key in values}
-    apply(values)
-    try:
-        yield
-    finally:
-        apply(before)
-
-
-def scratch_parent() -> str:
-    """Windows has neither /tmp nor Unix sockets, whose paths must be short."""
-    parent = tempfile.gettempdir()
-    return parent if sys.platform == "win32" or len(os.fsencode(parent)) <= _LONGEST_TEMP else "/tmp"
-
-
-@contextmanager
-def _same_imports_in_workers(empty_folder: str | Path) -> Iterator[None]:
-    """Around `ray.init`, which puts the working folder first on the workers' path, where any file can hide a package.
-
-    Under `uv run` it would also have each worker build an environment of its own.
-    """
-    from ray._private import ray_constants
-
-    on_path = Path.cwd() in (Path(folder).absolute() for folder in sys.path)
-    folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    absolute = os.pathsep.join(str(Path(folder).absolute()) for folder in folders)
-    with (
-        environment({"PYTHONPATH": absolute or None}),
-        patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        chdir(Path.cwd() if on_path else empty_folder),
-    ):
-        yield
-
-
 def _start(stack: ExitStack, machine: Node, dashboard: bool) -> str | None:
-    import ray
-    from ray._private import ray_constants
+    from orchestrator.runtime.ray_internals import lean_head, private_settings
 
     if dashboard and importlib.util.find_spec("aiohttp_cors") is None:
         raise InputError('--dashboard needs the extra: pip install ".[dashboards]"')
-    scratch = Path(tempfile.mkdtemp(prefix="tb-", dir=scratch_parent()))
-    stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+    scratch = stack.enter_context(private_folder())
     # The head asks for cloud metadata unless its home holds this file, so it gets a home of its own.
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     head_home = {"HOME": str(scratch), "USERPROFILE": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
     workers_home = dict.fromkeys(("HOME", "USERPROFILE"), str(Path.home()))
 
+    rays_own = scratch / "ray"  # inside ours, since every worker that starts gives it mode 777 again
     token = secrets.token_hex(32)
     private = {"RAY_ADDRESS": None, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
-    private[LOGS_VARIABLE] = str(scratch / "session_latest" / "logs")
-    stack.callback(_reread_authentication)
-    stack.enter_context(environment(OFFLINE | private))
-    # Ray reads these settings once, perhaps before the variables above were set.
-    _reread_authentication()
-    stack.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False
-
-    forking = stack.enter_context(forking_workers(scratch))
-    stack.callback(ray.shutdown)
-    with (
-        environment(head_home),
-        lean_head(workers_home | forking, dashboard=dashboard),
-        _same_imports_in_workers(scratch),
-    ):
-        context = ray.init(
+    stack.enter_context(private_settings(OFFLINE | private | {LOGS_VARIABLE: f"{rays_own}/session_latest/logs"}))
+    with environment(head_home | dict.fromkeys(aws_keys())), lean_head(workers_home, dashboard=dashboard):
+        context = _connect(
+            stack,
+            scratch,
             address="local",
             num_cpus=int(machine.cpus),
             num_gpus=machine.gpus,
             include_dashboard=dashboard,
             dashboard_host="127.0.0.1",
-            _temp_dir=str(scratch),
+            _temp_dir=str(rays_own),
             log_to_driver=False,
-            **_QUIET,
         )
     return f"http://{context.dashboard_url} (token: {token})" if dashboard else None
 
 
-def _reread_authentication() -> None:
-    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+def _join(stack: ExitStack, address: str) -> None:
+    from ray.exceptions import RayError
 
-    Config.initialize("")  # Ray 2.55 fixes the mode when it is imported
-    AuthenticationTokenLoader.instance().reset_cache()
-
-
-def _join(address: str) -> None:
-    import ray
-
+    scratch = stack.enter_context(private_folder())
     try:
         if address != "auto":  # Ray itself would keep trying for minutes
             host, _, port = address.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address=address, **_QUIET)
-    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        _connect(stack, scratch, address=address)
+    except (OSError, ValueError, RuntimeError, RayError) as error:
         raise InputError(
             f"--address = {address}: cannot join a Ray cluster there (HOST:PORT or auto): {error}"
         ) from None
+
+
+def _connect(stack: ExitStack, scratch: Path, **options: Any) -> Any:
+    """Away from the working folder, which Ray would put first on the workers' path, where a file can hide a package."""
+    import ray
+
+    from orchestrator.runtime.ray_internals import connecting
+
+    on_path = Path.cwd() in (Path(folder).absolute() for folder in sys.path)
+    folders = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    absolute = os.pathsep.join(str(Path(folder).absolute()) for folder in folders)
+    stack.callback(ray.shutdown)
+    with environment({"PYTHONPATH": absolute or None}), chdir(Path.cwd() if on_path else scratch), connecting():
+        return ray.init(logging_level=logging.CRITICAL, **options)

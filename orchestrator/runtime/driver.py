@@ -2,11 +2,9 @@
 
 import platform
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from importlib.metadata import version
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
@@ -14,15 +12,16 @@ from ray import tune
 from safetensors.torch import save_model
 from torch import nn
 
+from fl_core.contracts.metric import MetricInfo
 from fl_core.training.result import TrialResult
 from fl_core.training.tally import Row
 from fl_core.training.trial import Trial
-from orchestrator.runtime.failures import account_of, is_loss
-from orchestrator.runtime.mailbox import Assignment
+from orchestrator.runtime.failures import account_of, is_loss, storable
+from orchestrator.runtime.messages import Assignment
 from orchestrator.runtime.remote_clients import RemoteClients
+from orchestrator.runtime.scratch import private_folder
 from orchestrator.runtime.watchdog import watching
 from orchestrator.runtime.worker import prepare_worker
-from orchestrator.space.identity import code_sources
 
 PROGRESS = "report"
 
@@ -31,7 +30,7 @@ _REPORT_SECONDS = 1.0  # quicker evaluations are sent together, which bounds the
 
 @dataclass
 class TrialProgress:
-    """What a step sends to the main process, which alone writes to the store."""
+    """What a step sends to the main process, which alone writes to the store. It holds no object of a plug-in's."""
 
     rounds: list[Row] = field(default_factory=list)
     choices: list[Row] = field(default_factory=list)
@@ -46,17 +45,18 @@ class TrialProgress:
 
 
 class Driver(tune.Trainable):
-    """An exception in the trial is reported as its result. Only a lost process is raised, to be tried again."""
+    """Whatever the trial raises is reported as its result. Only a lost process is raised, to be tried again."""
 
-    _sent_rounds: int
-    _sent_choices: int
-    _sent_metrics: int
     _saved_at: float
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus} for cpus, gpus in config["shares"]])
 
     def setup(self, config: dict[str, Any]) -> None:
         self._clients: RemoteClients | None = None
         self.reset_config(config)
-        self._name = self._assignment.title if self._assignment.name_actors else f"lane {config['assignment'][:4]}"
+        self._name = f"lane {self._key[:4]}" if self._assignment.resources.reuse_actors else self._assignment.title
 
     def __repr__(self) -> str:
         return f"driver of {getattr(self, '_name', 'a trial')}"
@@ -64,17 +64,17 @@ class Driver(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._mailbox: Any = ray.get_actor(new_config["mailbox"])
         self._key = new_config["assignment"]
-        fetched: ray.ObjectRef[Assignment] = self._mailbox.fetch.remote(self._key)
+        fetched: ray.ObjectRef[Assignment] = self._mailbox.get.remote(self._key)
         self._assignment: Assignment = ray.get(fetched)
         self._trial: Trial | None = None
-        self._sent_rounds = self._sent_choices = self._sent_metrics = 0
+        self._sent = TrialProgress()
         return True
 
     def step(self) -> dict[str, Any]:
         try:
-            with watching(self._round, self._assignment.trial_timeout, self._report_hang):
+            with watching(self._round, self._assignment.resources.trial_timeout, self._report_hang):
                 return self._advance()
-        except (Exception, SystemExit) as error:  # the latter: a plug-in's `sys.exit`
+        except BaseException as error:  # such as a plug-in's `sys.exit`
             if is_loss(error):
                 self.cleanup()
                 raise
@@ -89,45 +89,15 @@ class Driver(tune.Trainable):
         return self._trial.round if self._trial else 0
 
     def _report_hang(self, account: str) -> None:
-        ray.get(self._mailbox.note_hang.remote(self._key, account))
-
-    def _advance(self) -> dict[str, Any]:
-        assignment = self._assignment
-        trial = self._trial = self._trial or self._begin()
-        deadline = time.monotonic() + min(_REPORT_SECONDS, assignment.checkpoint_seconds)
-        trial.advance()
-        while not (trial.finished or assignment.stepwise) and time.monotonic() < deadline:
-            trial.advance()
-
-        result = trial.result
-        report = TrialProgress(
-            result.rounds[self._sent_rounds :],
-            result.choices[self._sent_choices :],
-            result.metrics[self._sent_metrics :],
-        )
-        self._sent_rounds, self._sent_choices = len(result.rounds), len(result.choices)
-        self._sent_metrics = len(result.metrics)
-        if trial.finished or assignment.stepwise:
-            report.result, report.versions = result, _versions()
-        if assignment.keep_model and result.status == "completed":
-            report.model = _as_safetensors(trial.model_builder())
-        if not trial.finished and time.monotonic() - self._saved_at >= assignment.checkpoint_seconds:
-            report.checkpoint, self._saved_at = trial.checkpoint(), time.monotonic()
-        figures = {key: value for key, value in result.rounds[-1].items() if value is not None}
-        return {**figures, "timesteps_total": trial.round, "done": trial.finished, PROGRESS: report}
+        ray.get(self._mailbox.put.remote(f"hang of {self._key}", storable(account)))
 
     def _begin(self) -> Trial:
         assignment = self._assignment
-        if self._clients and self._clients.shape != assignment.actors:
+        if self._clients and self._clients.placement != assignment.placement:
             self.cleanup()
-        if assignment.actors and not self._clients:
-            self._clients = RemoteClients(assignment, self._name)
+        if assignment.placement.actors and not self._clients:
+            self._clients = RemoteClients(assignment.placement, self._name)
         settings, data, device = prepare_worker(assignment)
-        if (installed := code_sources(settings)) != assignment.code_sources:
-            differing = sorted({key for key, _ in installed.items() ^ assignment.code_sources.items()})
-            raise RuntimeError(
-                f"this node's tailorbench differs in {', '.join(differing)}: install one version everywhere"
-            )
         connect = partial(self._clients.begin, assignment, settings) if self._clients else None
         trial = Trial(settings, data, device, connect, ray.get(assignment.model_files))
         if assignment.checkpoint is not None:
@@ -136,12 +106,51 @@ class Driver(tune.Trainable):
         self._saved_at = time.monotonic()
         return trial
 
+    def _advance(self) -> dict[str, Any]:
+        assignment, between_checkpoints = self._assignment, self._assignment.resources.checkpoint_seconds
+        trial = self._trial = self._trial or self._begin()
+        deadline = time.monotonic() + min(_REPORT_SECONDS, between_checkpoints)
+        trial.advance()
+        while not (trial.finished or assignment.stepwise) and time.monotonic() < deadline:
+            trial.advance()
+
+        result, sent = trial.result, self._sent
+        result.metric_info = {name: _plain_info(info) for name, info in result.metric_info.items()}
+        report = _new_rows(result, sent)
+        sent.rounds += report.rounds
+        sent.choices += report.choices
+        sent.metrics += report.metrics
+        if trial.finished or assignment.stepwise:
+            described = {storable(name): info for name, info in result.metric_info.items()}
+            report.result = replace(result, choices=sent.choices, metrics=sent.metrics, metric_info=described)
+            report.versions = _versions()
+        if assignment.keep_model and result.status == "completed":
+            report.model = _as_safetensors(trial.model_builder())
+        if not trial.finished and time.monotonic() - self._saved_at >= between_checkpoints:
+            report.checkpoint, self._saved_at = trial.checkpoint(), time.monotonic()
+        return {"done": trial.finished, PROGRESS: report}
+
+
+def _new_rows(result: TrialResult, sent: TrialProgress) -> TrialProgress:
+    """In the tables' own types. What cannot be converted raises here, where it fails only this cell."""
+    choices = [
+        row | {"action": storable(row["action"]), "probability": float(row["probability"])}
+        for row in result.choices[len(sent.choices) :]
+    ]
+    metrics = [row | {"name": storable(row["name"])} for row in result.metrics[len(sent.metrics) :]]
+    return TrialProgress(result.rounds[len(sent.rounds) :], choices, metrics)
+
+
+def _plain_info(info: MetricInfo) -> MetricInfo:
+    direction = None if info.higher_is_better is None else bool(info.higher_is_better)
+    return MetricInfo(direction, bool(info.fraction), info.on_test_data)
+
 
 def _as_safetensors(module: nn.Module) -> bytes:
     """Through a file, since only `save_model` copes with tied weights."""
-    with TemporaryDirectory() as scratch:
-        save_model(module.cpu(), path := f"{scratch}/model.safetensors")
-        return Path(path).read_bytes()
+    with private_folder() as folder:
+        save_model(module.cpu(), str(path := folder / "model"))
+        return path.read_bytes()
 
 
 @cache

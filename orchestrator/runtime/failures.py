@@ -1,21 +1,31 @@
-"""Telling a lost process from a bug, and putting either into words."""
+"""Telling a lost process from a bug, and putting either into words that can be stored."""
 
 import re
 import traceback
 
 from ray.exceptions import RayError, RayTaskError
 
+_LONGEST = 20_000  # characters
+
+
+class ClientFailure(Exception):
+    """Holds the account of a client's exception, which itself may not survive Ray's pickling."""
+
 
 def is_loss(error: BaseException) -> bool:
     """Whether Ray raised this, here or in a client actor, so that another attempt may succeed."""
-    cause = error.cause if isinstance(error, RayTaskError) else error
-    # A bare RayError stands in for a client's own exception that could not be pickled.
-    return isinstance(cause, RayError) and type(cause) is not RayError
+    return isinstance(error.cause if isinstance(error, RayTaskError) else error, RayError)
 
 
 def account_of(error: BaseException) -> str:
     """The traceback, from the process that raised it."""
-    return _plain(str(error) if isinstance(error, RayTaskError) else "".join(traceback.format_exception(error)))
+    if isinstance(error, RayTaskError) and isinstance(error.cause, ClientFailure):
+        return str(error.cause)
+    try:
+        lines = traceback.format_exception(error)
+    except Exception:
+        lines = [*traceback.format_tb(error.__traceback__), f"{type(error).__name__}, which cannot be printed"]
+    return storable(_plain("".join(lines)))
 
 
 def cause_in(account: str) -> str:
@@ -23,6 +33,14 @@ def cause_in(account: str) -> str:
     lines = [line for line in _plain(account).splitlines() if not line.startswith("Failure #")]
     raised = [line for line in lines if re.match(r"[\w.]+Error\b", line)]
     return (raised[-1:] or lines or ["no reason was given"])[0].strip().removeprefix("ray.exceptions.")
+
+
+def storable(value: object) -> str:
+    """Text that UTF-8 can hold, as a file name need not be, and without the middle if it is huge."""
+    text = str(value).encode(errors="backslashreplace").decode()
+    if len(text) <= _LONGEST:
+        return text
+    return f"{text[: _LONGEST * 3 // 4]} [...] {text[-_LONGEST // 5 :]}"
 
 
 def _plain(text: str) -> str:

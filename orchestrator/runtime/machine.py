@@ -1,11 +1,12 @@
 """What this machine gives to this process, and what a cluster's nodes have."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import joblib
 import psutil
-import torch
 
 from orchestrator.runtime.placement import Node
 
@@ -14,41 +15,43 @@ _PROBE_SECONDS = 45
 
 def this_machine() -> Node:
     """joblib's count respects `taskset` and cgroup quotas."""
-    gpus = torch.cuda.device_count()
+    import torch
+
     memory = min([psutil.virtual_memory().total, *memory_limits()])
-    return Node(joblib.cpu_count(), gpus, memory, cuda=gpus > 0 and torch.cuda.is_available())
+    return Node(joblib.cpu_count(), torch.cuda.device_count(), memory, _runs_cuda())
 
 
 def cluster_nodes() -> list[Node]:
-    import ray
-
-    nodes = []
-    for node in (node for node in ray.nodes() if node["Alive"]):
-        resources = node["Resources"]
-        # A GPU that is only declared has no type. Of the others, Ray also counts Apple's, AMD's and Intel's.
-        typed = any(key.startswith("accelerator_type:") for key in resources)
-        gpus = int(resources.get("GPU", 0))
-        memory = resources.get("memory", 0) + resources.get("object_store_memory", 0)
-        nodes.append(Node(resources.get("CPU", 0), gpus, memory, gpus > 0 and typed and _runs_cuda(node["NodeID"])))
-    return nodes
-
-
-def _runs_cuda(node_id: str) -> bool:
-    """Asks torch on that node. A node whose GPUs are all busy cannot answer, and is taken to."""
+    """Each is asked itself, since Ray overlooks Slurm's limit on memory, and counts GPUs that torch cannot use."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    def probe() -> bool:
-        import torch
+    def ask(node: str, question: Callable[[], Any], gpus: float = 0) -> Any:
+        there = NodeAffinitySchedulingStrategy(node, soft=False)
+        return ray.remote(question).options(num_cpus=0, num_gpus=gpus, scheduling_strategy=there).remote()
 
-        return torch.cuda.is_available()
+    def answer(call: Any, default: Any) -> Any:
+        try:
+            return ray.get(call, timeout=_PROBE_SECONDS)
+        except ray.exceptions.RayError:  # the node has just gone, or its GPUs are all busy
+            ray.cancel(call)
+            return default
 
-    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    answer = ray.remote(probe).options(num_cpus=0, num_gpus=0.0001, scheduling_strategy=there).remote()
-    if ray.wait([answer], timeout=_PROBE_SECONDS)[0]:
-        return bool(ray.get(answer))
-    ray.cancel(answer)
-    return True
+    alive = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    limits = {node: ask(node, memory_limits) for node in alive}
+    typed = [node for node, has in alive.items() if has.get("GPU") and any("accelerator_type:" in key for key in has)]
+    cuda = {node: ask(node, _runs_cuda, gpus=0.0001) for node in typed}  # a GPU that is only declared has no type
+    nodes = []
+    for node, has in alive.items():
+        memory = min([has.get("memory", 0) + has.get("object_store_memory", 0), *answer(limits[node], [])])
+        nodes.append(Node(has.get("CPU", 0), int(has.get("GPU", 0)), memory, node in cuda and answer(cuda[node], True)))
+    return nodes
+
+
+def _runs_cuda() -> bool:
+    import torch
+
+    return torch.cuda.device_count() > 0 and torch.cuda.is_available()
 
 
 def memory_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from typing import Any
 
@@ -10,8 +10,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from fl_core.training.result import TrialResult
+from orchestrator.analysis.wording import one_line
 
 _HEARTBEAT_SECONDS = 60
+_LONGEST_CAUSE = 1000
 
 
 def final_figure(result: TrialResult) -> str:
@@ -48,13 +50,10 @@ class Display:
         self._spoke_at = time.monotonic()
         self._first: tuple[float, int] | None = None
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
-        bar = Progress(*columns, console=self._console, transient=True, disable=not self._console.is_terminal)
-        self._bar, self._task = bar, bar.add_task("starting", total=1)
-        if bar.disable:
+        bar = Progress(*columns, console=self._console, transient=True)
+        self._bar, self._task = bar if self._console.is_terminal else None, bar.add_task("starting", total=1)
+        with self._bar or nullcontext():
             yield
-        else:
-            with bar:
-                yield
 
     def trained(self, rounds: int) -> None:
         self._trained += rounds
@@ -70,17 +69,16 @@ class Display:
         self._ended += 1
         if self._terse and not run["error"]:
             return
-        if run["status"] == "completed":
-            outcome = figure
-        else:
-            outcome = f"failed: {run['error'].splitlines()[-1]}" if run["error"] else run["status"]
-        left = f" ({self._time_left()})" if self._ended < self._cells and not self._console.is_terminal else ""
+        outcome = figure or run["status"]
+        if run["error"]:
+            outcome = f"failed: {one_line(run['error'].splitlines()[-1][:_LONGEST_CAUSE])}"
+        left = f" ({self._time_left()})" if self._ended < self._cells and not self._bar else ""
         self.say(f"[{self._ended}/{self._cells}] {title}: {outcome}{left}")
 
     def refresh(self, running: int) -> None:
         state = f"{running} reporting, {self._time_left()}" if running or self._first else "starting"
         line = f"{self._ended}/{self._cells} cells, {state}"
-        if self._bar and not self._bar.disable:
+        if self._bar:
             self._bar.update(self._task, completed=self._trained / max(self._rounds, 1), description=line)
         elif time.monotonic() - self._spoke_at > _HEARTBEAT_SECONDS:
             self.say(line)

@@ -9,9 +9,11 @@ import torch
 from fl_core.ground.errors import InputError
 from fl_core.training import checkpoint
 from orchestrator.runtime.driver import TrialProgress
+from orchestrator.runtime.failures import storable
 from orchestrator.space.plan import Cell
 from orchestrator.space.run_rows import axes_of, description_of
 from orchestrator.store.folder import Folder
+from orchestrator.store.migration import migrated_label
 from orchestrator.store.models import model_name
 from orchestrator.store.run_info import RunInfo, stored_metric_info
 from orchestrator.store.schema import DONE
@@ -38,8 +40,8 @@ class Records:
         if cell.run_id not in self._checkpointed or (content := self.folder.read(name)) is None:
             return None
         try:
-            result, _ = checkpoint.decode(content, torch.device("cpu"))
-            return content, result.rounds[-1]["round"]
+            result, state = checkpoint.decode(content, torch.device("cpu"), migrated_label)
+            return checkpoint.encode(result, state), result.rounds[-1]["round"]
         except (checkpoint.DamagedCheckpoint, LookupError) as error:  # the latter: it holds no evaluation
             self._warn(f"{self.folder.shown(name)} is damaged: {error}. That cell starts from round 0")
             return None
@@ -54,11 +56,13 @@ class Records:
 
     def save_run(self, cell: Cell, report: TrialProgress) -> dict[str, Any]:
         """Store a cell that has ended in any way, and return its row of `runs`."""
-        result, axes = report.result, axes_of(cell)
+        result = report.result
+        axes = {key: storable(value) if isinstance(value, str) else value for key, value in axes_of(cell).items()}
         run = {
             **description_of(cell, self._origin),
+            **axes,
             **(result.summary() if result else {"status": "failed"}),
-            "error": report.error,
+            "error": report.error and storable(report.error),
             "versions": json.dumps(report.versions),
         }
         if run["status"] == "running":  # cut short by a scheduler, so it has no final figures

@@ -11,11 +11,14 @@ import ray
 
 from fl_core.ground.plugins import Plugin
 from fl_core.ground.registry import spec_of
+from fl_core.settings import Settings
 from fl_core.training.result import TrialResult
+from fl_core.training.setup import fit_key, fitted
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.driver import TrialProgress
-from orchestrator.runtime.failures import cause_in
-from orchestrator.runtime.mailbox import Assignment, SharedData
+from orchestrator.runtime.environment import aws_keys
+from orchestrator.runtime.failures import account_of, cause_in, is_loss, storable
+from orchestrator.runtime.messages import Assignment, SharedData
 from orchestrator.runtime.progress import Display, final_figure
 from orchestrator.runtime.records import Records
 from orchestrator.runtime.tensorboard_log import TensorBoardLog
@@ -28,6 +31,8 @@ from orchestrator.space.resources import Resources
 
 MAX_LOSSES = 3
 """How often in a row a cell may lose a process without reaching a new checkpoint."""
+
+_DATA_SETS_KEPT = 5  # data that is fitted without the validation rows has a copy for each seed
 
 
 class Feed(Protocol):
@@ -42,13 +47,13 @@ class Feed(Protocol):
 @dataclass(frozen=True)
 class Setup:
     resources: Resources
+    """With `reuse_actors` decided."""
     plugins: list[Plugin]
     preflight: Preflight
     allocation: Allocation
     records: Records
     display: Display
     title: Callable[[Cell], str]
-    reuse_actors: bool
     stepwise: bool = False
     headline: Callable[[TrialResult], str] = final_figure
     """What to show when a cell completes."""
@@ -66,44 +71,44 @@ class Session:
         self.setup = setup
         self.failed: list[str] = []
         self.output = WorkerOutput(setup.display.say)
+        self.waiting: deque[_Attempt] = deque()
+        self.live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
         self._feed, self._mailbox, self._scratch = feed, mailbox, scratch
-        self._waiting: deque[_Attempt] = deque()
-        self._live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
         self._shared_data: dict[Hashable, SharedData] = {}
         self._model_files: dict[Hashable, ray.ObjectRef] = {}
 
     @property
-    def idle(self) -> bool:
-        return not self._live and not self._waiting
-
-    @property
     def reporting(self) -> int:
         """How many trials have got as far as training."""
-        return sum(attempt.round > 0 for attempt, _ in self._live.values())
+        return sum(attempt.round > 0 for attempt, _ in self.live.values())
 
     def cell(self, key: str) -> Cell:
-        return self._live[key][0].cell
+        return self.live[key][0].cell
 
-    def start_next(self, key: str) -> Cell | None:
+    def start_next(self, key: str) -> Assignment | None:
         """Leave the next cell's assignment at the mailbox under `key`, if there is a cell and room for it."""
         setup = self.setup
-        if not self._waiting and (cell := self._feed.next_cell()):
-            self._waiting.append(_Attempt(cell))
-        if not self._waiting or len(self._live) >= setup.allocation.concurrency(self._waiting[0].cell.settings):
-            return None
-        attempt = self._waiting.popleft()
-        cell = attempt.cell
-        content, round = setup.records.load_checkpoint(cell) or (None, 0)
-        if round:
-            setup.display.say(f"{setup.title(cell)}: going on from its checkpoint at round {round}")
-        setup.display.skipped(round - attempt.round)
-        attempt.round = round
-        ray.get(self._mailbox.leave.remote(key, self._assignment(cell, content)))
-        self._live[key] = attempt, TensorBoardLog(setup.records.folder, self._scratch, setup.title(cell), cell.run_id)
-        return cell
+        while attempt := self._next_attempt():
+            cell = attempt.cell
+            content, round = setup.records.load_checkpoint(cell) or (None, 0)
+            if round:
+                setup.display.say(f"{setup.title(cell)}: going on from its checkpoint at round {round}")
+            setup.display.skipped(round - attempt.round)
+            attempt.round = round
+            try:
+                assignment = self._assignment(cell, content)
+            except Exception as error:  # its data or its pieces cannot be sent
+                if is_loss(error):
+                    raise
+                self._end(attempt, TrialProgress(error=account_of(error)))
+                continue
+            ray.get(self._mailbox.put.remote(key, assignment))
+            self.live[key] = attempt, TensorBoardLog(setup.records.folder, self._scratch, assignment.title, cell.run_id)
+            return assignment
+        return None
 
     def reported(self, key: str, report: TrialProgress, *, done: bool) -> None:
-        attempt, log = self._live[key]
+        attempt, log = self.live[key]
         if report.rounds:
             reached = (report.result and report.result.diverged_round) or report.rounds[-1]["round"]
             self.setup.display.trained(reached - attempt.round)
@@ -119,27 +124,31 @@ class Session:
 
     def lost(self, key: str, account: str) -> None:
         """`account` is Ray's."""
-        if key not in self._live:  # its result was already stored
+        if key not in self.live:  # its result was already stored
             return
-        attempt, cause = self._release(key), self.output.crash_in(account) or cause_in(account)
-        if hang := ray.get(self._mailbox.hang.remote(key)):  # it would hang again
-            return self._end(attempt, TrialProgress(error=hang))
+        attempt, cause = self._release(key), storable(self.output.crash_in(account) or cause_in(account))
         attempt.losses += 1
-        if attempt.losses < MAX_LOSSES:
+        if hang := ray.get(self._mailbox.pop.remote(f"hang of {key}")):  # it would hang again
+            self._end(attempt, TrialProgress(error=hang))
+        elif attempt.losses < MAX_LOSSES:
             self.setup.display.say(f"{self.setup.title(attempt.cell)}: lost a process, trying again ({cause})")
-            self._waiting.appendleft(attempt)
+            self.waiting.appendleft(attempt)
         else:
-            self._end(
-                attempt, TrialProgress(error=f"lost a process {MAX_LOSSES} times in a row; the last time: {cause}")
-            )
+            error = f"lost a process {MAX_LOSSES} times in a row; the last time: {cause}"
+            self._end(attempt, TrialProgress(error=error))
 
     def close(self) -> None:
         """Let go of the trials that an interrupt or a fault has cut short."""
-        for _, log in self._live.values():
+        for _, log in self.live.values():
             with suppress(OSError):  # it must not hide that fault
                 log.close()
-        with suppress(OSError):
-            self.output.save(self.setup.records.folder)
+        self.output.save(self.setup.records.folder)
+
+    def _next_attempt(self) -> _Attempt | None:
+        if not self.waiting and (cell := self._feed.next_cell()):
+            self.waiting.append(_Attempt(cell))
+        room = self.waiting and len(self.live) < self.setup.allocation.concurrency(self.waiting[0].cell.settings)
+        return self.waiting.popleft() if room else None
 
     def _end(self, attempt: _Attempt, report: TrialProgress) -> None:
         setup, cell = self.setup, attempt.cell
@@ -152,33 +161,35 @@ class Session:
         self._feed.ended(cell, run)
 
     def _release(self, key: str) -> _Attempt:
-        attempt, log = self._live.pop(key)
+        attempt, log = self.live.pop(key)
         log.close()
-        self._mailbox.discard.remote(key)
+        self._mailbox.pop.remote(key)
         return attempt
 
     def _assignment(self, cell: Cell, checkpoint: bytes | None) -> Assignment:
         setup, settings = self.setup, cell.settings
-        if data_key(settings) not in self._shared_data:
-            self._shared_data[data_key(settings)] = SharedData.put(setup.preflight.data(settings))
         if settings.model not in self._model_files:
             self._model_files[settings.model] = ray.put(setup.preflight.model_files(settings))
-        placement = setup.allocation.placement(settings.clients)
-        actors = zip(placement.groups, placement.actors, strict=True)
         return Assignment(
-            title=setup.title(cell),
+            title=storable(setup.title(cell)),
             settings=spec_of(settings),
             code_sources=code_sources(settings),
             plugins=setup.plugins,
-            data=self._shared_data[data_key(settings)],
+            pickled_pieces=pickled_pieces(settings),
+            data=self._data(settings),
             model_files=self._model_files[settings.model],
             checkpoint=None if checkpoint is None else ray.put(checkpoint),
-            actors=tuple((clients, bundle.cpus, bundle.gpus) for clients, bundle in actors),
-            name_actors=not setup.reuse_actors,
-            checkpoint_seconds=setup.resources.checkpoint_seconds,
-            client_timeout=setup.resources.client_timeout,
-            stepwise=setup.stepwise,
+            placement=setup.allocation.placement(settings.clients),
+            resources=setup.resources,
+            aws_keys=aws_keys() if setup.resources.share_aws_keys else {},
             keep_model=setup.records.keep_models,
-            pickled_pieces=pickled_pieces(settings),
-            trial_timeout=setup.resources.trial_timeout,
+            stepwise=setup.stepwise,
         )
+
+    def _data(self, settings: Settings) -> SharedData:
+        data, kept = self.setup.preflight.data(settings), self._shared_data
+        key = data_key(settings), fit_key(settings, data)
+        kept[key] = kept.pop(key, None) or SharedData.put(fitted(settings, data))
+        if len(kept) > _DATA_SETS_KEPT:
+            del kept[next(iter(kept))]  # the one that was used longest ago
+        return kept[key]

@@ -5,29 +5,28 @@ Tune places, reuses and stops the drivers. What is left to run is decided by the
 """
 
 import logging
-import tempfile
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import TrialScheduler
 from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from orchestrator.runtime.cluster import environment
 from orchestrator.runtime.driver import PROGRESS, Driver
+from orchestrator.runtime.environment import environment
 from orchestrator.runtime.failures import cause_in
 from orchestrator.runtime.interrupts import on_interrupt
-from orchestrator.runtime.mailbox import Mailbox
+from orchestrator.runtime.messages import Mailbox
+from orchestrator.runtime.ray_internals import tune_copying_no_variables
+from orchestrator.runtime.scratch import private_folder
 from orchestrator.runtime.session import Feed, Session, Setup
 
 _TUNE_ENVIRONMENT = {
@@ -47,13 +46,8 @@ def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialSc
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     mailbox: Any = ray.remote(Mailbox).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
     try:
-        with (
-            tempfile.TemporaryDirectory() as scratch,
-            environment(_TUNE_ENVIRONMENT),
-            _quiet_tune(),
-            _aws_keys(setup.resources.share_aws_keys),
-        ):
-            session = Session(setup, feed, mailbox, Path(scratch))
+        with private_folder() as scratch, environment(_TUNE_ENVIRONMENT), _quiet_tune(), tune_copying_no_variables():
+            session = Session(setup, feed, mailbox, scratch)
             bridge = _Bridge(session, name)
             with closing(session), on_interrupt(bridge.interrupt):
                 while not bridge.finished and not bridge.fault:
@@ -75,7 +69,6 @@ class _Bridge(tune.Callback, tune.Stopper):
         self.fault: BaseException | None = None
         self.finished = False
         self.budget, self._next_poll = 0, 0.0
-        self._running: set[str] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object, ()  # Tune pickles its arguments for a restore that never happens
@@ -86,28 +79,23 @@ class _Bridge(tune.Callback, tune.Stopper):
         self.fault = KeyboardInterrupt()
 
     def suggest(self, trial_id: str) -> Any:
+        session = self.session
         with self._catching():
-            if self.fault or (self.budget <= 0 and not self._running):
-                return Searcher.FINISHED
-            if self.budget > 0 and (cell := self.session.start_next(trial_id)):
+            if self.fault or not self.budget:
+                return None if session.live and not self.fault else Searcher.FINISHED
+            if assignment := session.start_next(trial_id):
                 self.budget -= 1
-                self._running.add(trial_id)
-                bundles = self.session.setup.allocation.placement(cell.settings.clients).bundles
-                shares = [(bundle.cpus, bundle.gpus) for bundle in bundles]
-                return {"mailbox": self._mailbox, "assignment": trial_id, "shares": tuple(shares)}
-            self.finished = self.session.idle and self.budget > 0
-            return Searcher.FINISHED if self.finished else None
-        return Searcher.FINISHED
+                shares = tuple((bundle.cpus, bundle.gpus) for bundle in assignment.placement.bundles)
+                return {"mailbox": self._mailbox, "assignment": trial_id, "shares": shares}
+            self.finished = not session.live and not session.waiting
+        return Searcher.FINISHED if self.finished or self.fault else None
 
     def on_trial_result(self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any) -> None:
         with self._catching():
             # Taken out, or Tune would hold each trial's last rows and checkpoint until the end.
             self.session.reported(trial.trial_id, result.pop(PROGRESS), done=result["done"])
-        if result["done"]:
-            self._running.discard(trial.trial_id)
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self._running.discard(trial.trial_id)
         with self._catching():
             # `trial.get_error()` looks in Tune's storage, which gets the file only at the end.
             account = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
@@ -150,39 +138,26 @@ class _Suggestions(Searcher):
         return {}
 
 
-class _PlacedDriver(Driver):
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus} for cpus, gpus in config["shares"]])
-
-
-def _fit(bridge: _Bridge, scratch: str, scheduler: TrialScheduler | None) -> None:
-    session = bridge.session
+def _fit(bridge: _Bridge, scratch: Path, scheduler: TrialScheduler | None) -> None:
     bridge.budget = _TRIALS_PER_TUNER * max(int(ray.cluster_resources().get("CPU", 0)) // 16, 1)
     tune.Tuner(
-        _PlacedDriver,
+        Driver,
         tune_config=tune.TuneConfig(
             search_alg=_Suggestions(bridge),
             scheduler=scheduler,
             num_samples=-1,
-            reuse_actors=session.setup.reuse_actors,
+            reuse_actors=bool(bridge.session.setup.resources.reuse_actors),
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
             name=f"tune-{uuid.uuid4().hex[:8]}",
-            storage_path=scratch,
+            storage_path=str(scratch),
             callbacks=[bridge],
             stop=bridge,
             verbose=0,
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
-
-
-def _aws_keys(shared: bool) -> AbstractContextManager[object]:
-    """Tune has no option for the variables that it copies to its actors."""
-    copied = {name for name in class_cache.ENV_VARS_TO_PROPAGATE if shared or not name.startswith("AWS_")}
-    return patch.object(class_cache, "ENV_VARS_TO_PROPAGATE", copied)
 
 
 @contextmanager

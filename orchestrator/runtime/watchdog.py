@@ -1,5 +1,6 @@
 """Ends a driver whose trial has hung, and says where it hung."""
 
+import faulthandler
 import os
 import sys
 import threading
@@ -17,6 +18,7 @@ def watching(round_now: Callable[[], int], timeout: float | None, report: Callab
     def watch(seconds: float) -> None:
         round, since = round_now(), time.monotonic()
         while not left.wait(min(seconds / 4, 1)):
+            _arm(seconds)
             if round_now() != round:
                 round, since = round_now(), time.monotonic()
             elif time.monotonic() - since > seconds:
@@ -31,8 +33,17 @@ def watching(round_now: Callable[[], int], timeout: float | None, report: Callab
                     os._exit(1)
 
     if timeout:
-        threading.Thread(target=watch, args=(timeout,), daemon=True).start()
+        _arm(timeout)
+        (thread := threading.Thread(target=watch, args=(timeout,), daemon=True)).start()
     try:
         yield
     finally:
         left.set()
+        if timeout:
+            thread.join()
+            faulthandler.cancel_dump_traceback_later()
+
+
+def _arm(seconds: float) -> None:
+    """For compiled code that hangs without letting the watching thread run."""
+    faulthandler.dump_traceback_later(min(seconds + 2, 1e9), exit=True, file=2)

@@ -11,20 +11,26 @@ from fl_core.settings import Settings
 from fl_core.training.clients import LocalClients
 from fl_core.training.setup import build_network
 from fl_core.training.work import Job, Work
-from orchestrator.runtime.client_actor import Arrays, Order, Shards
-from orchestrator.runtime.mailbox import Assignment
-from orchestrator.space.identity import forget_sources
+from orchestrator.runtime.environment import aws_keys, set_variables
+from orchestrator.runtime.messages import Arrays, Assignment, Order, Shards
+from orchestrator.space.identity import code_sources, forget_sources
 from orchestrator.space.interactive import use_pickled_pieces
 
 
 def prepare_worker(assignment: Assignment) -> tuple[Settings, Dataset, torch.device]:
+    # A node that tailorbench did not start may have passed on keys of its own.
+    set_variables(assignment.aws_keys if assignment.resources.share_aws_keys else dict.fromkeys(aws_keys()))
     pin_threads(1)
     use_plugins(assignment.plugins)
     use_pickled_pieces(assignment.pickled_pieces)
     forget_sources()
+    settings = Settings.parse(assignment.settings)
+    if differing := {key for key, _ in code_sources(settings).items() ^ assignment.code_sources.items()}:
+        names = ", ".join(sorted(differing))
+        raise RuntimeError(f"this node's tailorbench differs in {names}: install one version everywhere")
     # A Ray GPU need not be a CUDA device, and an actor without a share can still see the devices.
     device = torch.device("cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu")
-    return Settings.parse(assignment.settings), assignment.data.get(), device
+    return settings, assignment.data.get(), device
 
 
 class TorchClients:

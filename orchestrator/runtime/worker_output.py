@@ -13,8 +13,9 @@ LOGS_VARIABLE = "TAILORBENCH_RAY_LOGS"
 OUTPUT = "worker-output.txt"
 
 _MOST_SHOWN, _MOST_KEPT = 40, 100_000  # lines
+_LONGEST_LINE = 2000
 _RAYS_OWN = re.compile(r":(job_id|actor_name|task_name):|\[?\d{4}-\d\d-\d\d [\d:,]+\s+(INFO|WARNING|[IWE] \d)")
-_FATAL = re.compile(r"Fatal Python error: (.+)")
+_FATAL = re.compile(r"Fatal Python error: (.+)|^(Timeout \(.+\))!", re.MULTILINE)
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')
 
 
@@ -31,7 +32,7 @@ class WorkerOutput:
             self._read[path.name] = start + len(whole + newline)
             for line in whole.decode(errors="replace").splitlines():
                 if line.strip() and not _RAYS_OWN.match(line):
-                    self._add(f"(worker {path.stem.rpartition('-')[2]}) {one_line(line)}")
+                    self._add(f"(worker {path.stem.rpartition('-')[2]}) {one_line(line[:_LONGEST_LINE])}")
 
     def crash_in(self, account: str) -> str | None:
         """The signal and the place, if a process that Ray's account of a loss names has crashed."""
@@ -39,15 +40,19 @@ class WorkerOutput:
         for pid in dict.fromkeys(re.findall(r"pid[:=] ?(\d+)", account)):
             text = b"".join(map(_tail, self._files(f"*-{pid}"))).decode(errors="replace")
             if fatal := _FATAL.search(text):
-                frames = [f"{name}, {file} line {line}" for file, line, name in _FRAME.findall(text, fatal.end())[:3]]
-                return f"{fatal[1]} in {', called from '.join(frames) or 'compiled code'}"
+                stack = _FRAME.findall(text.rpartition("(most recent call first)")[2])  # the main thread comes last
+                frames = [f"{name}, {file} line {line}" for file, line, name in stack[:3]]
+                return f"{fatal[1] or fatal[2]} in {', called from '.join(frames) or 'compiled code'}"
         return None
 
     def save(self, folder: Folder) -> None:
-        self.poll()
-        if self._kept:
-            earlier = (folder.read(OUTPUT) or b"").decode(errors="replace").splitlines()
-            folder.write(OUTPUT, "\n".join([*earlier, *self._kept, ""][-_MOST_KEPT:]).encode())
+        try:
+            self.poll()
+            if self._kept:
+                earlier = (folder.read(OUTPUT) or b"").decode(errors="replace").splitlines()
+                folder.write(OUTPUT, "\n".join([*earlier, *self._kept, ""][-_MOST_KEPT:]).encode())
+        except OSError as error:  # it must not hide a fault that has ended the sweep
+            self._say(f"What the workers printed is not kept: {error}")
 
     def _files(self, pattern: str) -> list[Path]:
         # With the dashboard on, Ray moves the files of ended workers into `old`.

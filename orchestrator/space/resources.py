@@ -31,4 +31,4 @@ class Resources(Options):
     trial_timeout: Annotated[float, Field(gt=0)] | None = Field(
         default=7200, description="seconds in one round after which a trial counts as hung, and fails"
     )
-    share_aws_keys: bool = Field(default=True, description="let Tune copy the AWS keys in the environment to workers")
+    share_aws_keys: bool = Field(default=False, description="give workers the AWS keys in the environment")

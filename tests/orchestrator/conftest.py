@@ -1,8 +1,10 @@
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 
-from orchestrator.runtime.cluster import environment, ray_cluster
+from fl_core import run_trial
+from orchestrator.runtime.cluster import Cluster, ray_cluster
+from orchestrator.runtime.environment import environment
 from orchestrator.runtime.placement import Node
 
 pytest.register_assert_rewrite("tests.orchestrator.runtime.rig", "tests.orchestrator.faults.processes")
@@ -10,17 +12,33 @@ pytest.register_assert_rewrite("tests.orchestrator.runtime.rig", "tests.orchestr
 from tests.orchestrator.faults.processes import LOGICAL_GPUS, Process  # noqa: E402
 from tests.orchestrator.runtime.rig import Rig  # noqa: E402
 
+MACHINE = Node(cpus=2, gpus=2, memory=8e9, cuda=False)
+
 
 @pytest.fixture(scope="session")
 def cluster():
     """One guarded local cluster for all tests that ask for it, since a start is slow. `run_sweep` uses it unasked.
 
-    Its GPUs are logical: Ray shares them out, and nothing runs on them.
+    Its GPUs are logical: Ray shares them out, and nothing runs on them. It starts beside a key that no worker may see.
     """
     with ExitStack() as stack:
-        with environment(LOGICAL_GPUS):
-            started = stack.enter_context(ray_cluster(machine=Node(cpus=2, gpus=2, memory=8e9, cuda=False)))
+        with environment(LOGICAL_GPUS | {"AWS_SECRET_ACCESS_KEY": "hush-at-the-start"}):
+            started = stack.enter_context(ray_cluster(machine=MACHINE))
         yield started
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """For tests of what is planned and stored: cells run here, without Ray, checkpoints or early stopping."""
+    from orchestrator.runtime.driver import TrialProgress
+
+    def run_session(setup, feed, scheduler=None):
+        while cell := feed.next_cell():
+            feed.ended(cell, setup.records.save_run(cell, TrialProgress(result=run_trial(cell.settings))))
+        return []
+
+    monkeypatch.setattr("orchestrator.launch.ray_cluster", lambda *_, **__: nullcontext(Cluster([MACHINE])))
+    monkeypatch.setattr("orchestrator.runtime.tuning.run_session", run_session)
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ SPACE = {
 }
 
 
-@pytest.mark.slow
-def test_each_row_gets_the_rate_with_its_best_worst_case_on_another_seed(cluster, tmp_path):
+@pytest.mark.long
+def test_each_row_gets_the_rate_with_its_best_worst_case_on_another_seed(in_process, tmp_path):
     outcome = run_tuning(SPACE, {"lr": RATES}, tmp_path)
 
     def worst_case(defense, lr):

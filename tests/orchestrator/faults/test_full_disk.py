@@ -53,6 +53,7 @@ def test_the_message_names_the_file_and_a_rerun_goes_on(cluster, rig, disk):
     assert_unbroken(rig.out, "ab")
 
 
+@pytest.mark.long
 def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(disk):
     folder = Folder(disk / "out")
     folder.write("runs/a", b"old")
@@ -62,6 +63,7 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(disk):
     assert [path.read_bytes() for path in folder.local.rglob("*") if path.is_file()] == [b"old"]
 
 
+@pytest.mark.long
 def test_a_curve_that_cannot_be_written_is_named_and_can_be_closed(disk, tmp_path):
     log = TensorBoardLog(Folder(disk), tmp_path, "krum", "0123456789")
     fill(disk)

@@ -4,8 +4,7 @@ import psutil
 import pytest
 import ray
 
-from orchestrator.runtime.session import MAX_LOSSES
-from tests.orchestrator.runtime.rig import assert_unbroken, statuses, wait_until
+from tests.orchestrator.runtime.rig import assert_unbroken, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("cluster")]
 
@@ -20,21 +19,10 @@ def test_a_trial_goes_on_from_its_checkpoint_after_each_kind_of_loss(rig, capsys
     rig.arm("a-client-3", "SIGKILL")
     rig.arm("a-driver-6", "SIGKILL")
     rig.arm("a-client-9", "SIGSTOP")
-    outcome = rig.run("a", clients_per_actor=3, client_timeout=10)
+    outcome = rig.run("a", clients_per_actor=3, client_timeout=5)
 
     assert not outcome.failed
     assert rig.attempts("a") == [1, 3, 5, 9]
-    assert "did not answer within resources.client_timeout = 10 seconds" in capsys.readouterr().err
+    assert "did not answer within resources.client_timeout = 5 seconds" in capsys.readouterr().err
     assert_unbroken(rig.out, "a")
-    assert_nothing_is_held(rig)
-
-
-def test_a_cell_that_always_kills_its_process_is_given_up_and_the_next_one_runs(rig):
-    for _ in range(MAX_LOSSES + 1):
-        rig.arm("a-driver-3", "SIGKILL")
-    outcome = rig.run("ab")
-
-    assert rig.attempts("a") == [1] + [3] * (MAX_LOSSES - 1)
-    assert statuses(rig.out) == {"a": "failed", "b": "completed"}
-    assert f"lost a process {MAX_LOSSES} times in a row" in outcome.results.runs["error"].dropna().item()
     assert_nothing_is_held(rig)

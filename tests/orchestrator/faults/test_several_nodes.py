@@ -14,7 +14,7 @@ from tests.orchestrator.faults.processes import BIN, free_ports, with_empty_disk
 from tests.orchestrator.runtime.rig import FIXTURES, STATEFUL, assert_unbroken
 from tests.trials import digits
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 
 class Nodes:
@@ -24,7 +24,7 @@ class Nodes:
         self._start, self._blindfold = start, with_empty_disk_over(hidden, "1m")
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-        self.environment = OFFLINE | token | {"HOME": home, "RAY_TMPDIR": home}
+        self.environment = OFFLINE | token | {"HOME": home, "RAY_TMPDIR": home, "AWS_SESSION_TOKEN": "hush"}
         port, dashboard, client, agent = free_ports(4)
         self.address, self.jobs = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
         options = [
@@ -78,4 +78,5 @@ def test_joining_waiting_losing_a_node_and_submitting_a_job(short_home, rig, sta
     output = start(BIN / "ray", "job", "submit", "--address", nodes.jobs, "--", *job, **nodes.environment).ends_with(0)
     assert "1 to run, 1 done" in output
     assert {visit["cluster"] for visit in rig.visits()} == {nodes.address}
+    assert not any(visit["keys"] for visit in rig.visits())
     assert_unbroken(rig.out, "ab")

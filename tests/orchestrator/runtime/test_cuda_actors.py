@@ -8,7 +8,7 @@ import torch
 from tests.orchestrator.faults.processes import BIN
 from tests.orchestrator.runtime.rig import stored, unbroken
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.ray]
 
 
 @pytest.mark.parametrize(("clients_per_actor", "share"), [(1, 0.25), (3, 0.75), (0, 1)])

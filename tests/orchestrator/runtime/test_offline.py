@@ -18,13 +18,14 @@ def is_loopback(text):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@pytest.mark.ray
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_sweep_with_the_dashboard_stays_on_loopback_and_out_of_the_home_folder(rig, start, tmp_path):
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()
     strace = "strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o", trace
-    command = BIN / "tailorbench", "run", rig.file("a", clients_per_actor=3), "--out", rig.out, "--dashboard"
+    command = BIN / "tailorbench", "run", rig.file("a"), "--out", rig.out, "--dashboard"
 
     output = start(*in_namespaces("-rn", NETWORK), *strace, *command, HOME=home).ends_with(0)
 

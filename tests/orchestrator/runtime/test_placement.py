@@ -2,6 +2,7 @@
 
 import re
 import socket
+from itertools import product
 
 import pytest
 import ray
@@ -11,7 +12,7 @@ from fl_core.ground.errors import InputError
 from orchestrator import launch
 from orchestrator.cli import app
 from orchestrator.runtime.cluster import ray_cluster
-from orchestrator.runtime.machine import memory_limits
+from orchestrator.runtime.machine import cluster_nodes, memory_limits
 from orchestrator.runtime.placement import Bundle, Node, capacity, place, shortage
 from orchestrator.space.resources import Resources
 from tests.orchestrator.runtime.rig import STATEFUL
@@ -43,12 +44,9 @@ def command(rig, no_ray, monkeypatch):
     return command
 
 
-@pytest.mark.parametrize("cpus", [1, 2, 64])
-@pytest.mark.parametrize("gpus", [0, 1])
-@pytest.mark.parametrize("clients_per_actor", [0, 1, 5])
-@pytest.mark.parametrize("clients", [1, 12, 100])
-def test_the_default_shares_fit_any_machine(cpus, gpus, clients_per_actor, clients):
-    assert fitting(clients, [node(cpus, gpus)], clients_per_actor=clients_per_actor) >= 1
+def test_the_default_shares_fit_any_machine():
+    for cpus, gpus, clients_per_actor, clients in product([1, 2, 64], [0, 1], [0, 1, 5], [1, 12, 100]):
+        assert fitting(clients, [node(cpus, gpus)], clients_per_actor=clients_per_actor) >= 1
 
 
 def test_every_share_survives_rays_truncation():
@@ -103,13 +101,12 @@ def test_plan_prints_the_packing_and_lets_memory_limit_the_trials(command):
     assert "GPU 1: 2 × 0.4 + 1 × 0.2\n  GPU 2: 1 × 0.4" in output
 
 
-@pytest.mark.parametrize("name", ["plan", "run"])
 @pytest.mark.parametrize(
-    ("settings", "resources", "lack", "packing"),
+    ("name", "settings", "resources", "lack", "packing"),
     [
-        ({"clients": 100, "client_momentum": 0.9}, {}, "GB of memory", 25),
-        ({"clients": 1000, "clients_per_round": 50}, {}, "GB of memory", 250),
-        ({"clients": 100}, {"cpus_per_actor": 1}, "101 CPU(s)", 34),
+        ("plan", {"clients": 100, "client_momentum": 0.9}, {}, "GB of memory", 25),
+        ("run", {"clients": 1000, "clients_per_round": 50}, {}, "GB of memory", 250),
+        ("run", {"clients": 100}, {"cpus_per_actor": 1}, "101 CPU(s)", 34),
     ],
 )
 def test_too_many_actors_are_refused_with_a_packing_that_fits(command, rig, name, settings, resources, lack, packing):
@@ -146,6 +143,11 @@ def test_the_memory_limit_of_a_container_or_a_job_counts(membership, files, limi
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert memory_limits(tmp_path / "cgroup", tmp_path) == limits
+
+
+def test_a_joined_node_has_no_more_memory_than_its_job_may_use(cluster, monkeypatch):
+    monkeypatch.setattr("orchestrator.runtime.machine.memory_limits", lambda: [9, 5])
+    assert [node.memory for node in cluster_nodes()] == [5]
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:{port}", "127.0.0.1", "ray://127.0.0.1:{port}", "127.0.0.1:99999"])

@@ -1,12 +1,15 @@
 """What a sweep runs, skips and stores."""
 
+import json
 import math
 import shutil
 
 import pytest
+import torch
+from safetensors.torch import load_model
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fl_core.ground.errors import InputError
+from fl_core import InputError, run_trial
 from orchestrator import run_sweep
 from tests.orchestrator.runtime.rig import stored
 from tests.trials import SMALL, reverse
@@ -17,6 +20,7 @@ SPACE = {
         {"defense": ["mean", "krum", "comed"], "attack": [reverse(100)]},
         {"defense": [{"name": "uniform_mix", "pool": ["comed", "medoid"]}], "attack": ["stochastic"]},
     ],
+    "keep_models": True,
     "resources": {"clients_per_actor": 0, "max_concurrent": 1},
 }
 
@@ -66,6 +70,13 @@ def test_tensorboard_has_accuracy_and_both_players_by_round_under_a_readable_nam
     assert events.Scalars("adversary/reverse(epsilon=100)")[-1].value == 0.5
 
 
+def test_a_kept_model_loads_into_the_module(swept, copied):
+    run = run_of(swept, "comed")
+    trained, module = (run_trial(json.loads(run["config"]) | changes).model() for changes in ({}, {"rounds": 1}))
+    load_model(module, copied / "models" / f"{run['run_id']}.safetensors")
+    torch.testing.assert_close(module.state_dict(), trained.state_dict(), rtol=0, atol=0)
+
+
 def test_a_finished_sweep_runs_nothing(swept, copied):
     before = written_at(copied)
     again = run_sweep(SPACE, copied)
@@ -74,7 +85,8 @@ def test_a_finished_sweep_runs_nothing(swept, copied):
 
 
 def test_only_missing_damaged_and_new_cells_run(swept, copied, capsys):
-    missing, damaged = (run_of(swept, defense)["run_id"] for defense in ("mean", "comed"))
+    missing, damaged, modelless = (run_of(swept, defense)["run_id"] for defense in ("mean", "comed", "uniform_mix"))
+    (copied / "models" / f"{modelless}.safetensors").unlink()
     (copied / "runs" / f"{missing}.parquet").unlink()
     cut = copied / "rounds" / f"{damaged}.parquet"
     whole = cut.read_bytes()
@@ -83,7 +95,7 @@ def test_only_missing_damaged_and_new_cells_run(swept, copied, capsys):
 
     outcome = run_sweep(SPACE | {"grid": [*SPACE["grid"], {"defense": ["oracle"]}]}, copied)
 
-    assert set(outcome.ran) == {missing, damaged, run_of(outcome, "oracle")["run_id"]}
+    assert set(outcome.ran) == {missing, damaged, modelless, run_of(outcome, "oracle")["run_id"]}
     assert {path.stem for path, time in written_at(copied).items() if before.get(path) != time} == set(outcome.ran)
     assert f"{cut} is damaged" in capsys.readouterr().err
     assert cut.read_bytes() == whole

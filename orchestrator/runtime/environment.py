@@ -1,0 +1,32 @@
+"""Environment variables: setting them for a while, and telling which hold AWS's keys."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+_SECRET = re.compile("(AWS|AMAZON|S3)_.*(KEY|SECRET|TOKEN|CREDENTIAL)", re.IGNORECASE)
+
+
+def aws_keys() -> dict[str, str]:
+    """With session tokens, and the variables that say where to fetch keys."""
+    return {name: value for name, value in os.environ.items() if _SECRET.search(name)}
+
+
+def set_variables(values: Mapping[str, str | None]) -> None:
+    """None removes one."""
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+@contextmanager
+def environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    set_variables(values)
+    try:
+        yield
+    finally:
+        set_variables(before)
