@@ -9,10 +9,18 @@ from pydantic import Field, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
-from fl_core.material.data.base import Dataset, DataSource
+from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, RowChoice
 from fl_core.material.data.reading import ReadingLog, listing, refuse_idle, text_of, unpacked
 from fl_core.material.data.table._options import TableFile
-from fl_core.material.data.tokenizers import BUILT_IN, GAP, Tokenizer, fit_tokenizer, padded_ids, tokenizer_contents
+from fl_core.material.data.tokenizers import (
+    BUILT_IN,
+    GAP,
+    Tokenizer,
+    fit_tokenizer,
+    padded_ids,
+    tokenizer_contents,
+    window_texts,
+)
 from fl_core.material.files import Files, blaming, files_in
 
 if TYPE_CHECKING:  # These need pandas, which only a table does.
@@ -79,17 +87,10 @@ class Text(TableFile):
             labelled = "without" if self.label_column is None else "with"
             raise InputError(f"public_dataset = {other.label} is not allowed: it must be text, {labelled} a label")
         check_foreign(self, other, files, ("tokenizer", "length", "vocabulary"))
-        main_path, path = files.find(self.path, folder=True), files.find(other.path, folder=True)
-        with blaming(main_path):
+        with blaming(main_path := files.find(self.path, folder=True)):
             _, tokenizer, rows = self._encode(self._read(main_path, continuous), files, continuous)
-        with blaming(path):
-            read = other._read(path, continuous)
-            if read.table:
-                x = padded_ids(tokenizer, read.texts, self.length, read.log)
-            else:
-                wholes = map(str.__add__, read.texts[::2], read.texts[1::2])
-                x = tokenizer.filled(np.concatenate([self._windows(tokenizer, whole) for whole in wholes]))
-            y = rows.labels_of(other, read.table) if rows and read.table else np.zeros(len(x), dtype=int)
+        with blaming(path := files.find(other.path, folder=True)):
+            x, y = self._like_main(other, read := other._read(path, continuous), tokenizer, rows)
         read.log.publish(path, f"{len(x):,} sequences for the public set, encoded like {main_path.name}")
         return x, y
 
@@ -100,17 +101,33 @@ class Text(TableFile):
         with blaming(path := files.find(self.path, folder=True)):
             read = self._read(path, continuous)
             data, tokenizer, _ = self._encode(read, files, continuous)
-            if tokenizer.unknown not in (None, data.padding):
-                share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != data.padding).sum()
-                notes = read.log.warnings if share > 0.5 else read.log.notes
-                notes.append(f"unknown tokens in the test set: {share:.1%}")
+        if tokenizer.unknown not in (None, data.padding):
+            share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != data.padding).sum()
+            (read.log.warnings if share > 0.5 else read.log.notes).append(
+                f"unknown tokens in the test set: {share:.1%}"
+            )
         sizes = f"{len(data.y_train):,} training and {len(data.y_test):,} test sequences"
         read.log.publish(path, f"{sizes} of {self.length:,} tokens, from a vocabulary of {tokenizer.size:,}")
-        return data
 
-    def _encode(self, read: _Texts, files: Files, continuous: bool) -> tuple[Dataset, Tokenizer, "Rows | None"]:
+        def refit(chosen: RowChoice, public: DataSource | None) -> Dataset:
+            data, tokenizer, rows = self._encode(read, files, continuous, chosen)
+            if not isinstance(public, Text):
+                return data
+            theirs = public._read(files.find(public.path, folder=True), continuous)
+            return replace(data, foreign=self._like_main(public, theirs, tokenizer, rows))
+
+        return replace(data, refit=refit) if continuous or self.tokenizer in BUILT_IN else data
+
+    def _encode(
+        self, read: _Texts, files: Files, continuous: bool, chosen: RowChoice = EVERY_ROW
+    ) -> tuple[Dataset, Tokenizer, "Rows | None"]:
+        """The vocabulary and a quantity's scale are fitted on the `chosen` training rows."""
         if read.table is None:
-            rows, tokenizer = None, fit_tokenizer(self.tokenizer, read.texts[::2], self.vocabulary, files)
+            rows, seen = None, read.texts[::2]
+            if chosen is not EVERY_ROW:
+                windows = [each for part in seen for each in window_texts(self.tokenizer, part, self.length)]
+                seen = np.array(windows, dtype=object)[chosen].tolist()
+            tokenizer = fit_tokenizer(self.tokenizer, seen, self.vocabulary, files)
             parts = [self._windows(tokenizer, part) for part in read.texts]
             x = tokenizer.filled(np.concatenate(parts))
             texts = np.repeat(np.arange(len(parts)), list(map(len, parts)))
@@ -119,13 +136,24 @@ class Text(TableFile):
         else:
             from fl_core.material.data.table._rows import Rows
 
-            rows = Rows(self, read.table, continuous)
-            tokenizer = fit_tokenizer(self.tokenizer, (read.texts[row] for row in rows.train), self.vocabulary, files)
+            rows = Rows(self, read.table, continuous).fitted(chosen)
+            seen = [read.texts[row] for row in rows.train[chosen]]
+            tokenizer = fit_tokenizer(self.tokenizer, seen, self.vocabulary, files)
             x = padded_ids(tokenizer, read.texts, self.length, read.log)
             data, trained = rows.dataset(x[rows.train], x[rows.test], **tokenizer.facts()), rows.train
         if data.owners is None and read.files is not None:
             data = replace(data, owners=np.unique(read.files[trained], return_inverse=True)[1])
         return data, tokenizer, rows
+
+    def _like_main(
+        self, other: "Text", read: _Texts, tokenizer: Tokenizer, rows: "Rows | None"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if read.table:
+            x = padded_ids(tokenizer, read.texts, self.length, read.log)
+        else:
+            wholes = map(str.__add__, read.texts[::2], read.texts[1::2])
+            x = tokenizer.filled(np.concatenate([self._windows(tokenizer, whole) for whole in wholes]))
+        return x, rows.labels_of(other, read.table) if rows and read.table else np.zeros(len(x), dtype=int)
 
     def _read(self, path: Path, continuous: bool) -> _Texts:
         if path.is_file():

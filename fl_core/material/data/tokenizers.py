@@ -79,9 +79,7 @@ class Vocabulary(Tokenizer):
 
     def __init__(self, kind: str, texts: Iterable[str], most: int) -> None:
         self._kind = kind
-        counts: Counter[str] = Counter()
-        for text in texts:
-            counts.update(self._split(text))
+        counts = Counter(token for text in texts for token in _split(kind, text))
         if not counts:
             raise InputError("its training part has no text")
         ranked = sorted(counts, key=lambda token: (-counts[token], token))[: most - 2]
@@ -89,10 +87,7 @@ class Vocabulary(Tokenizer):
         self.names = (PADDING, UNKNOWN, *ranked)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[self._ids.get(token, 1) for token in self._split(text)] for text in texts]
-
-    def _split(self, text: str) -> Sequence[str]:
-        return text if self._kind == "characters" else _WORD_OR_MARK.findall(_folded(text))
+        return [[self._ids.get(token, 1) for token in _split(self._kind, text)] for text in texts]
 
 
 class Pretrained(Tokenizer):
@@ -176,6 +171,16 @@ def padded_ids(tokenizer: Tokenizer, texts: Sequence[str], length: int, log: Rea
         x[empty, 0] = tokenizer.unknown  # Attention over nothing but padding is undefined.
     log.notes.append(f"texts that fill all {length:,} tokens, where longer ones are cut: {full:,} of {len(x):,}")
     return x
+
+
+def window_texts(kind: str, text: str, length: int) -> list[str]:
+    """The text cut after every `length` characters or words, without a last piece of only one."""
+    tokens, space = _split(kind, text), "" if kind == "characters" else " "
+    return [space.join(tokens[start : start + length]) for start in range(0, len(tokens) - 1, length)]
+
+
+def _split(kind: str, text: str) -> Sequence[str]:
+    return text if kind == "characters" else _WORD_OR_MARK.findall(_folded(text))
 
 
 def _folded(text: str) -> str:

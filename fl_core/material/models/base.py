@@ -40,7 +40,7 @@ class Problem:
         padded = [x == data.padding for x in (data.x_train, data.x_test) if data.padding is not None]
         return replace(
             self,
-            class_names=getattr(data, "class_names", None),
+            class_names=data.class_names,
             negative_targets=bool(data.y_train.min() < 0),
             padded_in_front=any((each[..., :-1] > each[..., 1:]).any() for each in padded),
         )
@@ -91,7 +91,7 @@ def corrections_of(module: nn.Module) -> set[str]:
     return vars(module).setdefault("_tailorbench_corrections", set())
 
 
-_PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.ReLU)
+_PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.ReLU, nn.Tanh, nn.GELU)
 
 
 def is_plain(module: nn.Module) -> bool:

@@ -19,6 +19,7 @@ _VALUES_AT_ONCE = 1_000_000  # of clients' samples, so that they stay in the cac
 class Dense:
     """The layers' weights and biases lie one after another in a flat vector, as torch orders them.
 
+    The loss is the cross-entropy for whole-numbered labels, and the squared error for others.
     Overflow is how a run diverges, and is found by its results, so NumPy's warnings are off.
     """
 
@@ -36,7 +37,7 @@ class Dense:
 
     @np.errstate(all="ignore")
     def write_gradients(self, parameters: np.ndarray, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> None:
-        """For labels `y` of shape (k, batch): each batch's gradient of the mean cross-entropy, into `(k, d)` rows."""
+        """For labels `y` of shape (k, batch): each batch's gradient of the mean loss, into `(k, d)` rows."""
         self._write_run(parameters, 0.0, x, y, [y.shape[1]], rows)
 
     @np.errstate(all="ignore")
@@ -104,9 +105,12 @@ class Dense:
             inputs.append(np.maximum(outputs, 0))
             outputs = weight @ inputs[-1]
             outputs += bias[..., None]
-        errors = np.exp(outputs - outputs.max(axis=1, keepdims=True))
-        errors /= errors.sum(axis=1, keepdims=True)
-        errors[np.arange(len(y))[:, None], y, np.arange(y.shape[1])] -= 1
+        if y.dtype.kind == "f":
+            errors = 2 * (outputs - y[:, None])
+        else:
+            errors = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+            errors /= errors.sum(axis=1, keepdims=True)
+            errors[np.arange(len(y))[:, None], y, np.arange(y.shape[1])] -= 1
         errors /= y.shape[1]
         for (weight, _), target in zip(layers[::-1], _layers(gradients, self._shapes[1:])[::-1], strict=True):
             _write_layer(errors, inputs[-1].mT, target)

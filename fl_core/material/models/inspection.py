@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from fl_core.ground.errors import InputError
 from fl_core.ground.seeding import seeded_globally
 from fl_core.ground.streams import stream
-from fl_core.material.models.base import Model, Problem, is_plain
+from fl_core.material.models.base import Model, Problem
 from fl_core.material.models.runner import Runner, attributes, same
 from fl_core.material.tasks.base import Task
 from fl_core.material.tasks.classification import Classification
@@ -31,7 +31,9 @@ class Inspection:
     `corrections` names each way in which it is now computed differently than by the first release.
     """
 
-    def __init__(self, model: Model, task: Task, problem: Problem, example: Tensor, seed: int) -> None:
+    def __init__(
+        self, model: Model, task: Task, problem: Problem, example: Tensor, seed: int, device: torch.device
+    ) -> None:
         with seeded_globally(stream(seed, "initialisation"), _CPU):
             module = model.build_for(problem)
             if not isinstance(module, nn.Module):
@@ -42,18 +44,19 @@ class Inspection:
             self.corrections: set[str] = set()
             self._first_pass(example)  # a lazy layer draws its weights here
         self._x = example[[0, 1, 0]]  # another size, which upsets whatever is kept from the batch before
-        self._start = {name: value.detach().clone() for name, value in runner.tensors().items()}
+        self._start = {name: value.detach().clone() for name, value in runner.find_tensors().items()}
         self._require_own_parameters()
-        statistics, idle = (set(), set()) if is_plain(module) else self._what_training_changes()
+        statistics, idle = (set(), set()) if runner.plain else self._what_training_changes()
         self._require_fit_for(task, problem)
-        runner.put(self._start, training=False)
+        self._reset(False)
+        module.to(device)
         runner.share(statistics, idle)
         del self._start
 
     def is_stateless(self) -> bool:
         """Whether tensors can stand in for its own. Checkpointing and hooks on parameters see through that."""
         runner, layout, gradients = self.runner, self.runner.layout, []
-        start = runner.initial.to(next(runner.module.parameters()).device)
+        start = runner.initial
         moved, x = start * 1.1 + 0.001, self._x.to(start.device)
         try:
             for standing_in in (False, True):
@@ -85,7 +88,8 @@ class Inspection:
             hint = " It needs token ids: give the data set tokens: true" if wants_ids else ""
             hint += "" if example.is_floating_point() else " The samples are token ids, which need an embedding"
             raise self._refusal(f"cannot take samples of shape {tuple(example.shape[1:])}: {error}.{hint}") from None
-        if any(each.dtype != torch.float32 for each in (next(iter(outputs.values())), *runner.trainable().values())):
+        trained = [each for each in runner.module.parameters() if each.requires_grad]
+        if any(each.dtype != torch.float32 for each in (next(iter(outputs.values())), *trained)):
             self.corrections.add("precision")
 
     def _require_own_parameters(self) -> None:
@@ -98,18 +102,26 @@ class Inspection:
             if value.numel() and (owner := owners.setdefault(value.data_ptr(), name)) != name:
                 raise self._refusal(f"has {owner} and {name} in the same memory: tie weights by using one Parameter")
 
+    def _reset(self, training: bool, values: Mapping[str, Tensor] | None = None) -> None:
+        """Not every buffer can be written to, so only those that have changed are."""
+        own = self.runner.find_tensors()
+        stale = {
+            name: value for name, value in self._start.items() if own[name].requires_grad or not same(own[name], value)
+        }
+        self.runner.put(stale | dict(values or {}), training=training)
+
     def _pass(
         self, training: bool, values: Mapping[str, Tensor] | None = None, x: Tensor | None = None
     ) -> list[Tensor]:
         """All that could be the logits, without gradients."""
-        self.runner.put(self._start | dict(values or {}), training=training)
+        self._reset(training, values)
         with torch.no_grad(), self.runner.seeded(stream(0, "trial pass"), _CPU):
             return list(self.runner.candidates(self.runner.inputs(self._x if x is None else x)).values())
 
     def _full_pass(self, training: bool, position: int = 0) -> tuple[Tensor, set[str]]:
         """One of the candidates for the logits, and the parameters that its gradient reaches."""
         runner = self.runner
-        runner.put(self._start, training=training)
+        self._reset(training)
         with torch.enable_grad(), runner.seeded(stream(0, "trial pass"), _CPU):
             key, outputs = list(runner.candidates(x := runner.inputs(self._x)).items())[position]
             if not same(x.detach(), runner.inputs(self._x).detach()):
@@ -150,7 +162,7 @@ class Inspection:
         return changing - idle - trainable.keys(), idle & self._start.keys()
 
     def _changed(self, given: Mapping[str, Tensor]) -> set[str]:
-        own = self.runner.tensors()
+        own = self.runner.find_tensors()
         if made := own.keys() - given.keys():
             raise self._refusal(f"makes {min(made)} only in training: make it when the module is built")
         return {name for name, value in own.items() if not same(value.detach(), given[name])}

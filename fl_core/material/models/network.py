@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -11,15 +12,18 @@ import torch
 from torch import Tensor, nn
 from torch.func import grad, vmap
 
+from fl_core.ground.registry import is_built_in
+from fl_core.ground.seeding import torch_seed
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
-from fl_core.material.models.base import Model, Problem, corrections_of, is_dense, is_plain, weight_shapes
+from fl_core.material.models.base import Model, Problem, corrections_of, is_dense, weight_shapes
 from fl_core.material.models.cuda import Replay, is_replayable, repeatable
 from fl_core.material.models.dense import Dense
 from fl_core.material.models.inspection import Inspection
 from fl_core.material.tasks.base import IGNORED, Task
 from fl_core.material.tasks.classification import Classification
 from fl_core.material.tasks.next_token import NextToken
+from fl_core.material.tasks.regression import Regression
 
 # In one pass over a large set, which bounds the memory for activations.
 _MOST_SAMPLES, _MOST_OUTPUTS = 500, 25_000_000
@@ -44,19 +48,23 @@ class Network:
     def __init__(
         self, model: Model, task: Task, problem: Problem, example: Tensor, seed: int, device: torch.device
     ) -> None:
-        self._inspection = Inspection(model, task, problem, example, seed)
+        self._inspection = Inspection(model, task, problem, example, seed, device)
         self._runner = self._inspection.runner
-        self.module = self._runner.module.to(device)
+        self.module = self._runner.module
         self.task, self.problem, self.layout = task, problem, self._runner.layout
         self.device, self.classes = device, problem.output_shape[-1]
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-        self.initial = self._runner.initial.to(device)
-        self._seed, self._plain = seed, is_plain(self.module)
+        self.initial = self._runner.initial
+        self._seed, self._plain = seed, self._runner.plain
+        self._draws = not (self._plain and is_built_in(type(task)))
         self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
-        on_gpu, usual = device.type == "cuda", type(task) is Classification and not self._inspection.corrections
+        on_gpu, usual = (
+            device.type == "cuda",
+            type(task) in (Classification, Regression) and not self._inspection.corrections,
+        )
         by_hand = usual and not on_gpu and is_dense(self.module, self.classes)
         self._dense = Dense(weight_shapes(self.module)) if by_hand else None
-        self._replay = Replay(device) if usual and on_gpu and is_replayable(self.module) else None
+        self._replay = Replay(device) if usual and on_gpu and task.has_classes and is_replayable(self.module) else None
         self._vectorise = on_gpu and not self.layout.has_statistics and not self._peculiarities
 
     @property
@@ -81,7 +89,7 @@ class Network:
         if self._dense:
             return torch.from_numpy(self._dense.logits(parameters.numpy(), x.numpy()))
         self._runner.load(parameters, training=False)
-        with self._runner.seeded(stream(self._seed, "evaluation"), self.device):
+        with self._seeded():
             return torch.cat([self._runner(chunk) for chunk in x.split(self._chunk)])
 
     def loss(self, parameters: Tensor, samples: Samples) -> float:
@@ -115,7 +123,7 @@ class Network:
             elif self._replay:
                 row = self._replay(self._batched_gradients, parameters, x[None], y[None])[0]
             else:
-                self._write_by_autograd(parameters, chunk, stream(self._seed, "evaluation"), row, training=False)
+                self._write_by_autograd(parameters, chunk, row)
                 row[self.layout.trainable_size :] = 0
             total.add_(row, alpha=share)
         return total
@@ -126,7 +134,7 @@ class Network:
         runner.load(parameters, training=False)
         held = [each.requires_grad_(False) for each in runner.trainable().values()]  # which saves their gradients
         try:
-            with torch.enable_grad(), runner.seeded(stream(self._seed, "evaluation"), self.device):
+            with torch.enable_grad(), self._seeded():
                 self.task.loss(runner(x), self._targets(samples)).backward()
         finally:
             for each in held:
@@ -153,7 +161,7 @@ class Network:
             if y.shape[1] == 1 and self._normalises_batches():  # torch refuses; twice the sample has its statistics
                 x, y = x.repeat_interleave(2, dim=1), y.repeat_interleave(2, dim=1)
             for index, row in enumerate(rows):
-                self._write_by_autograd(parameters, Samples(x[index], y[index]), rng_of(index), row, training=True)
+                self._write_by_autograd(parameters, Samples(x[index], y[index]), row, rng_of(index))
                 if not self._plain and (shift := self._runner.shift(parameters)) is not None:
                     shifts[index] = shift
         return shifts
@@ -185,11 +193,19 @@ class Network:
         self._runner.load(parameters, training=False)
         return self._runner.copy()
 
+    def _seeded(self, rng: np.random.Generator | None = None) -> AbstractContextManager[None]:
+        if self._draws:
+            return self._runner.seeded(rng or stream(self._seed, "evaluation"), self.device)
+        if rng:
+            torch_seed(rng)  # which later draws from this stream depend on
+        return repeatable(self.device)
+
     def _write_by_autograd(
-        self, parameters: Tensor, batch: Samples, rng: np.random.Generator, row: Tensor, *, training: bool
+        self, parameters: Tensor, batch: Samples, row: Tensor, rng: np.random.Generator | None = None
     ) -> None:
-        self._runner.load(parameters, training=training)
-        with torch.enable_grad(), self._runner.seeded(rng, self.device):
+        """With a client's `rng` it is a training pass."""
+        self._runner.load(parameters, training=rng is not None)
+        with torch.enable_grad(), self._seeded(rng):
             self.task.loss(self._runner(batch.x), self._targets(batch)).backward()
         self._runner.write_gradient(parameters, row)
 
@@ -197,7 +213,7 @@ class Network:
         """Whether it worked. vmap cannot trace every module, and the loop will report any real fault."""
         self.module.train()
         try:
-            with self._runner.seeded(rng, self.device):
+            with self._seeded(rng):
                 self._batched_gradients(parameters, x, y, rows)
         except RuntimeError as error:
             if isinstance(error, torch.OutOfMemoryError) or _OUT_OF_MEMORY.search(str(error)):

@@ -13,6 +13,7 @@ from torch.func import functional_call
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.seeding import generators_among, seeded_globally
+from fl_core.material.models.base import is_plain
 from fl_core.material.models.cuda import repeatable
 from fl_core.material.updates import Layout
 
@@ -25,28 +26,37 @@ class Runner:
         types = [each.dtype for each in module.parameters() if each.is_floating_point()]
         self.input_type = types[0] if types and torch.float32 not in types else torch.float32
         self.input_needs_gradient = False
+        self.plain = is_plain(module)
         self._generators = generators_among(attributes(module).values())
         self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in module.modules())
 
     def share(self, statistics: Collection[str], idle: Collection[str]) -> None:
         """Lay out the vector from the module as it stands. `idle` buffers count the passes, and nothing reads them."""
-        trainable, own = self.trainable(), self.tensors()
+        trainable, own = self.trainable(), self.find_tensors()
         measured = {name: value for name, value in own.items() if name in statistics}
         self.layout = Layout(*({name: value.shape for name, value in part.items()} for part in (trainable, measured)))
         self.initial = torch.cat([value.detach().flatten().float() for value in (trainable | measured).values()])
         self._fixed = {name: value.clone() for name, value in self.module.named_buffers() if name not in statistics}
         self._idle = {name: self._fixed.pop(name) for name in idle}
 
-    def tensors(self) -> dict[str, Tensor]:
-        """Looked up anew, since a pass may replace a buffer."""
-        return dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+    def find_tensors(self) -> dict[str, Tensor]:
+        """All its parameters and buffers, which from now on can be had quickly by name."""
+        found = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        layers = dict(self.module.named_modules())
+        self._places = {name: (layers[name.rpartition(".")[0]], name.rpartition(".")[2]) for name in found}
+        self._trainable = [name for name, value in self.module.named_parameters() if value.requires_grad]
+        return found
 
     def trainable(self) -> dict[str, Tensor]:
-        return {name: value for name, value in self.module.named_parameters() if value.requires_grad}
+        return {name: self._tensor(name) for name in self._trainable}
+
+    def _tensor(self, name: str) -> Tensor:
+        """Asked of its layer each time, since a pass may replace a buffer."""
+        return getattr(*self._places[name])
 
     def load(self, parameters: Tensor, *, training: bool) -> None:
-        for name, value in self.module.named_buffers():
-            if name in self._fixed and not same(value, self._fixed[name].to(value.device)):
+        for name, value in self._fixed.items():
+            if not same(self._tensor(name), value):
                 raise InputError(
                     f"model {self.name} changed its buffer {name}, which its first passes left alone, so each actor "
                     "would hold its own. A buffer that changes at all must change in every training pass"
@@ -56,18 +66,20 @@ class Runner:
     @torch.no_grad()
     def put(self, values: Mapping[str, Tensor], *, training: bool) -> None:
         """The mode is set last, since a layer may derive something from its weights when it leaves training."""
-        self.module.train().zero_grad()
-        own = self.tensors()
+        if not self.plain:
+            self.module.train()
         for name, value in values.items():
-            if own[name].shape != value.shape:
+            own = self._tensor(name)
+            if own.shape != value.shape:
                 raise InputError(
                     f"model {self.name} keeps state of a changing shape in {name}, such as a hidden state that is "
                     "carried from batch to batch. Start it afresh in each pass"
                 )
             if name.endswith("num_batches_tracked"):  # BatchNorm divides by it, and an attacker may have set it
                 value = value.clamp(0, 2**30)
-            own[name].copy_(value if own[name].is_floating_point() or not value.is_floating_point() else value.round())
-        if not training:
+            own.copy_(value if own.is_floating_point() or not value.is_floating_point() else value.round())
+            own.grad = None
+        if not (training or self.plain):
             self.module.eval()
 
     @contextmanager
@@ -112,16 +124,15 @@ class Runner:
     @torch.no_grad()
     def write_gradient(self, parameters: Tensor, row: Tensor) -> None:
         """After a backward pass. A running statistic gets the amount by which the pass lowered it."""
-        own = self.tensors()
         for segment, target in zip(self.layout, self.layout.split(row).values(), strict=True):
-            value = own[segment.name]
+            value = self._tensor(segment.name)
             if not segment.trainable:
                 row[segment.slice] = parameters[segment.slice] - value.flatten().float()
             elif value.grad is None:
                 target.zero_()
             else:
                 target.copy_(value.grad.to_dense())
-        self.module.zero_grad()
+            value.grad = None
 
     @torch.no_grad()
     def shift(self, parameters: Tensor) -> Tensor | None:
@@ -135,7 +146,7 @@ class Runner:
     def copy(self) -> nn.Module:
         """`deepcopy` refuses a tensor that a pass has computed and left behind, as `weight_norm` does."""
         computed = [each for each in attributes(self.module).values() if isinstance(each, Tensor) and each.grad_fn]
-        return deepcopy(self.module, {id(each): each.detach().clone() for each in computed})
+        return deepcopy(self.module, {id(each): each.detach().clone() for each in computed}).eval()
 
 
 def attributes(module: nn.Module) -> dict[str, Any]:
@@ -149,7 +160,8 @@ def attributes(module: nn.Module) -> dict[str, Any]:
 
 
 def same(first: Tensor, second: Tensor) -> bool:
-    return first.shape == second.shape and torch.allclose(first.to_dense(), second.to_dense(), 0, 0, equal_nan=True)
+    first, second = first.to_dense(), second.to_dense()
+    return torch.equal(first, second) or (first.shape == second.shape and first.allclose(second, 0, 0, equal_nan=True))
 
 
 def _members(returned: Any) -> dict[Any, Tensor]:

@@ -56,12 +56,29 @@ def test_a_folder_of_plain_files(tmp_path, files, source):
     assert data.x_test.tolist() == [[2, 2, 2, 2], [3, 3, 0, 0]]
 
 
+def test_a_vocabulary_is_fitted_on_the_chosen_rows_alone(tmp_path, files, source):
+    (tmp_path / "book.txt").write_text("a b c d e f x y z")
+    (tmp_path / "other.txt").write_text("a c e e")
+    data = (
+        source("text", "book.txt", length=2, test_fraction=0.35)
+        .load(files)
+        .refit(np.array([0, 2]), source("text", "other.txt"))
+    )
+    assert data.names[2:] == ("a", "b", "e", "f") and data.x_train.tolist() == [[2, 3], [1, 1], [4, 5]]
+    assert data.foreign[0].tolist() == [[2, 1], [4, 4]]
+
+    (tmp_path / "reviews.tsv").write_text(REVIEWS)
+    whole = source("text", "reviews.tsv", **COLUMNS).load(files)
+    assert whole.refit(np.flatnonzero(whole.y_train == 0), None).names[2:] == ("bad", "film")
+
+
 def test_a_table_needs_its_text_column_named(tmp_path, files, source):
     (tmp_path / "reviews.tsv").write_text(REVIEWS)
     with pytest.raises(InputError, match="text is required"):
         source("text", "reviews.tsv").load(files)
 
 
+@pytest.mark.long
 def test_a_tokenizer_from_a_folder(tmp_path, files, source):
     pytest.importorskip("transformers")
     (tmp_path / "reviews.tsv").write_text(REVIEWS)
@@ -84,6 +101,7 @@ def test_a_folder_wins_over_the_hub(tmp_path, files):
         find_files(BERT, ["*.bin"], files)
 
 
+@pytest.mark.long
 def test_nothing_is_downloaded_unasked(tmp_path):
     pytest.importorskip("huggingface_hub")
     program = (
@@ -96,6 +114,7 @@ def test_nothing_is_downloaded_unasked(tmp_path):
     assert ended.stderr.strip().endswith("Pass --download to fetch it")
 
 
+@pytest.mark.long
 @pytest.mark.hub
 @pytest.mark.real_data
 def test_the_sentiment_sentences_with_a_tokenizer_from_the_hub(data_dir, source):

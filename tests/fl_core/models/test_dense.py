@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 from torch.nn.utils import parameters_to_vector
 
 from fl_core.material.models import dense
@@ -14,17 +14,17 @@ HIDDEN = [(), (70,), (33, 1, 5)]
 SIZES = [[1], [50], [10] * 5, [1] * 9, [10] * 15 + [3], [100, 100, 1]]
 
 
-def updates(module, batches):
+def updates(module, batches, y=Y):
     parameters = parameters_to_vector(module.parameters()).detach().numpy()
     rows = np.full((len(batches[0]), len(parameters)), np.nan, np.float32)
-    dense.Dense(weight_shapes(module)).write_updates(parameters, LR, X.numpy(), Y.numpy(), batches, rows)
+    dense.Dense(weight_shapes(module)).write_updates(parameters, LR, X.numpy(), y.numpy(), batches, rows)
     return rows
 
 
-def case(hidden, sizes, clients):
+def case(hidden, sizes, clients, outputs=4):
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
-    return Mlp(hidden=hidden).build((3, 7), 4), [rng.integers(300, size=(clients, size)) for size in sizes]
+    return Mlp(hidden=hidden).build((3, 7), outputs), [rng.integers(300, size=(clients, size)) for size in sizes]
 
 
 @pytest.mark.parametrize("sizes", SIZES, ids=str)
@@ -39,6 +39,18 @@ def test_local_steps_equal_a_plain_torch_loop(hidden, sizes):
         expected += parameters_to_vector(parameter.grad for parameter in module.parameters())
         optimizer.step()
     torch.testing.assert_close(torch.from_numpy(found), expected)
+
+
+@pytest.mark.parametrize("sizes", [[50], [10] * 5], ids=str)
+def test_local_steps_on_quantities_equal_a_plain_torch_loop(sizes):
+    module, batches = case((70,), sizes, 2, outputs=1)
+    start = parameters_to_vector(module.parameters()).detach()
+    found, optimizer = updates(module, batches, 0.5 * Y)[1], torch.optim.SGD(module.parameters(), LR)
+    for batch in batches:
+        optimizer.zero_grad()
+        mse_loss(module(X[batch[1]])[:, 0], 0.5 * Y[batch[1]]).backward()
+        optimizer.step()
+    torch.testing.assert_close(start - LR * torch.from_numpy(found), parameters_to_vector(module.parameters()))
 
 
 @pytest.mark.parametrize("at_once", [3000, 10**6])

@@ -29,7 +29,9 @@ class Net(nn.Module):
         super().__init__()
         self.first, self.block, self.head, self.run = nn.Linear(6, 4), block(), nn.Linear(4, 2), run
         for name, part in parts.items():
-            self.register_buffer(name, part) if name in buffers else setattr(self, name, part)
+            self.register_buffer(name, part, name not in ("graph", "ones")) if name in buffers else setattr(
+                self, name, part
+            )
 
     def forward(self, x):
         return self.run(self, x)
@@ -163,6 +165,15 @@ TRAINED = {
     "LSTM": (partial(recurrent, nn.LSTM), ""),
     "counter in a buffer": (lambda: Net(warming_up, ["steps"], steps=torch.tensor(0)), "changing_tensors"),
     "replaced buffer": (lambda: Net(centred, ["centre"], centre=torch.zeros(4)), ""),
+    "constant buffers": (
+        lambda: Net(
+            lambda net, x: net.logits((net.graph @ x.T).T + net.ones[0]),
+            ["graph", "ones"],
+            graph=torch.eye(6).to_sparse(),
+            ones=torch.ones(6).expand(2, 6),
+        ),
+        "",
+    ),
     "teacher": (lambda: Net(with_teacher, teacher=nn.Linear(4, 2).requires_grad_(False)), "changing_tensors"),
     "stores its features": (lambda: Net(remembering_features), ""),
     "own backward": (lambda: Net(lambda net, x: net.head(Reversed.apply(net.features(x), net.head))), "own_parameters"),

@@ -151,6 +151,14 @@ def test_no_bit_depends_on_which_batches_are_computed_together(model):
     assert torch.equal(gradients(network, batches), alone)
 
 
+def test_a_server_that_imitates_local_steps_gets_the_same_update_by_hand_and_by_autograd():
+    probe = play(new_trial(local_steps=3), 1)[0].context.probe
+    batch = probe.samples.take(np.arange(9))
+    by_hand = probe.update_on(batch, np.random.default_rng(0))
+    probe.network._dense = None
+    torch.testing.assert_close(by_hand, probe.update_on(batch, np.random.default_rng(0)))
+
+
 def test_frozen_layers_stay_out_of_the_updates():
     assert play(new_trial(model=Own(flavour="frozen")), 1)[0].received.d == 6 * 10 + 10
 
@@ -182,6 +190,7 @@ def test_sizes():
     assert len(network_of(byzfl, (1, 28, 28)).initial) == 431_080
 
 
+@pytest.mark.long
 def test_resnet18_has_group_norm_and_trains():
     network = network_of("resnet18", (3, 8, 8))
     assert len(network.initial) == 11_173_962

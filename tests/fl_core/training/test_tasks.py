@@ -8,7 +8,19 @@ import torch
 from sklearn import metrics as sk
 from torch import nn
 
-from fl_core import Aggregate, Dataset, DataSource, Infeasible, Measurement, Metric, Model, Rule, Settings, run_trial
+from fl_core import (
+    Aggregate,
+    Dataset,
+    DataSource,
+    Infeasible,
+    InputError,
+    Measurement,
+    Metric,
+    Model,
+    Rule,
+    Settings,
+    run_trial,
+)
 from tests.trials import SMALL, digits, metric, result_of, reverse
 
 
@@ -90,10 +102,31 @@ def test_the_figures_of_a_regression_are_scikit_learns():
 
 
 def test_next_token_learns_to_count_and_passes_over_padding():
-    result = run_trial(LANGUAGE | {"defense": "krum", "attack": "sign_flip", "rounds": 100})
+    result = run_trial(LANGUAGE | {"defense": "krum", "attack": "sign_flip", "rounds": 30})
     assert result.final_accuracy == 1
     assert 1 < last(result, "perplexity") == pytest.approx(math.exp(result.rounds[-1]["test_loss"]))
     assert result.model()(torch.arange(1, 8)).argmax(dim=1).tolist() == [2, 3, 4, 5, 6, 7, 1]
+
+
+class Ending(Model):
+    form: str
+
+    def build_for(self, problem):
+        if self.form == "positive":
+            return nn.Sequential(nn.Linear(3, 1), nn.Softplus())
+        size = problem.vocabulary
+        return nn.Sequential(
+            nn.Embedding(size, 4), nn.TransformerEncoderLayer(4, 1, 4, batch_first=True), nn.Linear(4, size)
+        )
+
+
+@pytest.mark.parametrize(
+    ("settings", "form", "cause"), [(REGRESSION, "positive", "never answers below zero"), (LANGUAGE, "", "reads ahead")]
+)
+def test_a_model_that_does_not_suit_the_task_is_refused(settings, form, cause):
+    Ending.name = "ending"
+    with pytest.raises(InputError, match=cause):
+        run_trial(settings | {"model": Ending(form=form)})
 
 
 @pytest.mark.parametrize(
