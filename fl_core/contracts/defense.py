@@ -14,6 +14,7 @@ from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.registry import ByName, Component
 from fl_core.ground.state import State
+from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 
 
@@ -107,6 +108,9 @@ class Defense(Component):
     def check(self, n: int, f: int) -> None:
         """Raise `Infeasible` if this cannot serve n updates of which f are assumed Byzantine."""
 
+    def check_public(self, samples: Samples, classes: int) -> None:
+        """Raise `Infeasible` if this cannot work from the given public set, of data with so many classes."""
+
     def prepare(self, n: int, context: Context) -> State:
         """Work that needs no updates, done while the clients compute. Its result is the state that `apply` gets."""
         return context.state
@@ -177,6 +181,12 @@ class Rule(Defense):
             found = tuple(result.vector.shape) if isinstance(result.vector, Tensor) else type(result.vector).__name__
             raise TypeError(f"rule {self.name} must return a tensor of shape ({updates.d},), not {found}")
         return result if all(step.keeps_senders for step in self.pre) else replace(result, weights=None)
+
+
+def public_checkers(defense: Defense) -> list[Defense]:
+    """Those inside `defense` that can run only on certain public sets."""
+    inside = (piece for piece in defense.parts() if isinstance(piece, Defense))
+    return [piece for piece in inside if type(piece).check_public is not Defense.check_public]
 
 
 def require_weighting(defense: Defense) -> None:

@@ -42,26 +42,17 @@ def play_round(settings: Settings, cohort: Cohort, clients: Clients, adversary: 
 
     honest, honest_mean, attackers = None, None, np.count_nonzero(cohort.byzantine)
     if attackers < len(cohort.senders):
-        honest = server.stacked(_rows(stack, ~cohort.byzantine), cohort.senders[~cohort.byzantine])
+        honest = server.stacked(stack, cohort.senders).subset(~cohort.byzantine)
         _require_finite(honest_mean := honest.average)
     forgery = adversary.forge(cohort, honest, stack, server) if attackers else None
 
     defense = settings.defense
+    # Stacked anew, so that nothing the adversary has computed reaches the defence.
     received = honest if defense.omniscient else server.stacked(stack, cohort.senders, server.claims(cohort, forgery))
     aggregate = defense.apply(received, context) if received else Aggregate(torch.zeros_like(server.parameters))
     server.step(cohort.round, aggregate)
     _require_finite(server.parameters)
     return Played(cohort, honest_mean, forgery, received, context, aggregate)
-
-
-def _rows(stack: Tensor, mask: np.ndarray) -> Tensor:
-    """Without a copy in the usual case, where the chosen rows come first."""
-    (chosen,) = mask.nonzero()
-    return (
-        stack[: len(chosen)]
-        if chosen[-1] < len(chosen)
-        else stack.index_select(0, stack.new_tensor(chosen, dtype=torch.int64))
-    )
 
 
 def _require_finite(vector: Tensor) -> None:

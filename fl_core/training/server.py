@@ -6,9 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from fl_core.contracts.attack import Forgery
-from fl_core.contracts.defense import Aggregate, Context
+from fl_core.contracts.defense import Aggregate, Context, public_checkers
 from fl_core.contracts.optimizers import Rates, ServerStep
 from fl_core.contracts.probe import Probe
+from fl_core.ground.seeding import torch_seed
 from fl_core.ground.state import State, nest, part
 from fl_core.ground.streams import stream
 from fl_core.material.data.public import PublicSet
@@ -22,6 +23,8 @@ class Server:
     """`sizes` holds each client's true number of samples."""
 
     def __init__(self, settings: Settings, network: Network, public: PublicSet, sizes: np.ndarray) -> None:
+        for defense in public_checkers(settings.defense):
+            defense.check_public(public.samples, network.classes)
         self._settings, self._network = settings, network
         self._samples, self._donors = public.samples.to(network.device), public.donors
         self._most_samples = settings.max_samples or sizes.max()
@@ -31,6 +34,8 @@ class Server:
         self.assumed_f = settings.assumed_f
         self.parameters = network.initial.clone()
         self.previous: Tensor | None = None
+        # A defence is handed the optimiser, and must not learn the trial's seed from it.
+        self._optimizer_seed = torch_seed(stream(settings.seed, "server optimizer"))
         self._optimizer_state: State = {}
         self._memory: State = {}
         self._probes: dict[int, Probe] = {}
@@ -60,7 +65,7 @@ class Server:
         settings = self._settings
         context = Context(
             f=self.assumed_f,
-            rng=stream(settings.seed, "defense", cohort.round),
+            rng=_without_seed(stream(settings.seed, "defense", cohort.round)),
             round=cohort.round,
             state=self._memory,
             previous=self.previous,
@@ -104,5 +109,20 @@ class Server:
 
     def _step_in(self, round: int) -> ServerStep:
         settings = self._settings
-        rates = Rates(settings.lr_in(round), settings.server_lr, settings.server_momentum, settings.weight_decay)
+        rates = Rates(
+            settings.lr_in(round),
+            settings.server_lr,
+            settings.server_momentum,
+            settings.weight_decay,
+            seed=self._optimizer_seed,
+            round=round,
+        )
         return ServerStep(settings.server_optimizer, rates, self._network.layout, self._optimizer_state)
+
+
+def _without_seed(rng: np.random.Generator) -> np.random.Generator:
+    """The same draws. A generator shows the seed that it was made from, and the attackers follow from the trial's."""
+    state = rng.bit_generator.state
+    twin = np.random.default_rng(state["state"]["state"])
+    twin.bit_generator.state = state
+    return twin

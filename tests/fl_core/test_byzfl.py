@@ -16,7 +16,7 @@ RULES = [
     ("comed", lambda f: byzfl.Median()),
     ("trimmed_mean", byzfl.TrMean),
     ("meamed", byzfl.Meamed),
-    ("monna", byzfl.MoNNA),
+    ({"name": "monna", "pivot": 0}, byzfl.MoNNA),
     ({"name": "krum", "neighbours": "byzfl"}, byzfl.Krum),
     ({"name": "multi_krum", "neighbours": "byzfl"}, byzfl.MultiKrum),
     ({"name": "centered_clipping", "radius": 2, "iterations": 3}, lambda f: byzfl.CenteredClipping(tau=2.0, L=3)),
@@ -41,7 +41,8 @@ def test_subset_rules_where_the_best_subset_is_clear(ours, theirs, n, f, seed):
 
 @pytest.mark.parametrize(("n", "f", "seed"), SIZES)
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("nnm", byzfl.NNM), ("arc", byzfl.ARC), ("clip", lambda f: byzfl.Clipping())]
+    ("ours", "theirs"),
+    [("nnm", byzfl.NNM), ("arc", byzfl.ARC), ({"name": "clip", "radius": 2}, lambda f: byzfl.Clipping())],
 )
 def test_steps(ours, theirs, n, f, seed):
     rows = randn(n, 40, seed=seed)

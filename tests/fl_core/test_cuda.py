@@ -8,7 +8,12 @@ from tests.trials import finish, new_trial, randn, reverse, rows_of
 pytestmark = pytest.mark.gpu
 
 ON_CLASSES = ("missing_classes",)
-RULES = [name for name, piece in catalogue()["defense"].items() if not (piece.omniscient or piece().needs_public_data)]
+READ_THE_MODEL = ("alignins", "flame", "fldetector")  # they run in the trials below
+RULES = [
+    name
+    for name, piece in catalogue()["defense"].items()
+    if not (piece.omniscient or piece().needs_public_data or name in READ_THE_MODEL)
+]
 
 
 @pytest.mark.parametrize("rule", [*RULES, *({"name": "comed", "pre": step} for step in catalogue()["pre"])], ids=str)

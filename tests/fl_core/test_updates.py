@@ -67,7 +67,13 @@ def test_copies_of_one_row_equal_the_whole_stack(copies, forged):
     honest = Updates(randn(6, 3000))
     row = {"reverse": -0.5 * honest.mean, "copy": honest.row(2).clone()}.get(forged)
     row = torch.full((3000,), forged) if row is None else row
-    quick, plain = honest.joined(row, copies), Updates(torch.cat([honest.rows, row.expand(copies, -1)]))
+    at = np.random.default_rng(copies).permutation(6 + copies) < copies
+    rows = row.repeat(6 + copies, 1)
+    rows[~at] = honest.rows
+    quick, plain = honest.joined(row, copies, at), Updates(rows)
+    for stack in (quick, honest.joined(rows[at], copies, at)):
+        torch.testing.assert_close(stack.rows, rows, equal_nan=True)
+        assert stack.senders[~at].tolist() == list(range(6))
     for rank in range(plain.n):
         torch.testing.assert_close(quick.order_statistic(rank), plain.rows.sort(dim=0).values[rank], equal_nan=True)
     np.testing.assert_allclose(quick.distances(), plain.distances(), rtol=1e-4)
@@ -78,6 +84,14 @@ def test_copies_of_one_row_equal_the_whole_stack(copies, forged):
         np.testing.assert_array_equal(quick.clipped(radius).senders, quick.senders)
     if forged != 1e38:
         torch.testing.assert_close(quick.mean, plain.mean, equal_nan=True)
+
+
+@pytest.mark.parametrize("chosen", [[0, 1, 2], [4, 0, 2, 2]])
+def test_a_subset_of_a_wide_stack_has_the_bits_of_a_copy(chosen):
+    rows = randn(5, 400_003)
+    rows[3] = np.nan
+    subset, copied = Updates(rows).subset(chosen), Updates(rows[chosen])
+    assert torch.equal(subset.mean, copied.mean) and torch.equal(subset.rows, copied.rows)
 
 
 def test_rows_that_differ_in_one_entry_are_not_twins():

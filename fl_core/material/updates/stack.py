@@ -14,6 +14,8 @@ from fl_core.material.updates.sorting import sort_columns
 from fl_core.material.updates.ties import content_ranks, remoteness, sort_keys
 from fl_core.material.updates.vectors import clamped, mean_row, products
 
+_COPIED_AT_ONCE = 1_000_000  # values
+
 
 class Updates:
     """One update per row. Treat `rows`, and every tensor returned from here, as read-only."""
@@ -195,7 +197,7 @@ class Updates:
     def ranking(self, scores: np.ndarray | Tensor) -> np.ndarray:
         """Row indices from the lowest score to the highest, NaN last.
 
-        Ties go to the more central row and then by content, never by slot: attackers sit in the last slots.
+        Ties go to the more central row and then by content, never by slot.
         """
         values = to_numpy(scores) if isinstance(scores, Tensor) else np.asarray(scores)
         scores = np.where(np.isnan(values), np.inf, values)
@@ -224,22 +226,29 @@ class Updates:
 
     def subset(self, indices: np.ndarray) -> "Updates":
         """The given rows, with the distances that are already known."""
-        subset = self._derived(self.rows[indices], self._provenance.subset(indices))
+        indices = np.arange(self.n)[np.asarray(indices)]  # a mask, a list or a tensor will do too
+        subset = _Subset(self, indices)
         subset._lp_distances = {p: known[np.ix_(indices, indices)] for p, known in self._lp_distances.items()}
         if "geometry" in self.__dict__:
             subset.geometry = self.geometry.subset(indices)
             subset.content_ranks = self.content_ranks[indices]
         return subset
 
-    def joined(self, forged: Tensor, copies: int) -> "Updates":
-        """These rows followed by a `(copies, d)` stack, or by `copies` of one `(d,)` vector."""
+    def joined(self, forged: Tensor, copies: int, at: np.ndarray | None = None) -> "Updates":
+        """These rows and a `(copies, d)` stack, or `copies` of a `(d,)` vector: last, or where the mask `at` says."""
         if copies == 0:
             return self
-        senders = np.concatenate([self.senders, np.full(copies, UNKNOWN_SENDER)])
-        provenance = Provenance(senders, np.concatenate([self.counts, np.full(copies, self.counts.max())]))
+        at = np.arange(self.n + copies) >= self.n if at is None else at
+        senders, counts = np.full(len(at), UNKNOWN_SENDER), np.full(len(at), self.counts.max())
+        senders[~at], counts[~at] = self.senders, self.counts
         if forged.dim() == 1:
-            return _WithCopies(self, forged, provenance)
-        return self._derived(torch.cat([self.rows, forged]), provenance)
+            return _WithCopies(self, forged, at, Provenance(senders, counts))
+        return self._derived(_interleaved(self.rows, forged, at), Provenance(senders, counts))
+
+    def _begin(self, n: int, like: "Updates", provenance: Provenance) -> None:
+        self.n, self.d, self.weighted = n, like.d, like.weighted
+        self._layout, self._provenance = like.layout, provenance
+        self._lp_distances, self._ranked, self._last_clipped = {}, {}, None
 
     def _derived(self, rows: Tensor, provenance: Provenance) -> "Updates":
         stack = Updates(rows, layout=self.layout, weighted=self.weighted)
@@ -274,33 +283,67 @@ def _provenance(n: int, senders: np.ndarray | None, counts: np.ndarray | None) -
     return Provenance(np.arange(n) if senders is None else senders, np.ones(n) if counts is None else counts)
 
 
-class _WithCopies(Updates):
-    """Honest rows plus copies of one forged row. Trying many attacks works on the honest rows only once."""
+class _Subset(Updates):
+    """Rows of another stack, copied only once they are read together. Most attacks want just the honest rows' mean."""
 
-    def __init__(self, honest: Updates, forged: Tensor, provenance: Provenance) -> None:
-        self.n, self.d, self.weighted = len(provenance.senders), honest.d, honest.weighted
-        self._honest, self._forged, self._copies = honest, forged, self.n - honest.n
-        self._layout, self._provenance = honest.layout, provenance
-        self._lp_distances, self._ranked, self._last_clipped = {}, {}, None
+    def __init__(self, whole: Updates, indices: np.ndarray) -> None:
+        self._begin(len(indices), whole, whole._provenance.subset(indices))
+        self._whole, self._indices = whole.rows, indices
 
     @cached_property
     def rows(self) -> Tensor:
-        return torch.cat([self._honest.rows, self._forged.expand(self._copies, -1)])
+        return _taken(self._whole, self._indices)
 
     def row(self, index: int) -> Tensor:
-        return self._honest.row(index) if index < self._honest.n else self._forged
+        return self._whole[self._indices[index]]
+
+    @cached_property
+    def mean(self) -> Tensor:
+        width = max(_COPIED_AT_ONCE // self.n // 64 * 64, 64)
+        if width >= self.d or not self._whole.is_cpu:
+            return mean_row(self.rows)
+        return torch.cat([mean_row(_taken(block, self._indices)) for block in self._whole.split(width, dim=1)])
+
+
+def _taken(rows: Tensor, indices: np.ndarray) -> Tensor:
+    if np.array_equal(indices, np.arange(len(indices))):
+        return rows[: len(indices)]
+    return rows.index_select(0, torch.as_tensor(indices, device=rows.device))
+
+
+def _interleaved(honest: Tensor, forged: Tensor, at: np.ndarray) -> Tensor:
+    rest, added = iter(honest), iter(forged)
+    return torch.stack([next(added if is_forged else rest) for is_forged in at])
+
+
+class _WithCopies(Updates):
+    """Honest rows plus copies of one forged row. Trying many attacks works on the honest rows only once."""
+
+    def __init__(self, honest: Updates, forged: Tensor, at: np.ndarray, provenance: Provenance) -> None:
+        self._begin(len(at), honest, provenance)
+        self._honest, self._forged, self._copies = honest, forged, self.n - honest.n
+        self._at = at
+        self._sources = np.where(at, honest.n, np.cumsum(~at) - 1)  # among the honest rows followed by the forged one
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return _interleaved(self._honest.rows, self._forged.expand(self._copies, -1), self._at)
+
+    def row(self, index: int) -> Tensor:
+        return self._forged if self._at[index] else self._honest.row(self._sources[index])
 
     @cached_property
     def norms(self) -> np.ndarray:
-        return np.concatenate([self._honest.norms, norms(self._forged[None]).repeat(self._copies)])
+        return np.append(self._honest.norms, norms(self._forged[None]))[self._sources]
 
     def clipped(self, radius: float) -> Updates:
         forged = Updates(self._forged[None]).clipped(radius).row(0)
-        return _WithCopies(self._honest._clipped_once(radius), forged, self._provenance)
+        return _WithCopies(self._honest._clipped_once(radius), forged, self._at, self._provenance)
 
     @cached_property
     def _sort_keys(self) -> list[list[float]]:
-        return self._honest._sort_keys + sort_keys(self._forged[None]) * self._copies
+        keys = self._honest._sort_keys + sort_keys(self._forged[None])
+        return [keys[source] for source in self._sources]
 
     @cached_property
     def mean(self) -> Tensor:
@@ -320,10 +363,10 @@ class _WithCopies(Updates):
     def geometry(self) -> Geometry:
         known, m = self._honest.geometry, self._honest.n
         if not known.centred:
-            gram = np.full((self.n, self.n), products(self._forged, self._forged))
+            gram = np.full((m + 1, m + 1), products(self._forged, self._forged))
             gram[:m, :m] = known.gram
             gram[m:, :m] = products(self._honest.rows, self._forged)
             gram[:m, m:] = gram[m:, :m].T
-            if quick := from_gram(gram, self.twins):
+            if quick := from_gram(gram[np.ix_(self._sources, self._sources)], self.twins):
                 return quick
         return about_centre(self.rows, self.median, self.twins)

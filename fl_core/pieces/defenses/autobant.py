@@ -1,6 +1,9 @@
 """Molodtsov et al., "Bant: Byzantine Antidote via Trial Function and Trust Scores", AAAI 2026."""
 
+from typing import Annotated, Literal
+
 import numpy as np
+import torch
 from pydantic import Field
 
 from fl_core.contracts.defense import Aggregate, Context
@@ -10,27 +13,37 @@ from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import to_numpy
 from fl_core.pieces.defenses.bant import OnTrialLoss
 
+_STEPS = 80  # as in the authors' scripts
 _DAMPING = 0.05
 _CUT = 0.5  # of an equal share
+_FLOOR = 1e-6  # of an equal share: a remembered weight of 0 could never rise again
 
 
 @register("autobant")
 class AutoBant(OnTrialLoss):
-    """Seeks the mix of updates with the lowest public loss, by mirror descent (Molodtsov et al., 2026).
+    """Seeks the mix of updates with the lowest public loss, by mirror descent (Molodtsov et al., 2026)."""
 
-    The default rate suits rounds of whole epochs. Single steps change the loss so little that they need a larger one.
-    A weight falls by at most 5% in a batch, so no client is dropped unless the epochs hold at least 15 batches in all.
-    """
-
-    epochs: int = Field(default=5, ge=1, le=1000, description="passes over the public samples in a round")
+    epochs: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] = Field(
+        default="auto", description="passes over the public samples in a round; auto makes 80 steps of a batch each"
+    )
     rate: float = Field(default=1, gt=0, le=1e12, description="γ, the step size of mirror descent")
+    start: Literal["previous", "uniform"] = Field(
+        default="previous", description="the weights that a round begins with"
+    )
+
+    @property
+    def remembers_clients(self) -> bool:  # type: ignore[override]
+        return self.start == "previous"
 
     def judge(self, updates: Updates, context: Context) -> Aggregate:
         probe = context.probe
         samples = probe.at_most(self.samples, context.rng)
-        weights = best = np.full(updates.n, 1 / updates.n)
+        # In equal shares, so that a weight means the same in another cohort.
+        keys = [f"weight/{sender}" for sender in updates.senders]
+        shares = np.array([float(context.state.get(key, 1)) for key in keys])
+        weights = best = shares / shares.sum()
         least = np.inf
-        for indices in epoch_batches(np.arange(len(samples)), probe.batch_size, self.epochs, context.rng):
+        for indices in self._batches(len(samples), probe.batch_size, context.rng):
             batch, parameters = samples.take(indices), probe.after(updates.weighted_sum(weights))
             if (loss := probe.network.loss(parameters, batch)) < least:
                 best, least = weights, loss
@@ -40,4 +53,11 @@ class AutoBant(OnTrialLoss):
             mirrored = weights * np.exp(self.rate * (descents - descents.max()))
             weights = (1 - _DAMPING) * weights + _DAMPING * mirrored / mirrored.sum()
         best = np.where(best < _CUT / updates.n, 0, best)
-        return Aggregate(updates.weighted_sum(best), best / best.sum())
+        remembered = zip(keys, map(torch.tensor, np.maximum(weights * shares.sum(), _FLOOR)), strict=True)
+        state = {**context.state, **dict(remembered)} if self.remembers_clients else {}
+        return Aggregate(updates.weighted_sum(best), best / best.sum(), state)
+
+    def _batches(self, samples: int, size: int, rng: np.random.Generator) -> list[np.ndarray]:
+        if self.epochs != "auto":
+            return epoch_batches(np.arange(samples), size, self.epochs, rng)
+        return [rng.permutation(samples)[:size] for _ in range(_STEPS)]

@@ -9,9 +9,10 @@ from pydantic import Field
 
 from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context
 from fl_core.ground.registry import register
+from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.pieces.defenses.arithmetic import inner_products
-from fl_core.pieces.defenses.screened import Screened, no_step
+from fl_core.pieces.defenses.screened import Screened, no_step, require_a_sample_a_class
 
 _ROUNDING = 1e-10  # of a squared length
 
@@ -30,6 +31,9 @@ class Boba(Screened):
     least_share: float = Field(default=-0.5, le=0, description="p_min, the least share of a class in a kept update")
     per_class: int = Field(default=10, ge=1, description="public samples of each class in a round, at most")
     fits: int = Field(default=20, ge=1, description="fits of the subspace to the updates, at most")
+
+    def check_public(self, samples: Samples, classes: int) -> None:
+        require_a_sample_a_class(self.name, samples, classes)
 
     def judge(self, updates: Updates, context: Context) -> Aggregate:
         n, honest, classes = updates.n, updates.n - context.f, self._class_updates(context)

@@ -2,11 +2,11 @@
 Malicious Clients", KDD 2022."""
 
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Context, Rule, context_for
@@ -26,8 +26,8 @@ _TINY, _HUGE = 1e-30, 1e100
 class FlDetector(Screened):
     """Predicts each update from its sender's last, and drops the clients that keep straying (Zhang et al., 2022).
 
-    It needs honest updates with little noise: large batches, or `client_momentum`. It judges anew in each round,
-    where the paper starts training again without those that it has caught.
+    The paper waits 60 rounds, judges once, and starts training again without those that it has caught. Here it
+    judges anew in each round, so a false alarm costs little and it need not wait.
     """
 
     remembers_clients: ClassVar[bool] = True
@@ -35,7 +35,14 @@ class FlDetector(Screened):
 
     rule: Annotated[Rule, ByName] = Field(default=Comed(), description="aggregates the updates that are kept")
     window: int = Field(default=10, ge=1, le=100, description="N, the rounds behind the Hessian and behind a score")
-    start: int = Field(default=50, ge=1, description="scoring begins after this round, and dropping a window later")
+    start: PositiveInt | Literal["auto"] = Field(
+        default="auto",
+        description="scoring begins after this round, and dropping a window later; auto: both in round 3",
+    )
+    drops: Literal["minority", "any"] = Field(
+        default="minority",
+        description="any also drops a majority, which noisy honest clients are beside calm attackers",
+    )
 
     def check_rows(self, n: int, f: int) -> None:
         self.rule.check(n, f)
@@ -43,13 +50,15 @@ class FlDetector(Screened):
     def judge(self, updates: Updates, context: Context) -> Aggregate:
         rows, state = trainable(updates), dict(context.state)
         parameters = context.parameters(self.name)[: rows.shape[1]].clone()
-        if context.round > self.start and "steps" in state:
+        waiting, judging = (0, 0) if self.start == "auto" else (self.start, self.start + self.window)
+        if context.round > waiting and "steps" in state:
             state |= self._errors(rows, updates.senders, parameters, state)
         kept = np.arange(updates.n)
-        if context.round >= self.start + self.window:
+        if context.round >= judging:
             scores = [float(state[key].mean()) if (key := f"errors/{i}") in state else np.nan for i in updates.senders]
             kept = np.flatnonzero(~_suspects(np.array(scores), context.rng))
-        if (f := largest_f(self.rule, len(kept), context.f)) is None:
+        f = largest_f(self.rule, len(kept), context.f)
+        if f is None or (self.drops == "minority" and 2 * len(kept) <= updates.n):
             kept, f = np.arange(updates.n), context.f
         rest = updates if len(kept) == updates.n else updates.subset(kept)
         result = self.rule.apply(rest, replace(context_for(rest, context), f=f, state=part("rule", state)))

@@ -9,9 +9,10 @@ import torch
 
 from fl_core.contracts.defense import Aggregate, Context, Rule, context_for
 from fl_core.ground.errors import Infeasible
+from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 
-_LONGEST = float(np.finfo(np.float32).max) ** 0.5
+LONGEST = float(np.finfo(np.float32).max) ** 0.5
 
 
 class Screened(Rule):
@@ -21,7 +22,7 @@ class Screened(Rule):
     def judge(self, updates: Updates, context: Context) -> Aggregate: ...
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
-        usable = np.flatnonzero(updates.norms < _LONGEST)
+        usable = np.flatnonzero(updates.norms < LONGEST)
         if len(usable) == updates.n:
             return self.judge(updates, context)
         f = max(context.f - (updates.n - len(usable)), 0)
@@ -36,6 +37,14 @@ class Screened(Rule):
 
 def no_step(updates: Updates, context: Context) -> Aggregate:
     return Aggregate(torch.zeros_like(updates.row(0)), np.zeros(updates.n), context.state)
+
+
+def require_a_sample_a_class(name: str, samples: Samples, classes: int) -> None:
+    if len(samples) < classes:
+        raise Infeasible(
+            f"{name} needs every class in the public set, and would erase those that it lacks, but there are "
+            f"{len(samples)} public samples for {classes} classes: raise public_size or public_fraction"
+        )
 
 
 def largest_f(rule: Rule, n: int, most: int) -> int | None:

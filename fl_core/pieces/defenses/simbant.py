@@ -1,6 +1,6 @@
 """Molodtsov et al., "Bant: Byzantine Antidote via Trial Function and Trust Scores", AAAI 2026."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,8 @@ from fl_core.contracts.defense import Aggregate, Context
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 from fl_core.pieces.defenses.bant import OnTrialLoss
+
+_TEMPERATURE = 0.05  # its authors', for rounds of whole epochs. One step moves the scores far less
 
 
 @register("simbant")
@@ -22,7 +24,9 @@ class SimBant(OnTrialLoss):
     needs_classes: ClassVar[bool] = True
 
     sharpening: float = Field(default=0.05, ge=1e-6, description="the temperature of a model's predictions")
-    temperature: float = Field(default=0.05, ge=1e-6, description="that of the softmax over the clients' scores")
+    temperature: Annotated[float, Field(ge=1e-6)] | Literal["auto"] = Field(
+        default="auto", description="that of the softmax over the scores; auto is a tenth of their range, at most 0.05"
+    )
 
     def judge(self, updates: Updates, context: Context) -> Aggregate:
         probe = context.probe
@@ -30,7 +34,8 @@ class SimBant(OnTrialLoss):
         scores = np.array(
             [self._score(probe.network.logits(probe.after(row), samples.x), samples.y) for row in updates.rows]
         )
-        weights = np.exp((scores - scores.max()) / self.temperature)
+        auto = np.clip(np.ptp(scores) / 10, 1e-6, _TEMPERATURE)
+        weights = np.exp((scores - scores.max()) / (auto if self.temperature == "auto" else self.temperature))
         weights /= weights.sum()
         return Aggregate(updates.weighted_sum(weights), weights)
 

@@ -1,9 +1,9 @@
 """Sun, Kairouz, Suresh and McMahan, "Can You Really Backdoor Federated Learning?", arXiv 1911.07963."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from fl_core.contracts.defense import Aggregate, Context
 from fl_core.ground.registry import register
@@ -16,18 +16,22 @@ from fl_core.pieces.defenses.screened import Screened
 class WeakDp(Screened):
     """Clips each client's change of the model, averages, and adds Gaussian noise (Sun et al., 2019).
 
-    Both options are absolute, and their defaults suit rounds of whole epochs: scale them down for single steps.
     It promises no privacy.
     """
 
     weighting: ClassVar[str | None] = "The clipped updates are averaged by their samples."
 
-    radius: float = Field(default=5, gt=0, description="the greatest norm of a change, which is lr times an update")
-    noise: float = Field(default=0.025, ge=0, description="the deviation of the noise in each parameter")
+    radius: PositiveFloat | Literal["auto"] = Field(
+        default="auto", description="the greatest norm of a change, which is lr times an update; auto is the median"
+    )
+    noise: NonNegativeFloat | Literal["auto"] = Field(
+        default="auto", description="its deviation in each parameter; auto makes the noise as long as the radius"
+    )
 
     def check_rows(self, n: int, f: int) -> None:
         """Any f will do, since it is ignored."""
 
     def judge(self, updates: Updates, context: Context) -> Aggregate:
-        mean = clipped_mean(updates, np.arange(updates.n), self.radius / context.lr)
-        return with_noise(mean, self.noise / context.lr, updates.layout, context.rng)
+        radius = float(np.median(updates.norms)) if self.radius == "auto" else self.radius / context.lr
+        noise = radius / updates.layout.trainable_size**0.5 if self.noise == "auto" else self.noise / context.lr
+        return with_noise(clipped_mean(updates, np.arange(updates.n), radius), noise, updates.layout, context.rng)

@@ -3,12 +3,14 @@
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
+
+_PAPER_RHO, _PAPER_RATIO = 0.0005, 200  # at a learning rate of 0.1
 
 
 @register("zeno")
@@ -18,7 +20,9 @@ class Zeno(Rule):
     weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
     uses_public_data: ClassVar[bool] = True
 
-    rho: float = Field(default=0.0005, ge=0, description="ρ, the penalty on an update's squared norm")
+    rho: NonNegativeFloat | Literal["auto"] = Field(
+        default="auto", description="ρ, the penalty on an update's squared norm; auto is lr / (200 × local steps)"
+    )
     rho_ratio: float | None = Field(default=None, gt=0, description="makes ρ = lr / this; the authors' code has 200")
     penalty: Literal["sum", "mean"] = Field(
         default="sum", description="of an update's squares: the paper has their sum, the authors' code their mean"
@@ -27,8 +31,12 @@ class Zeno(Rule):
 
     @model_validator(mode="after")
     def _one_rho(self) -> Self:
-        if self.rho_ratio and "rho" in self.changed():
-            raise InputError("rho_ratio stands in place of rho: give one of them")
+        """Beside `rho_ratio`, `rho` is idle. It keeps the value that stored runs hold, and so they keep their ids."""
+        if self.rho_ratio:
+            if self.rho not in ("auto", _PAPER_RHO):
+                raise InputError("rho_ratio stands in place of rho: give one of them")
+            object.__setattr__(self, "rho", _PAPER_RHO)
+            self.model_fields_set.discard("rho")
         return self
 
     def check_rows(self, n: int, f: int) -> None:
@@ -36,7 +44,8 @@ class Zeno(Rule):
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
         samples = context.probe.at_most(self.samples, context.rng)
-        rho = context.lr / self.rho_ratio if self.rho_ratio else self.rho
+        rho = context.lr / (_PAPER_RATIO * context.probe.local_steps) if self.rho == "auto" else self.rho
+        rho = context.lr / self.rho_ratio if self.rho_ratio else rho
         rho /= updates.d if self.penalty == "mean" else 1
         costs = [
             context.probe.loss_after(updates.row(index), samples) + rho * norm**2 if norm < np.inf else np.inf

@@ -1,8 +1,9 @@
 """Farhadkhani et al., "Robust Collaborative Learning with Linear Gradient Overhead", ICML 2023."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
@@ -13,16 +14,20 @@ from fl_core.material.updates import Updates
 class Monna(Rule):
     """The mean of the n − f updates nearest a trusted one (Farhadkhani et al., 2023).
 
-    It is only as honest as that row, which a changing schedule or subsampling can hand to an attacker.
+    In the paper each peer trusts its own update. A server has none, so by default it takes the most central (ours).
     """
 
     weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
 
-    pivot: int = Field(default=0, ge=0, description="the trusted row")
+    pivot: NonNegativeInt | Literal["auto"] = Field(
+        default="auto", description="the trusted row; auto is the one whose n − f nearest lie closest"
+    )
 
     def check_rows(self, n: int, f: int) -> None:
         super().check_rows(n, f)
-        self.require(self.pivot < n, f"pivot = {self.pivot} to be below n", n, f)
+        self.require(self.pivot == "auto" or self.pivot < n, f"pivot = {self.pivot} to be below n", n, f)
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
-        return mean_of(updates, updates.ranking(updates.distances()[self.pivot])[: updates.n - context.f])
+        distances, kept = updates.distances(), updates.n - context.f
+        pivot = updates.ranking(np.sort(distances, axis=1)[:, kept - 1])[0] if self.pivot == "auto" else self.pivot
+        return mean_of(updates, updates.ranking(distances[pivot])[:kept])

@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from fl_core.ground.state import part
 from fl_core.pieces.defenses.gaa.episode import from_state, policy_gradient
 from fl_core.pieces.defenses.gaa.policies import AgreementPolicy, PaperPolicy
-from tests.trials import metric, new_trial, play, result_of, rounds_of
+from tests.trials import metric, new_trial, play, result_of, reverse, rounds_of
 
 HOSTILE = {"clients": 10, "byzantine": 7, "public_size": 10, "attack": "sign_flip"}
 LONG = {"rounds": 200, "eval_every": 50, "batch_size": 50, "model": "mlp"}
@@ -69,11 +69,17 @@ def test_agreement_features_follow_changing_roles(attack):
 
 
 @pytest.mark.parametrize("features", ["paper", "agreement"])
-def test_updates_that_are_not_finite_get_no_weight(features):
-    settings = HOSTILE | {"attack": "nonfinite", "schedule": {"name": "randomized", "period": 2}}
+@pytest.mark.parametrize("attack", ["nonfinite", {"name": "nonfinite", "value": "huge"}, reverse(1e4)], ids=str)
+def test_updates_that_are_not_finite_or_far_too_long_get_no_weight(features, attack):
+    settings = HOSTILE | {"attack": attack, "schedule": {"name": "randomized", "period": 2}}
     for played in rounds_of(12, defense={"name": "gaa", "features": features}, **settings):
         assert not played.aggregate.weights[played.cohort.byzantine].any()
         assert played.aggregate.weights.sum() == pytest.approx(1)
+
+
+def test_attackers_that_send_nothing_cannot_bound_the_honest_out():
+    for played in rounds_of(4, defense="gaa", **HOSTILE | {"attack": reverse(1e-9), "mu": 0.9}):
+        assert played.aggregate.weights.all()
 
 
 def test_a_trusted_worker_joins_with_a_weight_of_its_own():
@@ -83,5 +89,5 @@ def test_a_trusted_worker_joins_with_a_weight_of_its_own():
 
 def test_reputation_stays_with_the_client_under_subsampling():
     result = result_of(defense="gaa", **HOSTILE | LONG | {"byzantine": 4, "clients_per_round": 7})
-    weights = [row["weight"] for row in result.clients[-10:]]
-    assert min(weights[:6]) > max(weights[6:])
+    by_weight = sorted(result.clients[-10:], key=lambda row: row["weight"])
+    assert [row["byzantine_share"] > 0 for row in by_weight] == [True] * 4 + [False] * 6

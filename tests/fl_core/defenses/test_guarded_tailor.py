@@ -42,11 +42,14 @@ def test_a_triggers_gradient_is_that_of_its_effect():
     assert slope == pytest.approx(float(found.gradient.norm()), rel=0.02)
 
 
+@pytest.mark.long
 def test_it_withstands_two_faced_better_than_guided_tailor():
     """Over seeds, since the last bits of a CPU decide whether one run of GuidedTailor loses a class."""
+    # Only the last two clients' classes are also held by others.
+    settings = SKEWED | {"mu": 1, "schedule": {"name": "static", "slots": "last"}, "public_donors": "honest"}
 
     def accuracies(defense):
-        runs = [result_of(defense=defense, attack="two_faced", seed=seed, **SKEWED | {"mu": 1}) for seed in range(4)]
+        runs = [result_of(defense=defense, attack="two_faced", seed=seed, **settings) for seed in range(4)]
         return ([run.rounds[-1][key] for run in runs] for key in ("test_accuracy", "worst_class_accuracy"))
 
     (guided, guided_class), (guarded, guarded_class) = accuracies("guided_tailor"), accuracies("guarded_tailor")
@@ -55,6 +58,7 @@ def test_it_withstands_two_faced_better_than_guided_tailor():
     assert np.mean(guarded) > np.mean(guided) + 0.03
 
 
+@pytest.mark.long
 def test_its_guard_is_what_stops_a_backdoor():
     attack = {
         "name": "mix",
@@ -69,6 +73,7 @@ def test_its_guard_is_what_stops_a_backdoor():
     assert 3 * metric(guarded, "attack_success_rate")[-1] < metric(unguarded, "attack_success_rate")[-1]
 
 
+@pytest.mark.long
 def test_its_cap_is_what_stops_an_implant():
     settings = SKEWED | {"attack": {"name": "mix", "implant": 0.5, "trigger": PATCH}, "lr": 0.4, "rounds": 240}
     capped, free = (result_of(defense={"name": "guarded_tailor", "cap": each}, **settings) for each in (3, None))

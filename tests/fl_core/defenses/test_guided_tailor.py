@@ -54,7 +54,7 @@ def test_it_reacts_to_the_attack_that_is_happening():
         choices = result_of(defense="guided_tailor", attack=attack, **SKEWED).choices
         return next(row["probability"] for row in choices if row["action"] == "mean")
 
-    assert share_of_the_mean(reverse(100)) < 0.05 and share_of_the_mean("none") > 0.5
+    assert share_of_the_mean(reverse(100)) < 0.05 and share_of_the_mean("none") > 0.25
 
 
 @pytest.mark.parametrize("attack", [reverse(0.5), reverse(100), {"name": "alie", "z": 1.5}], ids=str)

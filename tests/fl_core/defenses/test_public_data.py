@@ -31,7 +31,7 @@ def test_lfr_drops_the_clients_that_raise_the_loss_most():
 def test_err_drops_the_client_that_raises_the_error_rate():
     attack = {"name": "sign_flip", "scale": 30}
     played, rows, _ = one_round({"name": "err", "rule": "mean"}, attack=attack, byzantine=1, mu=0, lr=1, batch_size=100)
-    torch.testing.assert_close(played.aggregate.vector, rows[:11].mean(dim=0))
+    torch.testing.assert_close(played.aggregate.vector, rows[~played.cohort.byzantine].mean(dim=0))
 
 
 @pytest.mark.parametrize(("f", "inner"), [(2, 2), (4, 2), (3, 3)])

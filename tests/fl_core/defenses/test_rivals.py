@@ -42,7 +42,10 @@ def close(found, expected):
     torch.testing.assert_close(found, expected.float(), rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize(("options", "f", "theta"), [({}, 1, 4), ({}, 3, 6), ({"threshold": 2, "rule": "comed"}, 3, 2)])
+@pytest.mark.parametrize(
+    ("options", "f", "theta"),
+    [({}, 1, 3), ({}, 4, 5), ({"threshold": None}, 3, 6), ({"threshold": 2, "rule": "comed"}, 3, 2)],
+)
 def test_rlr_negates_the_disputed_coordinates(options, f, theta):
     rows = randn(10, 100) + 0.3
     plain = aggregate(options.get("rule", "mean"), rows, f)
@@ -55,7 +58,9 @@ def test_weak_dp_bounds_and_blurs_the_change_of_the_model():
     changes = clip(-0.1 * rows, 0.1)
     assert 0 < (changes != -0.1 * rows).any(dim=1).sum() < 12
     close(-0.1 * played.aggregate.vector, changes.mean(dim=0))
-    noise = -0.1 * one_round({"name": "weak_dp", "radius": 0.1})[0].aggregate.vector - changes.mean(dim=0)
+    noise = -0.1 * one_round({"name": "weak_dp", "radius": 0.1, "noise": 0.025})[0].aggregate.vector - changes.mean(
+        dim=0
+    )
     assert float(noise.std()) == pytest.approx(0.025, rel=0.1) and abs(noise.mean()) < 0.003
 
 
@@ -169,12 +174,12 @@ def test_autobant_is_mirror_descent_on_the_weights():
         mirrored = weights * torch.exp(-100 * slopes)
         weights = 0.95 * weights + 0.05 * mirrored / mirrored.sum()
     best = min(tried, key=lambda pair: pair[0])[1]
-    assert best[10:].max() < 0.5 / 12
+    assert best[played.cohort.byzantine].max() < 0.5 / 12
     close(played.aggregate.vector, (best * (best >= 0.5 / 12)) @ rows)
 
 
 def test_simbant_scores_sharpened_predictions():
-    played, rows, probe = one_round("simbant", lr=1)
+    played, rows, probe = one_round({"name": "simbant", "temperature": 0.05}, lr=1)
     labels = one_hot(probe.samples.y, 10).float()
     outputs = [probe.network.logits(probe.parameters - row, probe.samples.x) for row in rows]
     scores = torch.stack([cosine_similarity((logits / 0.05).softmax(dim=1), labels).mean() for logits in outputs])

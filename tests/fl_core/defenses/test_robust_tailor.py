@@ -82,7 +82,8 @@ def test_the_expected_attacks_are_set_apart_from_the_real_one():
     ids=str,
 )
 def test_each_option_changes_the_strategy(option):
-    assert not np.array_equal(strategies(8, **option), strategies(8))
+    game = {"steps": 40, "attack_rate": 2} if "attack_exploration" in option else {}  # the attacker must have learned
+    assert not np.array_equal(strategies(4, **game | option), strategies(4, **game))
 
 
 def test_simulate_every_keeps_the_strategy_in_between():

@@ -11,8 +11,6 @@ UNSHIFTED = {"shift": False}
 EXEMPT = {
     "mean": {"robust": False},
     "oracle": {"robust": False},
-    "monna": {"order": False, "robust": False},  # it trusts one slot
-    "centered_clipping": ABSOLUTE,
     "err": ABSOLUTE,
     "lfr": ABSOLUTE,
     "zeno": ABSOLUTE,
@@ -21,14 +19,14 @@ EXEMPT = {
     "guided_tailor": ABSOLUTE,
     "guarded_tailor": ABSOLUTE,
     "cone_filter": ABSOLUTE | {"robust": False},  # it judges angles alone
-    "gaa": ABSOLUTE | {"robust": False},  # a softmax weight is never zero
-    **dict.fromkeys(("rlr", "signguard", "lasa", "alignins", "foolsgold"), UNSHIFTED),
-    **dict.fromkeys(("boba", "bant", "autobant", "simbant", "fedgreed", "flame", "weak_dp"), ABSOLUTE),
+    "gaa": ABSOLUTE,
+    **dict.fromkeys(("rlr", "signguard", "lasa", "alignins", "foolsgold", "centered_clipping", "weak_dp"), UNSHIFTED),
+    **dict.fromkeys(("boba", "bant", "autobant", "simbant", "fedgreed", "flame"), ABSOLUTE),
     "bucketing": {"order": False},
-    "clip": ABSOLUTE,
+    "clip": UNSHIFTED,
     "arc": {"shift": False},
 }
-OPTIONS = {"centered_clipping": {"radius": 3}, "fldetector": {"start": 20, "window": 3}}
+OPTIONS = {"autobant": {"epochs": 1}, "fldetector": {"start": 25, "window": 3}}  # for speed
 PHASES = ("krum", "comed", "trimmed_mean", "geomed")
 
 

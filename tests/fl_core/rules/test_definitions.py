@@ -74,6 +74,7 @@ def arc(rows, f):
     return clipped(rows, sorted(np.linalg.norm(rows, axis=1), reverse=True)[2 * f * (n - f) // n]).mean(axis=0)
 
 
+CLIP_TO_2 = {"name": "clip", "radius": 2}
 DEFINITIONS = [
     ("mean", lambda rows, f: rows.mean(axis=0)),
     ("comed", lambda rows, f: np.median(rows, axis=0)),
@@ -84,7 +85,8 @@ DEFINITIONS = [
     ({"name": "krum", "p": 13}, lambda rows, f: rows[np.argmin(krum_scores(rows, f, 13))]),
     ("multi_krum", lambda rows, f: rows[np.argsort(krum_scores(rows, f))[: len(rows) - f]].mean(axis=0)),
     ("medoid", lambda rows, f: min(rows, key=lambda row: np.linalg.norm(rows - row, axis=1).sum())),
-    ("monna", lambda rows, f: nearest(rows, rows[0], len(rows) - f)),
+    ({"name": "monna", "pivot": 1}, lambda rows, f: nearest(rows, rows[1], len(rows) - f)),
+    ("centered_clipping", lambda rows, f: clipped(rows, np.median(np.linalg.norm(rows, axis=1)) / 2).mean(axis=0)),
     ("bulyan", bulyan),
     ({"name": "bulyan", "selection": "comed", "final": "trimmed_mean"}, bulyan_by_median),
     (
@@ -97,7 +99,8 @@ DEFINITIONS = [
     ("caf", caf),
     ("dnc", dnc),
     ({"name": "centered_clipping", "radius": 2}, lambda rows, f: clipped(rows, 2).mean(axis=0)),
-    ({"name": "mean", "pre": "clip"}, lambda rows, f: clipped(rows, 2).mean(axis=0)),
+    ({"name": "mean", "pre": CLIP_TO_2}, lambda rows, f: clipped(rows, 2).mean(axis=0)),
+    ({"name": "mean", "pre": "clip"}, lambda rows, f: clipped(rows, np.median(np.linalg.norm(rows, axis=1))).mean(0)),
     ({"name": "mean", "pre": "arc"}, arc),
     ({"name": "comed", "pre": "nnm"}, lambda rows, f: np.median([nearest(rows, r, len(rows) - f) for r in rows], 0)),
 ]
@@ -156,8 +159,8 @@ def test_ties_fall_by_content_and_not_by_slot(rule):
 def test_steps_apply_from_left_to_right():
     rows = 3 * randn(9, 5)
     first_clipped = aggregate({"name": "mean", "pre": "nnm"}, torch.from_numpy(clipped(rows.numpy(), 2)), 2)
-    torch.testing.assert_close(aggregate({"name": "mean", "pre": ["clip", "nnm"]}, rows, 2), first_clipped)
-    assert not torch.allclose(aggregate({"name": "mean", "pre": ["nnm", "clip"]}, rows, 2), first_clipped)
+    torch.testing.assert_close(aggregate({"name": "mean", "pre": [CLIP_TO_2, "nnm"]}, rows, 2), first_clipped)
+    assert not torch.allclose(aggregate({"name": "mean", "pre": ["nnm", CLIP_TO_2]}, rows, 2), first_clipped)
 
 
 def test_bucketing_averages_disjoint_random_groups():

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from fl_core import Attack, Forgery, Infeasible, Pre, Rule, Settings, Updates
+from fl_core.ground.streams import stream
 from fl_core.settings.corrections import corrections
 from tests.trials import new_trial, play, reverse, rounds_of
 
@@ -55,11 +56,30 @@ def test_each_row_is_made_of_the_clients_that_it_names(place):
         members = seen.contributors(index)
         torch.testing.assert_close(row, sum(share * sent[client] for client, share in members.items()))
         assert seen.senders[index] in members
-    honest = [row for row in range(seen.n) if max(seen.contributors(row)) < 28 and "nnm" not in place]
+    attackers = set(played.cohort.attackers.tolist())
+    honest = [row for row in range(seen.n) if not attackers & seen.contributors(row).keys() and "nnm" not in place]
     assert [seen.counts[row] for row in honest] == [
         sum(len(trial._shards[client]) for client in seen.contributors(row)) for row in honest
     ]
     assert [(each.name, each.shape) for each in seen.layout][:2] == [("1.weight", (8, 64)), ("1.bias", (8,))]
+
+
+def test_all_but_the_rows_is_the_same_whoever_attacks():
+    def handed(slots):
+        (played,) = rounds_of(1, defense=Spy(), attack="alie", schedule={"name": "static", "slots": slots}, mu=0.5)
+        seen, probe = SEEN[-1], played.context.probe
+        arrays = (seen.senders, seen.counts, probe.samples.x, *probe.donors, played.context.rng.random(3))
+        return played.cohort.attackers.tolist(), [each.tolist() for each in arrays], type(seen), set(vars(seen))
+
+    (last, *first), (drawn, *second) = handed("last"), handed("random")
+    assert last != drawn and first == second
+
+
+def test_a_defence_is_not_handed_the_seed_from_which_the_attackers_follow():
+    (played,) = rounds_of(1, seed=1234)
+    rng = played.context.rng
+    assert 1234 not in (rng.bit_generator.seed_seq.entropy, played.context.probe.server.rates.seed)
+    assert rng.random() == stream(1234, "defense", 1).random()
 
 
 def test_a_step_that_stacks_afresh_loses_no_sender():
@@ -69,11 +89,13 @@ def test_a_step_that_stacks_afresh_loses_no_sender():
 
 def test_a_claim_is_cut_to_the_bound():
     trial = new_trial(attack=Boastful(), **UNEQUAL)
-    sizes = list(map(len, trial._shards))
-    assert play(trial, 1)[0].received.counts.tolist() == [*sizes[:10], max(sizes), 1]
-    for claim, expected in (("most", [999, 999]), ("own", sizes[10:])):
+    sizes, (played,) = np.array(list(map(len, trial._shards))), play(trial, 1)
+    lying = played.cohort.byzantine
+    assert played.received.counts[lying].tolist() == [max(sizes), 1]
+    assert played.received.counts[~lying].tolist() == sizes[~lying].tolist()
+    for claim, expected in (("most", [999, 999]), ("own", sizes[lying].tolist())):
         (played,) = rounds_of(1, attack="alie", max_samples=999, attackers_claim=claim, **UNEQUAL)
-        assert played.received.counts[10:].tolist() == expected
+        assert played.received.counts[lying].tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -92,7 +114,7 @@ SCATTERED = {"name": "static", "slots": "random"}
     [
         ({"defense": "zeno", "server_momentum": 0.9}, ["true_step"]),
         ({"defense": "guided_tailor", "weight_decay": 0.1}, ["true_step"]),
-        ({"defense": "fltrust", "schedule": SCATTERED}, ["donors"]),
+        ({"defense": "fltrust", "schedule": SCATTERED, "public_donors": "honest"}, ["donors"]),
         ({"attack": "missing_classes", "schedule": "randomized"}, ["attackers_data"]),
         ({"defense": Spy(pre=["bucketing"])}, ["senders"]),
         ({"defense": "zeno"}, []),

@@ -8,13 +8,14 @@ from pydantic import Field
 from torch import Tensor
 
 from fl_core.contracts.defense import Aggregate, Context
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
 from fl_core.ground.state import State, nest, part
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import norms, quick_gram, shrinkage, to_numpy
 from fl_core.pieces.defenses.guarded_tailor.triggers import strongest_trigger
-from fl_core.pieces.defenses.screened import Screened
+from fl_core.pieces.defenses.screened import Screened, require_a_sample_a_class
 
 _PER_CLASS = 20
 _MOST_WEIGHT = 1.5
@@ -29,8 +30,7 @@ class GuardedTailor(Screened):
     """Weighs clipped updates so that their sum matches the public gradient, and unlearns triggers (ours).
 
     Up to f clients whose weights stay low are muted, and so are those that keep strengthening a trigger. It needs
-    every class in the public set. Token ids cannot be searched for triggers, so on text that guard is off,
-    as is the cap.
+    every class in the public set.
     """
 
     needs_classes: ClassVar[bool] = True
@@ -49,11 +49,19 @@ class GuardedTailor(Screened):
     def check_rows(self, n: int, f: int) -> None:
         self.require(n > f, "n > f", n, f)
 
+    def check_public(self, samples: Samples, classes: int) -> None:
+        require_a_sample_a_class(self.name, samples, classes)
+        if (self.cap or self.tolerance) and not samples.x.is_floating_point():
+            raise Infeasible(
+                f"{self.name} cannot search token ids for triggers, nor cap their embeddings, so it would not guard "
+                "against backdoors: to run it without that guard, give it tolerance: none and cap: none"
+            )
+
     def judge(self, updates: Updates, context: Context) -> Aggregate:
         probe, f = context.probe, context.f
         samples = _balanced(probe.samples, context.rng)
         guide = probe.update_on(samples, context.rng).nan_to_num(0, 0, 0)
-        if self.cap and samples.x.is_floating_point():
+        if self.cap:
             updates = _capped(updates, guide, f, self.cap)
         # No attacker can raise the first length. A hostile majority could lower it, but not the second.
         radius = max(float(np.sort(updates.norms)[-f - 1]), float(norms(guide[None])[0]), 1e-12)
@@ -66,7 +74,7 @@ class GuardedTailor(Screened):
 
         searching: State = part("triggers", context.state)
         unlearning, metrics = torch.zeros_like(guide), {}
-        if self.tolerance and samples.x.is_floating_point():
+        if self.tolerance:
             trigger, searching = strongest_trigger(probe, samples, searching, context.rng)
             strengthening = memory.blend("strengthening", -updates.cosines(trigger.gradient), 0.0)
             blame = memory.keep("blame", np.maximum(_GRUDGE * memory.read("blame", 0.0), strengthening))

@@ -1,9 +1,9 @@
 """Steps that bound each update's norm. An update that is not finite becomes zero."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from fl_core.contracts.defense import Context, Pre
 from fl_core.ground.errors import Infeasible
@@ -13,15 +13,15 @@ from fl_core.material.updates import Updates
 
 @register("clip", "clipping")
 class Clip(Pre):
-    """Shrinks each update to a fixed norm at most (Sun et al., 2019)."""
+    """Shrinks each update to a given norm at most (Sun et al., 2019)."""
 
     weighting: ClassVar[str | None] = "Each update keeps its samples."
     keeps_senders: ClassVar[bool] = True
 
-    radius: float = Field(default=2, gt=0, description="the greatest norm")
+    radius: PositiveFloat | Literal["auto"] = Field(default="auto", description="the greatest norm; auto is the median")
 
     def transform(self, updates: Updates, context: Context) -> Updates:
-        return updates.clipped(self.radius)
+        return updates.clipped(float(np.median(updates.norms)) if self.radius == "auto" else self.radius)
 
 
 @register("arc")
