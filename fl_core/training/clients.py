@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fl_core.contracts.capabilities import alters_training
 from fl_core.contracts.local_training import LocalTraining
 from fl_core.contracts.optimizers import LocalStep, direction_of, require_repeatable
 from fl_core.contracts.poisoning import AttackingClient
@@ -36,7 +37,7 @@ class LocalClients:
             self._train, shards = _moved_if_small(self._train, shards, network.device)
         self._shards, self._planner = shards, ClientBatches(shards, _local_work(settings), settings.seed)
         self._dense = network.dense if _takes_plain_steps(settings) else None
-        self._alters_training = settings.attack.alters_training
+        self._alters_training = alters_training(settings.attack)
         self._momentum: dict[str, Tensor] = {}
         if not is_built_in(type(optimizer := settings.client_optimizer)):
             start = network.initial[: network.layout.trainable_size]
@@ -163,7 +164,7 @@ def state_owner(key: str) -> int:
 
 def dense_training(settings: Settings, model: Dense | None) -> DenseTraining | None:
     """None where the clients do anything that `DenseClients` cannot."""
-    if not model or not _takes_plain_steps(settings) or settings.client_momentum or settings.attack.alters_training:
+    if not model or not _takes_plain_steps(settings) or settings.client_momentum or alters_training(settings.attack):
         return None
     return DenseTraining(model, settings.seed, _local_work(settings))
 

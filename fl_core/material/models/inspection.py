@@ -43,7 +43,7 @@ class Inspection:
             )
             self.corrections: set[str] = set()
             self._first_pass(example)  # a lazy layer draws its weights here
-        self._x = example[[0, 1, 0]]  # another size, which upsets whatever is kept from the batch before
+        self._x = example[[0, 1, 0, 1]]  # another size, which upsets whatever is kept from the batch before
         self._start = {name: value.detach().clone() for name, value in runner.find_tensors().items()}
         self._require_own_parameters()
         statistics, idle = (set(), set()) if runner.plain else self._what_training_changes()

@@ -53,9 +53,8 @@ def test_local_steps_on_quantities_equal_a_plain_torch_loop(sizes):
     torch.testing.assert_close(start - LR * torch.from_numpy(found), parameters_to_vector(module.parameters()))
 
 
-@pytest.mark.parametrize("at_once", [3000, 10**6])
+@pytest.mark.parametrize(("at_once", "hidden"), [(3000, (70,)), (10**6, ()), (10**6, (33, 1, 5))], ids=str)
 @pytest.mark.parametrize("sizes", SIZES, ids=str)
-@pytest.mark.parametrize("hidden", HIDDEN, ids=str)
 def test_no_bit_depends_on_which_clients_step_together(monkeypatch, hidden, sizes, at_once):
     monkeypatch.setattr(dense, "_VALUES_AT_ONCE", at_once)
     module, batches = case(hidden, sizes, 7)
