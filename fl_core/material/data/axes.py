@@ -30,12 +30,11 @@ def unit_axis(x: np.ndarray) -> int | None:
     sample /= np.where(spread > 0, spread, 1)
     background = (sample == sample.min(within, keepdims=True)) | (sample == sample.max(within, keepdims=True))
     loss, axis = max((_loss(sample, background, axis), axis) for axis in within[1:])
-    square = x.shape[-1] == x.shape[-2]
-    return axis if loss > (10 if square else 3) else None
+    return axis if loss > (10 if x.shape[-1] == x.shape[-2] else 3) else None  # A square is likelier a picture.
 
 
 def _loss(sample: np.ndarray, background: np.ndarray, axis: int) -> float:
-    """By what factor one scale shrinks the quietest line along `axis`, or 1 where the lines shade into each other."""
+    """By what factor one scale shrinks the quietest line along `axis`. It counts less where the change is gradual."""
     others = tuple(each for each in range(sample.ndim) if each != axis)
     few = sample.shape[axis] < min(_FEW_CHANNELS, max(sample.shape[2:]))
     live = (np.ptp(sample, others) > 0) & (few | (background.mean(others) < 0.5))
@@ -44,5 +43,4 @@ def _loss(sample: np.ndarray, background: np.ndarray, axis: int) -> float:
     means, spreads = sample.mean(others)[live], sample.std(others)[live]
     low, high = np.sort([spreads[:-1], spreads[1:]], axis=0)
     abrupt = ((high > 3 * low) | (np.abs(np.diff(means)) > 3 * high)).any()
-    loss = sample.std() / spreads.min()
-    return loss if few or abrupt or loss > 1000 else 1
+    return sample.std() / spreads.min() / (1 if few or abrupt else 10)

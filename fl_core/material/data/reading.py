@@ -84,4 +84,4 @@ def text_of(content: bytes, encoding: str | None, log: ReadingLog) -> str:
         raise InputError(f"it is not UTF-8 throughout, and row {row} is not Windows-1252. {_SET_ENCODING}")
     if decoded.guess:
         log.warnings.append(f"{decoded.guess}. Set encoding if that is wrong")
-    return decoded.text.replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub("\r\n?", "\n", decoded.text) if "\r" in decoded.text else decoded.text

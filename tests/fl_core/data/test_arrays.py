@@ -132,6 +132,11 @@ def test_each_channel_of_a_series_is_scaled_in_its_own_unit(npz, files, shape, a
     assert np.abs(data.x_test - clean.x_test).mean() < 0.1
 
 
+def test_many_channels_whose_units_grow_gradually(npz, files):
+    clean, data = (npz(noise(50, 20) * units).load(files) for units in (1, np.logspace(0, 3, 20)))
+    assert np.abs(data.x_test - clean.x_test).mean() < 0.1
+
+
 @pytest.mark.parametrize("form", [lambda x: x / 16, lambda x: np.pad(x, [(0, 0), (4, 4), (9, 9)]), np.uint8])
 def test_grey_pictures_with_a_dark_edge_keep_one_scale(npz, files, form):
     x = form(load_digits().images[:40])

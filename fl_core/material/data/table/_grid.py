@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
-from itertools import compress
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,7 @@ from fl_core.material.data.reading import MAX_BYTES, ReadingLog, listing
 from fl_core.material.data.table._columns import no_such_column
 from fl_core.material.data.table._options import TableFile, name_key, tidy
 
-SEPARATOR = "\x1f"
-"""Stands between cells once their quotes are gone."""
-
+_SEPARATOR = "\x1f"  # between cells whose quotes are gone
 _DELIMITERS = "\t;|,"  # On a tie the first wins, since commas also occur in numbers and sentences.
 _HEAD_LINES = 100
 _QUOTED = re.compile(r'(?<![^\t]) *"((?:[^"\t]|"")*)" *(?![^\t])')
@@ -32,55 +30,66 @@ _EXACT = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.spli
 class Grid:
     """`names` are those of the columns, and `rows` the lines of the file on which the rows stand."""
 
-    def __init__(self, lines: list[str], options: TableFile, delimiter: str | None, log: ReadingLog) -> None:
+    def __init__(self, text: str, options: TableFile, delimiter: str | None, log: ReadingLog) -> None:
         csv.field_size_limit(MAX_BYTES)
-        self.delimiter, start, self.names = _header(lines[:_HEAD_LINES], options, delimiter or _DELIMITERS, log)
-        lines, self._sep = lines[start:], self.delimiter
-        rows = np.arange(len(lines)) + start + 1
-        if self._sep == " " or not self._sep.isascii() or any('"' in line for line in lines):
+        head = [line[1] for line in islice(re.finditer(r"(.*)\n?", text), _HEAD_LINES)]
+        self.delimiter, start, self.names = _header(head, options, delimiter or _DELIMITERS, log)
+        text, self._sep, begins = text[sum(map(len, head[:start])) + start :], self.delimiter, None
+        if '"' in text or self._sep == " " or not self._sep.isascii():
             known = [*map(name_key, self.names), name_key(options.named_columns()[0][1])]
-            (lines, rows), self._sep = _unquoted(lines, self._sep, start, known.index(known[-1]), log), SEPARATOR
-        filled = [bool(line.strip(f" \t\xa0{self._sep}")) for line in lines]
-        self._lines, self.rows = list(compress(lines, filled)), rows[np.array(filled, dtype=bool)]
-        if not self._lines:
-            raise InputError("it has no data rows")
-        self._check_rows()
+            rows, begins = _unquoted(text, self._sep, start, known.index(known[-1]), log)
+            text, self._sep = "\n".join(rows), _SEPARATOR
+        self._body = text.encode()
+        data = np.frombuffer(self._body, np.uint8)
+        ends = np.append(np.flatnonzero(data == ord("\n")), len(data))
+        widths = np.diff(np.flatnonzero(data == ord(self._sep)).searchsorted(ends), prepend=0) + 1
+        self.rows = start + 1 + (np.arange(len(ends)) if begins is None else begins)
+        self._drop_empty_and_check(np.append(0, ends[:-1] + 1), ends, widths)
 
     def parse(self, numbers: Sequence[int], mark: str, missing: set[str], rows: int | None = None) -> pd.DataFrame:
         """The cells as text, except in those of the columns `numbers` that hold nothing else."""
         places = range(len(self.names))
-        layout = {"sep": self._sep, "quoting": csv.QUOTE_NONE, "header": None, "usecols": places, "decimal": mark}
-        cells = {"dtype": dict.fromkeys({*places} - {*numbers}, object), "na_values": dict.fromkeys(numbers, missing)}
-        body = BytesIO("\n".join(self._lines[:rows]).encode())
+        how = {"sep": self._sep, "quoting": csv.QUOTE_NONE, "header": None, "usecols": places, "decimal": mark}
+        how |= {"dtype": dict.fromkeys({*places} - {*numbers}, object), "na_values": dict.fromkeys(numbers, missing)}
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(body, skipinitialspace=True, keep_default_na=False, **layout, **cells, **_EXACT)
+            body = BytesIO(self._body)
+            return pd.read_csv(body, nrows=rows, skipinitialspace=True, keep_default_na=False, **how, **_EXACT)
 
     def has_leading_zeros(self) -> bool:
-        return bool(re.search(rf"0(?<=[{re.escape(self._sep)}\n ]0)[0-9]", "\n".join(self._lines)))
+        return bool(re.search(rf"0(?<=[{re.escape(self._sep)}\n ]0)[0-9]".encode(), self._body))
 
-    def _check_rows(self) -> None:
+    def _drop_empty_and_check(self, starts: np.ndarray, ends: np.ndarray, widths: np.ndarray) -> None:
         """A delimiter at the end of a row is fine, if every row has it."""
-        lines, names, sep = self._lines, self.names, self._sep
-        widths = np.array([line.count(sep) + 1 for line in lines])
-        named = max(place for place, name in enumerate(names, 1) if name or place == 1)
-        width = (
-            widths[0] if widths[0] >= named and not any(map(tidy, lines[0].split(sep)[len(names) :])) else len(names)
-        )
-        if (odd := widths != width).any():
-            cells = lines[odd.argmax()].split(sep)
-            short = len(cells) < named and f"it ends before column {names[len(cells)]!r}"
-            raise InputError(
-                f"row {self.rows[odd.argmax()]} has {len(cells)} cells where {width} are expected: "
-                f"{short or 'a cell that holds the delimiter must be in quotes'}. "
-                f"It holds {listing([cell[:30] for cell in cells])}"
-            )
-        self.names, starts = names[:width], (names[0] or sep, "\ufeff")
-        for place in (place for place, line in enumerate(lines) if width > len(names) or line.startswith(starts)):
-            cells = list(map(tidy, lines[place].split(sep)))
-            if any(cells[len(names) :]):
-                raise InputError(f"row {self.rows[place]} has a value beyond the last column, {names[-1]!r}")
-            if cells == names:
+        body, names, empty = self._body, self.names, []
+
+        def cells(place: int) -> list[str]:
+            return list(map(tidy, body[starts[place] : ends[place]].decode().split(self._sep)))
+
+        # Most rows show by their width and their first byte that they are neither empty nor the header again.
+        lead = np.frombuffer(body or b" ", np.uint8).take(starts, mode="clip")
+        doubtful = (lead <= 32) | (lead > 127) | np.isin(lead, [*f"{self._sep}{names[0][:1]}".encode()])
+        for place in np.flatnonzero(doubtful | (widths != len(names))):
+            if not any(row := cells(place)):
+                empty.append(place)
+            elif row == names:
                 raise InputError(f"row {self.rows[place]} repeats the header, as in files that were joined: delete it")
+            elif any(row[len(names) :]):
+                raise _wrong_width(
+                    self.rows[place], row, len(names), "a cell that holds the delimiter must be in quotes"
+                )
+        if not len(kept := np.delete(np.arange(len(ends)), empty)):
+            raise InputError("it has no data rows")
+        width = max(widths[kept[0]], 1, *(place for place, name in enumerate(names, 1) if name))
+        for place in kept[widths[kept] != width][:1]:
+            short = widths[place] < min(width, len(names)) and f"it ends before column {names[widths[place]]!r}"
+            raise _wrong_width(self.rows[place], cells(place), width, short or "the rows before it end otherwise")
+        parts = zip([0, *ends[empty] + 1], [*starts[empty], len(body)], strict=True)
+        self._body, self.names, self.rows = b"".join(body[a:b] for a, b in parts), names[:width], self.rows[kept]
+
+
+def _wrong_width(row: int, cells: list[str], width: int, cause: str) -> InputError:
+    shown = listing([cell[:30] for cell in cells])
+    return InputError(f"row {row} has {len(cells)} cells where {width} are expected: {cause}. It holds {shown}")
 
 
 def _header(head: list[str], options: TableFile, delimiters: str, log: ReadingLog) -> tuple[str, int, list[str]]:
@@ -121,39 +130,36 @@ def _filled(cells: list[str]) -> int:
     return sum(map(bool, cells))
 
 
-def _unquoted(
-    lines: list[str], delimiter: str, start: int, label: int, log: ReadingLog
-) -> tuple[list[str], np.ndarray]:
-    """One line for each row, with `SEPARATOR` between its cells, and the line of the file on which each begins."""
+def _unquoted(text: str, delimiter: str, start: int, label: int, log: ReadingLog) -> tuple[list[str], np.ndarray]:
+    """One line for each row, with `_SEPARATOR` between its cells, and the line of `text` on which each begins."""
+    lines = text.replace(_SEPARATOR, " ").split("\n")
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, ends = [], [0]
     with suppress(csv.Error):
         for cells in reader:
             if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
                 break
-            rows.append(SEPARATOR.join(cells).replace("\n", " "))
+            rows.append(_SEPARATOR.join(cells).replace("\n", " "))
             ends.append(reader.line_num)
     if ends[-1] < len(lines) and delimiter == "\t":  # Many TSV files have no quoting, and a sentence may open a quote.
         log.notes.append("quotes do not pair up, so each line is one row")
-        rows = [_QUOTED.sub(lambda cell: cell[1].replace('""', '"'), line).replace("\t", SEPARATOR) for line in lines]
-        return rows, np.arange(len(lines)) + start + 1
+        rows = [_QUOTED.sub(lambda cell: cell[1].replace('""', '"'), line).replace("\t", _SEPARATOR) for line in lines]
+        return rows, np.arange(len(lines))
     if (stray := ends[-1] if ends[-1] < len(lines) else _swallowing(lines, ends, rows, delimiter, label)) is not None:
         raise InputError(
             f"row {start + stray + 1} opens a quote that does not close at the end of its cell. "
             'Put the whole cell in quotes, and write a quote inside it as ""'
         )
-    return rows, np.array(ends[:-1]) + start + 1
+    return rows, np.array(ends[:-1])
 
 
 def _swallowing(lines: list[str], ends: list[int], rows: list[str], delimiter: str, label: int) -> int | None:
     """Where two stray quotes have made one cell of lines that are each a whole row, with a known label."""
     spanning = np.flatnonzero(np.diff(ends) > 1)
-    labels = {cell for row in rows for cell in row.split(SEPARATOR)[label : label + 1]} if len(spanning) else set()
+    labels = {cell for row in rows for cell in row.split(_SEPARATOR)[label : label + 1]} if len(spanning) else set()
     for place in spanning:
-        parts, width = (
-            [line.split(delimiter) for line in lines[ends[place] : ends[place + 1]]],
-            rows[place].count(SEPARATOR) + 1,
-        )
+        width = rows[place].count(_SEPARATOR) + 1
+        parts = [line.split(delimiter) for line in lines[ends[place] : ends[place + 1]]]
         if all(label < len(cells) == width and cells[label] in labels for cells in parts):
             return ends[place]
     return None

@@ -22,7 +22,6 @@ _CURRENCY = re.compile(
 )
 _CODE = re.compile(r"[^\W\d][\w-]*\d")  # V57, site_12
 _RANGE = re.compile(r"\W?\d[\d.]* ?(?:[-–,]|to) ?\d[\d.]*\W?")  # [10-20)
-_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?\d[\d.,' ]*|-?\d[\d.,' ]*(?:[%$€£¥]|°.?|[a-zA-Zμ/]{1,6})")
 
 
 def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
@@ -45,7 +44,7 @@ def infer_kind(column: Column, raw: RawTable, most_categories: int) -> str:
         return "numeric"
     if mostly(column.matching(_DATE_OR_TIME)):
         return "dates"
-    units = present & (column.matching(_WITH_UNIT) | [*map(_has_unit, column.values)])
+    units = present & [*map(_has_unit, column.values)]
     alike = _alike_but_for_digits(column, present)
     identifier = rows[present].sum() >= _ENOUGH_ROWS and 2 * present.sum() > rows[present].sum()
     if units.any() and mostly(units | column.numeric):

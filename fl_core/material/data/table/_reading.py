@@ -12,7 +12,7 @@ import pandas as pd
 from fl_core.ground.errors import InputError
 from fl_core.material.data.reading import ReadingLog, refuse_idle, text_of, unpacked
 from fl_core.material.data.table._columns import LARGEST, Column, RawTable, decimal_evidence, detect_decimal, is_number
-from fl_core.material.data.table._grid import SEPARATOR, Grid
+from fl_core.material.data.table._grid import Grid
 from fl_core.material.data.table._options import TableFile, name_key, tidy
 
 MAX_CELLS = 100_000_000
@@ -38,9 +38,11 @@ class _Parquet:
             raise InputError("it has no data rows")
 
     def parse(self, numbers: Sequence[int], mark: str, missing: set[str], rows: int | None = None) -> pd.DataFrame:
+        sentinels = pd.to_numeric(pd.Series([*missing]), errors="coerce").dropna()
+
         def parsed(place: int, cells: pd.Series) -> np.ndarray:
             if place in numbers and mark == "." and cells.dtype in ("Float64", "Int64"):
-                return cells.mask(cells.isin(pd.to_numeric([*missing], errors="coerce"))).to_numpy(na_value=np.nan)
+                return (cells.mask(cells.isin(sentinels)) if len(sentinels) else cells).to_numpy()
             codes, distinct = (cells.map(str, na_action="ignore") if cells.dtype == object else cells).factorize()
             return np.array([*map(str, distinct), ""], dtype=object)[codes]
 
@@ -91,15 +93,14 @@ def _open(content: bytes, options: TableFile, log: ReadingLog) -> Grid | _Parque
         refuse_idle(options, "it is a Parquet file", "columns", "delimiter", "encoding", "sheet")
         return _Parquet(content)
     if content.startswith(b"PK\x03\x04"):
-        from fl_core.material.data.table._workbook import sheet_lines
+        from fl_core.material.data.table._workbook import sheet_text
 
         refuse_idle(options, "it is a workbook", "delimiter", "encoding")
-        return Grid(sheet_lines(content, options.sheet, log), options, "\t", log)
+        return Grid(sheet_text(content, options.sheet, log), options, "\t", log)
     refuse_idle(options, "it is not a workbook", "sheet")
     if _JSON.match(text := text_of(content, options.encoding, log)) and not options.columns:
         raise InputError("it is JSON, not a table. For LEAF's layout use the data set leaf; else save it as CSV")
-    lines = text.replace("\0", "").replace(SEPARATOR, " ").split("\n")
-    file = Grid(lines, options, "\t" if options.delimiter == "tab" else options.delimiter, log)
+    file = Grid(text.replace("\0", ""), options, "\t" if options.delimiter == "tab" else options.delimiter, log)
     log.notes.append(f"delimiter {file.delimiter!r}")
     return file
 

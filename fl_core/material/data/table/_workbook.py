@@ -1,4 +1,4 @@
-"""A sheet of an Excel workbook, as the lines that it would have in a TSV file."""
+"""A sheet of an Excel workbook, as the text that it would have as a TSV file."""
 
 import re
 import warnings
@@ -12,7 +12,7 @@ from fl_core.ground.errors import InputError, unknown
 from fl_core.material.data.reading import ReadingLog, check_size
 
 
-def sheet_lines(content: bytes, name: str | None, log: ReadingLog) -> list[str]:
+def sheet_text(content: bytes, name: str | None, log: ReadingLog) -> str:
     """This is openpyxl itself, since pandas turns `#DIV/0!` and formulas without a result into missing values."""
     try:
         with zipfile.ZipFile(BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
@@ -28,7 +28,7 @@ def sheet_lines(content: bytes, name: str | None, log: ReadingLog) -> list[str]:
         raise InputError(f"it is a zip archive, but not a sound spreadsheet in the format .xlsx ({error})") from None
     log.notes.append(f"sheet {sheet.title!r}")
     width = max(map(len, rows), default=0)
-    return ["\t".join([_cell(value) for value, _ in row] + [""] * (width - len(row))) for row in rows]
+    return "\n".join("\t".join([_cell(value) for value, _ in row] + [""] * (width - len(row))) for row in rows)
 
 
 def _chosen(book: Any, name: str | None) -> Any:
