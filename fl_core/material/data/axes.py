@@ -41,6 +41,10 @@ def _loss(sample: np.ndarray, background: np.ndarray, axis: int) -> float:
     if not live.any():
         return 1
     means, spreads = sample.mean(others)[live], sample.std(others)[live]
+    loud = np.flatnonzero(spreads > sample.std() / 3)
+    framed = len(loud) > 2 and np.ptp(loud) < len(loud) and 0 < loud[0] < loud[-1] < len(spreads) - 1
+    if framed and sample.shape[-1] == sample.shape[-2]:  # an object on a noisy ground
+        return 1
     low, high = np.sort([spreads[:-1], spreads[1:]], axis=0)
     abrupt = ((high > 3 * low) | (np.abs(np.diff(means)) > 3 * high)).any()
     return sample.std() / spreads.min() / (1 if few or abrupt else 10)

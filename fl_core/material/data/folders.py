@@ -54,7 +54,9 @@ def _split(folders: Folders, log: ReadingLog) -> tuple[Folders, Folders]:
         names = _names(folders, level)
         train, test = _named(names, _TRAIN), _named(names, _TEST)
         others = [name for name in names if not _named([name], _TRAIN + _TEST)]
-        if not train or (others and not _stands_out(folders, level, train[0], test, others)):
+        if not train or not (test or train[0].lower() in _TRAIN):
+            continue
+        if others and not _stands_out(folders, level, train[0], test, others):
             continue
         if len(train) > 1 and train[0].lower() not in _TRAIN:
             raise InputError(f"each of {listing(train)} could be the training folder: name one of them train")
@@ -71,7 +73,12 @@ def _stands_out(folders: Folders, level: int, train: str, test: list[str], other
     if test:
         return bool(inner) and (train.lower() in _TRAIN or len(others) == 1)
     beside = _names({path: each for path, each in folders.items() if _at(each, level) in others}, level + 1)
-    return bool(inner) and train.lower() in _TRAIN and not beside
+    if inner and beside and inner.isdisjoint(beside):
+        raise InputError(
+            f"{train!r} could be the training folder or a class, since {listing(others)} beside it is no test folder "
+            "and has folders too: set path to the training folder, or rename the class"
+        )
+    return bool(inner) and not beside
 
 
 def _named(names: list[str], words: tuple[str, ...]) -> list[str]:

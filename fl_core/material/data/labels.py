@@ -12,6 +12,7 @@ from fl_core.material.data.reading import ReadingLog, listing
 AS_A_QUANTITY = "If the label is a quantity, set task: regression"
 MULTI_LABEL = "multi-label targets are not supported, so give each sample one label"
 _MOST_SCORES = 20  # More whole numbers than this are classes only if they are counted from 0 or 1.
+_HALF_OR_INTERVAL = re.compile(r"\d+,5|\(.*\]|\[.*\)")
 
 
 def one_each(y: np.ndarray, samples: int, continuous: bool) -> np.ndarray:
@@ -56,18 +57,21 @@ def classes_of(y_train: np.ndarray, y_test: np.ndarray) -> np.ndarray:
 
 def refuse_multi_label(classes: Sequence[str]) -> None:
     """`a;b` is two labels where other cells show `a` or `b` as labels of their own."""
-    bare = {name: re.sub(r"""[][{}()'"]""", "", name).strip() for name in classes}
-    lists = {name: re.split(r" *[;|,] *", each) for name, each in bare.items()}
-    places, alone = defaultdict(set), set(bare.values())
+    lists = {name: re.split(r" *[;|,] *", re.sub(r"""[][{}()'"]""", "", name).strip()) for name in classes}
+    places = defaultdict(set)
     for parts in lists.values():
         for position, part in enumerate(parts):
             places[part].add((position, len(parts)))
-    for name, parts in lists.items():
-        # Commas and spaces also stand within names, so they need more evidence. 1,5 is a number.
-        listed = sum(len(places[part]) > 1 for part in parts if part) > ("," in name)
-        words = re.split(r"[ +/&]+", bare[name])
-        joined = len(words) > 1 and alone.issuperset(words)
-        if (joined or (len(parts) > 1 and listed)) and not re.fullmatch(r"\d+,5", name):
+    # Commas and spaces also stand within names, so they need more evidence.
+    listed = [
+        name
+        for name, parts in lists.items()
+        if parts[1:] and sum(len(places[part]) > 1 for part in parts if part) > ("," in name)
+    ]
+    words = {name: re.findall(r"[^ +/&]+", " ".join(parts)) for name, parts in lists.items()}
+    joined = [name for name, own in words.items() if own[1:] and all((0, 1) in places[word] for word in own)]
+    for name in listed + (joined if 10 * len(joined) > len(classes) else []):
+        if not _HALF_OR_INTERVAL.fullmatch(name):
             raise InputError(f"the label {name!r} lists several classes: {MULTI_LABEL}. If it is one class, rename it")
 
 

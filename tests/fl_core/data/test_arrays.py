@@ -137,7 +137,11 @@ def test_many_channels_whose_units_grow_gradually(npz, files):
     assert np.abs(data.x_test - clean.x_test).mean() < 0.1
 
 
-@pytest.mark.parametrize("form", [lambda x: x / 16, lambda x: np.pad(x, [(0, 0), (4, 4), (9, 9)]), np.uint8])
+def on_noise(x):
+    return np.pad(x, [(0, 0), (4, 4), (4, 4)]) + 0.05 * noise(16, 16)
+
+
+@pytest.mark.parametrize("form", [np.uint8, np.float32, lambda x: np.pad(x, [(0, 0), (4, 4), (9, 9)]), on_noise])
 def test_grey_pictures_with_a_dark_edge_keep_one_scale(npz, files, form):
     x = form(load_digits().images[:40])
     np.testing.assert_allclose(npz(x).load(files).x_test[:, 0], (x[30:] - x[:30].mean()) / x[:30].std(), atol=1e-5)

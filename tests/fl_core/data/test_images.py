@@ -113,6 +113,10 @@ def test_a_layout_gives_what_plain_class_folders_give(laid_out, files, forms, op
     assert "film" in forms[0] or np.array_equal(data.x_test, clean.x_test)
 
 
+def test_classes_may_be_kinds_of_train(laid_out, files):
+    assert laid_out("set", "{kind}_train").load(files).class_names == ("cat_train", "dog_train")
+
+
 def test_sites_can_be_the_clients(laid_out, files):
     data = laid_out("set", "{site}/{kind}", class_level=2).load(files)
     assert data.owners.tolist() == (data.x_train.ravel() % 6 // 2).tolist()
@@ -127,6 +131,7 @@ def test_sites_can_be_the_clients(laid_out, files):
         (["lernen/{kind}", "pruefen/{kind}"], "'lernen', 'pruefen' hold"),
         (["train/{kind}", "pruefen/{kind}"], "'pruefen', 'train' hold"),
         (["train_{site}/{kind}", "test/{kind}"], "could be the training folder"),
+        (["train/{kind}", "more/film{n}"], "the training folder or a class"),
         (["train", "test"], "in no subfolder of a class"),
         (["train/{kind}", "test"], "in no subfolder of a class"),
         (["train/{kind}", "test/{kind}s"], "classes that the training folder lacks"),

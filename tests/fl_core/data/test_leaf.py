@@ -47,6 +47,11 @@ def test_a_bad_leaf_file_is_explained(tmp_path, files, source, user, message):
         source("leaf", "bad.json").load(files)
 
 
+def test_any_character_may_be_a_label(tmp_path, files, source):
+    write_leaf(tmp_path / "play.json", lear=(["ab"] * 90, list("a &,;'[]/") * 10))
+    assert source("leaf", "play.json").load(files).classes == 9
+
+
 def test_windows_that_slide_over_a_text_are_tested_on_its_end(tmp_path, files, source):
     play = "abcdefgabcdefgaabbccddg"
     write_leaf(tmp_path / "play.json", lear=([play[n : n + 3] for n in range(20)], list(play[3:])))

@@ -1,7 +1,9 @@
-"""Encoders: each is fitted on one column's training rows, and turns that column of any table into features."""
+"""Encoders: each is fitted on one column's training rows, and turns that column of any table into features.
+
+`encode` gives a `(rows, width)` block. Each feature's name is its column's, followed by one of the `suffixes`.
+"""
 
 from collections import Counter
-from typing import Protocol
 
 import numpy as np
 
@@ -10,16 +12,6 @@ from fl_core.material.data.table._columns import MISSING, Column, RawTable
 from fl_core.material.data.tokenizers import words
 
 _MOST_DEVIATIONS = 10  # One wild value would otherwise make an honest gradient look Byzantine.
-
-
-class Encoder(Protocol):
-    width: int
-    summary: str
-    suffixes: list[str]
-    """Each feature's name is its column's, followed by this."""
-
-    def encode(self, column: Column, raw: RawTable) -> np.ndarray:
-        """A `(rows, width)` block."""
 
 
 class Numbers:
@@ -120,6 +112,9 @@ class Words:
         if blank := (~block.any(axis=1)).sum():
             raw.log.notes.append(f"{column.name}: rows with no word of the vocabulary: {blank:,}")
         return block
+
+
+Encoder = Numbers | Categories | Words
 
 
 def _texts(column: Column, raw: RawTable) -> list[str]:

@@ -84,7 +84,11 @@ class Grid:
             short = widths[place] < min(width, len(names)) and f"it ends before column {names[widths[place]]!r}"
             raise _wrong_width(self.rows[place], cells(place), width, short or "the rows before it end otherwise")
         parts = zip([0, *ends[empty] + 1], [*starts[empty], len(body)], strict=True)
-        self._body, self.names, self.rows = b"".join(body[a:b] for a, b in parts), names[:width], self.rows[kept]
+        self._body, self.names, self.rows = (
+            b"".join(body[a:b] for a, b in parts if a < b),
+            names[:width],
+            self.rows[kept],
+        )
 
 
 def _wrong_width(row: int, cells: list[str], width: int, cause: str) -> InputError:

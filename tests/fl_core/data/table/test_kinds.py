@@ -97,7 +97,14 @@ def test_several_labels_in_a_cell_are_refused(load, labels):
 
 
 @pytest.mark.parametrize(
-    "labels", [["Texas", "Paris, Texas", "Paris, France"], ["good", "very good", "bad"], ["1", "1,5", "5"]], ids=str
+    "labels",
+    [
+        ["Texas", "Paris, Texas", "Paris, France"],
+        ["good", "very good", "bad"],
+        ["1", "1,5", "5"],
+        ["(0, 1]", "(1, 2]", "(2, 3]"],
+    ],
+    ids=str,
 )
 def test_one_label_of_several_words_is_a_class(load, labels):
     assert load(pd.DataFrame({"v": NUMBERS, "outcome": labels * 40}).to_csv(index=False)).classes == 3
