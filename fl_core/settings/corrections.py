@@ -10,6 +10,7 @@ from fl_core.ground.registry import Component
 from fl_core.material.data.base import Dataset, DataSource, Files
 from fl_core.material.data.file_source import FileSource
 from fl_core.material.files import blaming
+from fl_core.pieces.attacks.backdoors.backdoor import Backdoor
 from fl_core.pieces.schedules.roles import Static
 from fl_core.settings.trial import Settings
 
@@ -29,9 +30,15 @@ def data_corrections(source: DataSource, files: Files) -> list[str]:
 
 
 def loaded_corrections(settings: Settings, data: Dataset) -> list[str]:
-    """Those that loading finds. Scaling, categories and vocabularies were fitted on the validation rows too."""
-    refitted = {"validation"} if data.refit and settings.validation_fraction else set()
-    return sorted(data.corrections | refitted)
+    """Those that loading finds."""
+    triggers = [part.trigger for part in settings.attack.parts() if isinstance(part, Backdoor)]
+    applies = {
+        # Scaling, categories and vocabularies were fitted on the validation rows too.
+        "validation": data.refit and settings.validation_fraction,
+        # The automatic trigger set features to a value outside their own range.
+        "feature_trigger": len(data.shape) == 1 and not data.tokens and "auto" in triggers,
+    }
+    return sorted(data.corrections | {name for name, holds in applies.items() if holds})
 
 
 def _true_step(settings: Settings) -> bool:

@@ -8,7 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from fl_core.contracts.attack import Attack
+from fl_core.contracts.attack import Attack, require_fit
+from fl_core.contracts.defense import Defense, public_checkers
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import is_built_in
 from fl_core.material.data.base import Dataset, Files
@@ -92,22 +93,26 @@ def public_set(settings: Settings, data: Dataset, shards: list[np.ndarray]) -> P
     return mislabelled(public, data.classes, share=settings.public_poison_share, flip=flip, seed=settings.seed)
 
 
-def class_checkers(settings: Settings) -> list[Attack]:
-    """The attacks that can run only where the attackers hold certain classes."""
-    return [each for each in settings.attack.parts() if isinstance(each, Attack) and each.checks_classes]
+def class_checkers(settings: Settings) -> list[Attack | Defense]:
+    """The pieces that can run only where the attackers or the server hold certain samples."""
+    attacks = [each for each in settings.attack.parts() if isinstance(each, Attack) and each.overrides("check_classes")]
+    return [*attacks, *public_checkers(settings.defense)]
 
 
 def require_classes(settings: Settings, data: Dataset, shards: list[np.ndarray], public: PublicSet) -> None:
     attackers = np.flatnonzero(first_attackers(settings))
-    for attack in class_checkers(settings) if len(attackers) else ():
-        own = data.y_train[np.concatenate([shards[client] for client in attackers])]
-        attack.check_classes(frozenset(own.tolist()), frozenset(public.samples.y.tolist()), data.classes)
+    for piece in class_checkers(settings):
+        if isinstance(piece, Defense):
+            piece.check_public(public.samples, data.classes)
+        elif len(attackers):
+            own = data.y_train[np.concatenate([shards[client] for client in attackers])]
+            piece.check_classes(frozenset(own.tolist()), frozenset(public.samples.y.tolist()), data.classes)
 
 
 def problem_of(settings: Settings, data: Dataset) -> Problem:
     """What the model is built for, once the attack is known to fit it."""
     problem = Problem(data.shape, settings.task.output_shape(data), data.vocabulary, data.padding, names=data.names)
-    settings.attack.require_fit(problem)
+    require_fit(settings.attack, problem)
     return problem
 
 

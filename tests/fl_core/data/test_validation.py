@@ -58,8 +58,8 @@ def test_a_validation_row_changes_no_other_row(tmp_path, write):
         return [each.tolist() for each in (data.x_train[kept], data.y_train[kept], data.x_test, *(data.foreign or ()))]
 
     clean = trained_on(ROWS < 0)
-    harmless = sum(trained_on(row == ROWS) == clean for row in ROWS[:8])
-    assert 0 < harmless < 8
+    assert trained_on(ROWS % 2 == 0) != clean
+    assert any(trained_on(row == ROWS) == clean for row in ROWS)
 
 
 def test_a_trial_trains_on_the_refitted_data(tmp_path):

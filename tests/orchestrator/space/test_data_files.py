@@ -17,6 +17,17 @@ def test_only_arrays_that_float32_harmed_get_new_ids(tmp_path, cells, x, standar
     assert ("correction:float64" in cell.sources) == corrected
 
 
+@pytest.mark.parametrize(
+    ("x", "validation", "expected"),
+    [(X, 0, []), (X, 0.2, ["validation"]), (X[:, :, None] * [1, 2, 300], 0, ["channel_units"])],
+)
+def test_a_fix_of_the_scaling_gives_only_its_runs_new_ids(tmp_path, cells, x, validation, expected):
+    np.savez(tmp_path / "a.npz", x_train=x, y_train=np.arange(20) % 2, x_test=x, y_test=np.arange(20) % 2)
+    dataset = {"name": "npz", "path": str(tmp_path / "a.npz")}
+    (cell,) = cells({"base": {"dataset": dataset, "validation_fraction": validation}})
+    assert [key.removeprefix("correction:") for key in cell.sources if key.startswith("correction:")] == expected
+
+
 def test_a_pictures_class_is_part_of_the_run_id(tmp_path, ids):
     for name in ("cat/1.png", "dog/2.png", "dog/3.png"):
         (tmp_path / "pets" / name).parent.mkdir(parents=True, exist_ok=True)

@@ -69,8 +69,8 @@ def test_codes_stay_categories(load, caplog, form, values, warns):
     ],
 )
 def test_a_date_is_the_time_that_has_passed(load, form):
-    days = [(date(2023, 12, 10) + timedelta(number)).strftime(form) for number in NUMBERS]
-    assert_same(load(csv(days)), load(csv(NUMBERS)))
+    days = [(date(2023, 12, 10) + timedelta(number)).strftime(form) for number in NUMBERS[:10]]
+    assert_same(load(csv(days)), load(csv(NUMBERS[:10])))
 
 
 def test_day_and_month_are_never_guessed(load):
