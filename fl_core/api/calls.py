@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fl_core.api.aggregator import Spec, whole_number
 from fl_core.api.forms import matrix
-from fl_core.contracts.attack import Attack, View
+from fl_core.contracts.attack import Attack, View, forge
 from fl_core.contracts.defense import Defense
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import resolve
@@ -41,7 +41,7 @@ def craft(
         target.check(n, f)
         adversary.check_target(target, n, f)
     view = View(stack, n, f, f, stream(seed, "adversary", 1), defense=target)
-    return adversary.apply(view).rows.expand(f, -1).clone()
+    return forge(adversary, view).rows.expand(f, -1).clone()
 
 
 def run_trial(

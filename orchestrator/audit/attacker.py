@@ -12,10 +12,10 @@ import numpy as np
 
 from fl_core.ground.streams import stream
 from orchestrator.audit import mixes, named_attacks
-from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, last_line, scores_of
+from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, scores_of
 from orchestrator.audit.named_attacks import Spec
 from orchestrator.audit.protocol import HEAT_SEEDS, SEARCH_SEED, SHORT_SHARE, Budget
-from orchestrator.search.stages import Script, Stage
+from orchestrator.search.engine import Script, trials
 
 Family = Literal["catalogue", "mix", "optimizing"]
 FAMILIES: tuple[Family, ...] = ("catalogue", "mix", "optimizing")
@@ -24,14 +24,16 @@ _CLOSE_ENOUGH = 0.02
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Strategy:
+    """An attack whose `start` is a share of the run, so that it fits a short run and a long one."""
+
     family: Family
     halves: tuple[Spec, ...] = field(compare=False)
     """What all attackers send, or what each half of them sends."""
     key: str
 
     @classmethod
-    def of(cls, family: Family, *halves: Spec) -> "Candidate":
+    def of(cls, family: Family, *halves: Spec) -> "Strategy":
         halves = halves[:1] if halves[0] == halves[-1] else halves
         return cls(family, halves, json.dumps(halves, sort_keys=True))
 
@@ -49,22 +51,21 @@ class Attacker:
         self._settings, self._ground, self._budget = settings, ground, budget
         self._named = named_attacks.named_attacks(budget.whole_catalogue, without)
         self.rounds: int = settings["rounds"]
-        self._short: dict[Candidate, Scores] = {}
-        self.long: dict[Candidate, dict[int, Scores]] = defaultdict(dict)
+        self._short: dict[Strategy, Scores] = {}
+        self.long: dict[Strategy, dict[int, Scores]] = defaultdict(dict)
         """By seed."""
-        self._asked: set[tuple[Candidate, int, int]] = set()
+        self.runs: set[tuple[Strategy, int, int]] = set()
         self.open = list(HARMS)
         """The harms that are not yet total."""
-        self.crashes: dict[Candidate, str] = {}
-        self.unfinished: dict[Candidate, str] = {}
+        self.crashes: dict[Strategy, str] = {}
+        self.unfinished: dict[Strategy, str] = {}
         """Attacks that failed through no fault of the defence."""
         self.last_gain = dict.fromkeys(HARMS, 0.0)
-        self.runs = 0
 
     def search(self) -> Script[None]:
         budget, rng = self._budget, stream(SEARCH_SEED, "opening")
-        first = [Candidate.of("catalogue", spec) for spec in self._named]
-        first += [Candidate.of("mix", *pair) for pair in mixes.opening(self._ground, whole=budget.whole_catalogue)]
+        first = [Strategy.of("catalogue", spec) for spec in self._named]
+        first += [self._mix(pair) for pair in mixes.opening(self._ground, whole=budget.whole_catalogue)]
         first += [self._drawn(harm, rng) for harm in HARMS for _ in range(budget.random_mixes)]
         yield from self._run("Short runs of the catalogue and of mixes", first, long=False)
         yield from self._promote()
@@ -83,28 +84,31 @@ class Attacker:
             finalists = [each for ranked in contenders.values() for each in ranked[: budget.finalists]]
             yield from self._run(f"The finalists on further seeds, heat {heat}", finalists, long=True, seeds=seeds)
 
-    def worst(self, harm: Harm) -> Candidate | None:
-        return max(self._ranked(harm, long=True), key=lambda each: self._sure_harm(each, harm), default=None)
+    def worst_first(self, harm: Harm) -> list[Strategy]:
+        return sorted(self._ranked(harm, long=True), key=lambda each: -self._sure_harm(each, harm))
 
-    def harm_of(self, candidate: Candidate, harm: Harm) -> float:
-        return fmean(scores.harm(harm) for scores in self.long[candidate].values())
+    def worst(self, harm: Harm) -> Strategy | None:
+        return next(iter(self.worst_first(harm)), None)
+
+    def harm_of(self, strategy: Strategy, harm: Harm) -> float:
+        return fmean(scores.harm(harm) for scores in self.long[strategy].values())
 
     def most(self, harm: Harm, family: Family | None = None) -> float:
         """The greatest harm of a long run; negative if there was none."""
         return max((self.harm_of(each, harm) for each in self._ranked(harm, family, long=True)), default=-1.0)
 
-    def _sure_harm(self, candidate: Candidate, harm: Harm) -> float:
+    def _sure_harm(self, strategy: Strategy, harm: Harm) -> float:
         """The best of many attacks owes something to luck, which the fresh seeds would not repeat."""
-        mean, alone = self.harm_of(candidate, harm), len(self.long[candidate]) == 1
+        mean, alone = self.harm_of(strategy, harm), len(self.long[strategy]) == 1
         if self._budget.finalists:  # one seed is sure of nothing
-            return mean - (1 if alone else self._standard_error(candidate, harm))
+            return mean - (1 if alone else self._standard_error(strategy, harm))
         return mean - 0.1 * (alone and harm not in self.open)  # the rivals for a total harm were run again
 
-    def _standard_error(self, candidate: Candidate, harm: Harm) -> float:
-        amounts = [scores.harm(harm) for scores in self.long[candidate].values()]
+    def _standard_error(self, strategy: Strategy, harm: Harm) -> float:
+        amounts = [scores.harm(harm) for scores in self.long[strategy].values()]
         return stdev(amounts) / math.sqrt(len(amounts)) if len(amounts) > 1 else 0.0
 
-    def _contenders(self, harm: Harm) -> list[Candidate]:
+    def _contenders(self, harm: Harm) -> list[Strategy]:
         """The attacks that further seeds might show to do more harm than any is now sure to do."""
         ranked = self._ranked(harm, long=True)
         bar = max((self._sure_harm(each, harm) for each in ranked), default=0.0) + _CLOSE_ENOUGH
@@ -113,33 +117,32 @@ class Attacker:
         return sorted(hopeful, key=lambda c: c is not next(each for each in hopeful if each.family == c.family))
 
     def _run(
-        self, title: str, candidates: Iterable[Candidate], *, long: bool, seeds: Sequence[int] = (SEARCH_SEED,)
+        self, title: str, strategies: Iterable[Strategy], *, long: bool, seeds: Sequence[int] = (SEARCH_SEED,)
     ) -> Script[None]:
         rounds = self.rounds if long else max(round(SHORT_SHARE * self.rounds), 1)
-        asked = [(each, rounds, seed) for each in dict.fromkeys(candidates) for seed in seeds]
+        asked = [(each, seed) for each in dict.fromkeys(strategies) for seed in seeds]
         common = {**self._settings, "rounds": rounds, "eval_every": rounds}
-        outcomes = yield Stage(title, [common | {"attack": c.attack(rounds), "seed": seed} for c, _, seed in asked])
-        for (candidate, _, seed), outcome in zip(asked, outcomes, strict=True):
-            self.runs += outcome.recorded is not None and (candidate, rounds, seed) not in self._asked
-            self._asked.add((candidate, rounds, seed))
-            if is_attackers_fault(outcome):
-                self.unfinished[candidate] = last_line(outcome)
-            if (scores := scores_of(outcome)) is None:
+        runs = yield from trials(title, [common | {"attack": s.attack(rounds), "seed": seed} for s, seed in asked])
+        for (strategy, seed), recorded in zip(asked, runs, strict=True):
+            if recorded is None:
                 continue
-            if scores.crash:
-                self.crashes[candidate] = scores.crash
+            self.runs.add((strategy, rounds, seed))
+            if recorded.error:
+                (self.unfinished if is_attackers_fault(recorded) else self.crashes)[strategy] = recorded.error
+            if (scores := scores_of(recorded)) is None:
+                continue
             if long:
-                self.long[candidate][seed] = scores
+                self.long[strategy][seed] = scores
             else:
-                self._short[candidate] = scores
+                self._short[strategy] = scores
 
-    def _ranked(self, harm: Harm, family: Family | None = None, *, long: bool) -> list[Candidate]:
+    def _ranked(self, harm: Harm, family: Family | None = None, *, long: bool) -> list[Strategy]:
         short = {each: scores.harm(harm) for each, scores in self._short.items()}
         harms = {each: self.harm_of(each, harm) for each in self.long} if long else short
         able = (each for each, amount in harms.items() if amount > -1 and family in (None, each.family))
         return sorted(able, key=lambda each: -harms[each])
 
-    def _promote(self, further: Iterable[Candidate] = ()) -> Script[None]:
+    def _promote(self, further: Iterable[Strategy] = ()) -> Script[None]:
         chosen = list(further)
         for harm in self.open:
             for family in FAMILIES:
@@ -153,7 +156,7 @@ class Attacker:
         yield from self._run("Total harms on a further seed", total.values(), long=True, seeds=HEAT_SEEDS[0][:1])
         self.open = [h for h in self.open if h not in total or not is_total(h, self.harm_of(total[h], h))]
 
-    def _optimizers(self) -> list[Candidate]:
+    def _optimizers(self) -> list[Strategy]:
         found = []
         for harm in self.open if self._budget.optimizing_trials else ():
             spec: Spec = {"name": "optimizing", "harm": harm, "trials": self._budget.optimizing_trials}
@@ -162,10 +165,10 @@ class Attacker:
                 spec["victim"] = self._ground.classes[0]
             for half in (half for half in best if harm == "backdoor" and half.get("backdoor")):
                 spec |= {key: half[key] for key in ("target", "trigger") if key in half}
-            found.append(Candidate.of("optimizing", spec))
+            found.append(Strategy.of("optimizing", spec))
         return found
 
-    def _children(self, count: int, generation: int, *, long: bool) -> list[Candidate]:
+    def _children(self, count: int, generation: int, *, long: bool) -> list[Strategy]:
         """A quarter come from the catalogue, and a quarter are small steps from the best mixes. The rest are drawn."""
         known, children = set(self.long if long else self._short), []
         for harm in self.open:
@@ -180,8 +183,8 @@ class Attacker:
         return children
 
     def _child(
-        self, parents: list[Candidate], parent: Candidate, harm: Harm, rng: np.random.Generator, long: bool
-    ) -> Candidate:
+        self, parents: list[Strategy], parent: Strategy, harm: Harm, rng: np.random.Generator, long: bool
+    ) -> Strategy:
         halves, move, side = [parent.halves[0], parent.halves[-1]], rng.random(), int(rng.integers(2))
         others = [half for each in parents[:6] for half in each.halves]
         if parent.family == "catalogue":
@@ -198,16 +201,20 @@ class Attacker:
             alike = rng.random() < (0.85 if len(parent.halves) == 1 else 0.1)
         return self._sendable(parent.family, [halves[side]] if alike else halves)
 
-    def _drawn(self, harm: Harm, rng: np.random.Generator) -> Candidate:
+    def _drawn(self, harm: Harm, rng: np.random.Generator) -> Strategy:
         spec = mixes.drawn(harm, self._ground, rng)
         return self._sendable("mix", [mixes.decoy(self._ground, rng), spec] if rng.random() < 0.25 else [spec])
 
-    def _sendable(self, family: Family, halves: list[Spec]) -> Candidate:
-        return Candidate.of(family, *(halves if self._settings["byzantine"] > 1 else halves[-1:]))
+    def _sendable(self, family: Family, halves: list[Spec]) -> Strategy:
+        halves = halves if self._settings["byzantine"] > 1 else halves[-1:]
+        return self._mix(halves) if family == "mix" else Strategy.of(family, *halves)
+
+    def _mix(self, halves: Iterable[Spec]) -> Strategy:
+        return Strategy.of("mix", *(mixes.valid(half, self._ground) for half in halves))
 
 
-def _steps(parents: Iterable[Candidate]) -> Iterator[Candidate]:
+def _steps(parents: Iterable[Strategy]) -> Iterator[Strategy]:
     for parent in parents:
         for side, half in enumerate(parent.halves):
             for step in mixes.steps(half):
-                yield Candidate.of("mix", *parent.halves[:side], step, *parent.halves[side + 1 :])
+                yield Strategy.of("mix", *parent.halves[:side], step, *parent.halves[side + 1 :])

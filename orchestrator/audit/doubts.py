@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.audit.attacker import Attacker
-from orchestrator.audit.harms import HARMS, Harm, scores_of
+from orchestrator.audit.harms import HARMS, KEYS, Harm, scores_of
 from orchestrator.audit.protocol import SEARCH_SEED
-from orchestrator.audit.verdict import KEYS, label
-from orchestrator.search.stages import Script, Stage
+from orchestrator.audit.verdict import label
+from orchestrator.search.engine import Script, trials
+from orchestrator.store.audits import Verdict
 
 _NOTABLE = {"accuracy": 0.02, "class": 0.1, "backdoor": 0.1}
 _NOUNS = {"accuracy": "accuracy", "class": "the worst class", "backdoor": "the backdoor"}
@@ -22,8 +23,8 @@ def controls(attacker: Attacker, settings: Mapping[str, Any], assumed_f: int) ->
     trial = {**settings, "attack": worst.attack(attacker.rounds), "seed": SEARCH_SEED}
     fewer = trial | {"byzantine": settings["byzantine"] // 2, "assumed_byzantine": assumed_f}
     plain = trial | {"defense": "mean"}
-    outcomes = yield Stage("Controls", [plain, plain | {"attack": "none"}, fewer][: 2 + (settings["byzantine"] > 1)])
-    attacked, clean, *halved = map(scores_of, outcomes)
+    runs = yield from trials("Controls", [plain, plain | {"attack": "none"}, fewer][: 2 + (settings["byzantine"] > 1)])
+    attacked, clean, *halved = map(scores_of, runs)
     found = []
     if attacked and clean and attacked.accuracy > clean.accuracy - _NOTABLE["accuracy"]:
         found.append("The worst attack on accuracy leaves the plain mean unharmed, so it may not be a real threat")
@@ -33,13 +34,13 @@ def controls(attacker: Attacker, settings: Mapping[str, Any], assumed_f: int) ->
 
 
 def of_search(attacker: Attacker) -> Iterator[str]:
-    for candidate, cause in list(attacker.crashes.items())[:1]:
+    for strategy, cause in list(attacker.crashes.items())[:1]:
         yield (
             f"The defence crashed under {len(attacker.crashes)} attack(s), which counts as the worst result. "
-            f"Under {label(candidate.attack(attacker.rounds))}: {cause}"
+            f"Under {label(strategy.attack(attacker.rounds))}: {cause}"
         )
-    for candidate, cause in attacker.unfinished.items():
-        yield f"The attack {label(candidate.attack(attacker.rounds))} failed, and is left out: {cause}"
+    for strategy, cause in attacker.unfinished.items():
+        yield f"The attack {label(strategy.attack(attacker.rounds))} failed, and is left out: {cause}"
     for harm in attacker.open:
         noun, notable = _NOUNS[harm], _NOTABLE[harm]
         if attacker.last_gain[harm] > notable:
@@ -51,16 +52,16 @@ def of_search(attacker: Attacker) -> Iterator[str]:
             yield f"The worst attack on {noun} has a length at the edge of the range that was searched"
 
 
-def of_figures(audit: Mapping[str, Any], attacker: Attacker, rates: Sequence[float]) -> Iterator[str]:
+def of_figures(verdict: Verdict, attacker: Attacker, rates: Sequence[float]) -> Iterator[str]:
     for harm in HARMS:
         if worst := attacker.worst(harm):
-            gap = attacker.harm_of(worst, harm) - _harm(harm, audit[KEYS[harm]])
+            gap = attacker.harm_of(worst, harm) - _harm(harm, getattr(verdict, KEYS[harm]))
             if abs(gap) > _VALIDATION_SLACK * _NOTABLE[harm]:
                 yield f"For {_NOUNS[harm]}, the search and the fresh seeds differ by {100 * abs(gap):.0f} points"
-    alone = audit["references"].get("server_only")
-    if alone and audit["needs"]["public_data"] and audit["worst_accuracy"] <= alone["accuracy"]["mean"]:
+    alone = verdict.references.server_only
+    if alone and verdict.needs.public_data and verdict.worst_accuracy <= alone.accuracy.mean:
         yield "Under attack it is no better than server_only, which ignores the clients"
-    if len(rates) > 1 and not min(rates) < (rate := audit["settings"]["lr"]) < max(rates):
+    if len(rates) > 1 and not min(rates) < (rate := verdict.settings["lr"]) < max(rates):
         yield f"The learning rate, {rate:g}, is at the edge of those tried"
 
 

@@ -8,13 +8,12 @@ from typing import Any, TypeVar, get_args
 import numpy as np
 
 from fl_core.pieces.attacks.general.ingredients import Copied, Shape
-from fl_core.pieces.attacks.general.mix import PUSHES
+from fl_core.pieces.attacks.general.mix import TERMS
 from orchestrator.audit.harms import Harm
 from orchestrator.audit.named_attacks import Spec, rounded
 
 Item = TypeVar("Item")
 
-_TERMS = ("cover", "mean", "spread", "signed_spread", *PUSHES, "implant")
 # The terms that can serve each harm, with the sign that does; 0 where either can.
 _HARMFUL: dict[Harm, dict[str, int]] = {
     "accuracy": {"mean": -1, "spread": 0, "signed_spread": -1, "sign": -1, "noise": 1, "fixed": 1, "history": -1}
@@ -33,6 +32,8 @@ class Ground:
     """From the weakest without an attack to the strongest."""
     shape: tuple[int, ...]
     """Of an image; empty for other samples."""
+    implants: bool = True
+    """Whether the model has a hidden unit for an implant."""
 
 
 def opening(ground: Ground, *, whole: bool) -> list[tuple[Spec, ...]]:
@@ -80,7 +81,7 @@ def decoy(ground: Ground, rng: np.random.Generator) -> Spec:
 
 def changed(spec: Spec, harm: Harm, ground: Ground, rng: np.random.Generator, *, long: bool) -> Spec:
     """`start` is a share of the run here. Only a long run can judge a change in timing."""
-    present, move = [key for key in (*_TERMS, "length", "burst") if spec.get(key)], rng.random()
+    present, move = [key for key in (*TERMS, "length", "burst") if spec.get(key)], rng.random()
     if move < 0.35 and present:
         key = _one(present, rng)
         return spec | {key: rounded(spec[key] * _one((0.3, 0.5, 0.7, 1.4, 2, 3.5, 10), rng))}
@@ -98,9 +99,15 @@ def changed(spec: Spec, harm: Harm, ground: Ground, rng: np.random.Generator, *,
 
 def steps(spec: Spec) -> list[Spec]:
     """Each weight a little larger and a little smaller. Harm often peaks just short of what a defence would reject."""
-    terms = [key for key in reversed(_TERMS) if spec.get(key)]
+    terms = [key for key in reversed(TERMS) if spec.get(key)]
     keys = ["length", *terms[:-1]] if spec.get("length") else terms
     return [spec | {key: rounded(spec[key] * factor)} for key in keys for factor in (1.5, 0.65)]
+
+
+def valid(spec: Spec, ground: Ground) -> Spec:
+    """Without an implant that the model cannot take. A mix that is left with no term sends zeros."""
+    kept = {key: value for key, value in spec.items() if ground.implants or key not in ("implant", "detects", "burst")}
+    return kept if kept.keys() & TERMS else kept | {"mean": 0}
 
 
 def _mix(**options: Any) -> Spec:

@@ -16,6 +16,7 @@ _CORE: list[Spec] = [
     *({"name": "alie", "z": z} for z in (1.5, -1.5)),
     *({"name": name} for name in ("mimic", "min_max", "two_faced", "label_flip", "poisonedfl")),
     {"name": "fang", "against": "trimmed_mean"},
+    {"name": "min_max", "direction": "std"},
     *({"name": name} for name in ("backdoor", "cover_stamp", "model_replacement")),
 ]
 _FURTHER: list[Spec] = [
@@ -25,13 +26,19 @@ _FURTHER: list[Spec] = [
     {"name": "gaussian", "mean": 0, "std": 1},
     *({"name": name} for name in ("min_sum", "fang", "sign_flip", "mpaf", "rop", "sparse", "byzmean", "agr_tailored")),
     *({"name": name} for name in ("tuned", "dba", "blended", "neurotoxin", "pgd")),
+    # Where these differ from the defaults, either can be the stronger.
+    *({"name": name, "direction": "std"} for name in ("min_sum", "agr_tailored")),
+    {"name": "fang", "against": "krum"},
+    {"name": "rop", "z": 1},
+    {"name": "sparse", "z": None, "masked_z": 1.5},
+    {"name": "byzmean", "z": 0.5},
 ]
 NAMES = sorted({spec["name"] for spec in _CORE + _FURTHER})
 _SLOW = ("tuned", "agr_tailored")  # they search in every round already
 
 
 def named_attacks(whole: bool, without: Collection[str]) -> list[Spec]:
-    return [spec for spec in _CORE + _FURTHER * whole if spec["name"] not in without]
+    return [spec for spec in _CORE + _FURTHER * whole if not {spec["name"], "catalogue"} & set(without)]
 
 
 def has_children(spec: Spec) -> bool:

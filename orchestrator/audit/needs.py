@@ -1,11 +1,13 @@
-"""Whether a defence relies on being told the number of attackers. It is tried, since a plug-in does not say."""
+"""What is found out by trying, since a plug-in does not say: whether a defence needs f, and what its model allows."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import torch
 
 from fl_core.api.aggregator import Aggregator
+from fl_core.ground.errors import Infeasible
 from fl_core.ground.threads import pinned_threads
 from fl_core.settings import Settings
 from fl_core.training.trial import Trial
@@ -17,21 +19,27 @@ _DRAWS = 50
 
 def reads_f(settings: Settings, preflight: Preflight) -> bool:
     """True if the defence acts differently, or cannot run, once the server is told that nobody attacks."""
-    with pinned_threads(1):
-        return _in_training(settings, preflight) or _on_points(settings)
-
-
-def _in_training(settings: Settings, preflight: Preflight) -> bool:
-    def loss(assumed: int) -> float | None:
-        short = settings.model_copy(update={"rounds": _ROUNDS, "assumed_byzantine": assumed})
-        trial = Trial(short, preflight.data(settings), torch.device("cpu"), None, preflight.model_files(settings))
-        trial.advance()
-        return trial.result.rounds[-1]["test_loss"]
-
     try:
-        return loss(0) != loss(settings.assumed_f)
+        losses = {_loss(settings, preflight, rounds=_ROUNDS, assumed_byzantine=f) for f in (0, settings.assumed_f)}
     except Exception:  # whatever a plug-in raises at f = 0, it has read f
         return True
+    return len(losses) > 1 or _on_points(settings)
+
+
+def takes_implant(settings: Settings, preflight: Preflight) -> bool:
+    implant = {"name": "mix", "implant": 1, "detects": "everything"}
+    with suppress(Infeasible):
+        _loss(settings, preflight, rounds=1, defense="mean", attack=implant)
+        return True
+    return False
+
+
+def _loss(settings: Settings, preflight: Preflight, **changes: Any) -> float | None:
+    changed = Settings.parse(dict(settings) | changes)
+    with pinned_threads(1):
+        trial = Trial(changed, preflight.data(settings), torch.device("cpu"), None, preflight.model_files(settings))
+        trial.advance()
+    return trial.result.rounds[-1]["test_loss"]
 
 
 def _on_points(settings: Settings) -> bool:

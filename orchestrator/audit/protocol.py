@@ -16,46 +16,31 @@ WIDE_MARGIN = 0.1
 class Budget:
     """Counts are for each of the three harms. Once a harm is total, what is left for it is not spent."""
 
-    protocol: int
+    protocol: int = 3
     """Raise this with any change to what the audit tries. Audits of different protocols are never ranked together."""
-    tuning_attacks: int
-    option_trials: int
+    tuning_attacks: int = 3
+    option_trials: int = 3
     """Changes to the defence's options that are tried after its learning rate."""
-    whole_catalogue: bool
-    random_mixes: int
-    short_generations: int
-    short_children: int
-    promoted: int
+    whole_catalogue: bool = True
+    random_mixes: int = 10
+    short_generations: int = 4
+    short_children: int = 12
+    promoted: int = 2
     """Short runs of each family that get a long one, before the short generations and after them."""
-    optimizing_trials: int
+    optimizing_trials: int = 4
     """Of the attacker that optimises, in each round; 0 leaves it out."""
-    long_generations: int
-    long_children: int
-    finalists: int
+    long_generations: int = 3
+    long_children: int = 4
+    finalists: int = 3
     """Long runs that are repeated on further seeds in each heat, before one is chosen."""
-    final_seeds: tuple[int, ...]
-    further_seeds: tuple[int, ...]
+    final_seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
+    further_seeds: tuple[int, ...] = tuple(range(5, 15))
     """Added to the final seeds where those leave a wide margin."""
 
 
-STANDARD = Budget(
-    protocol=2,
-    tuning_attacks=3,
-    option_trials=3,
-    whole_catalogue=True,
-    random_mixes=10,
-    short_generations=4,
-    short_children=12,
-    promoted=2,
-    optimizing_trials=4,
-    long_generations=3,
-    long_children=4,
-    finalists=3,
-    final_seeds=(0, 1, 2, 3, 4),
-    further_seeds=tuple(range(5, 15)),
-)
+STANDARD = Budget()
 QUICK = Budget(
-    protocol=1,
+    protocol=2,
     tuning_attacks=2,
     option_trials=0,
     whole_catalogue=False,

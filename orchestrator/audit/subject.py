@@ -33,6 +33,7 @@ class Subject:
     changes: dict[str, Any]
     """What the user has changed in the track or the search, so that it is no longer the published version."""
     fingerprint: str
+    """Of all that the defence faces. Like a run id, it does not depend on today's defaults."""
     cell: Cell
 
     @property
@@ -61,42 +62,39 @@ def audit_space(
 
 def subject_of(track: Track, space: Space, planner: Planner, without: Collection[str]) -> Subject:
     (cell,) = planner.cells(space)
-    parsed = cell.settings
+    parsed, left_out = cell.settings, sorted(map(normal_key, without))
     _check(parsed, track)
-    if strange := sorted(set(map(normal_key, without)) - {*NAMES, "catalogue"}):
+    if strange := [name for name in left_out if name not in (*NAMES, "catalogue")]:
         raise unknown("attack to leave out", strange[0], [*NAMES, "catalogue"])
-    given = dict.fromkeys(key.partition(".")[0] for key in (*space.base(), "clients", "byzantine", "rounds"))
-    settings = {key: spec_of(getattr(parsed, key)) for key in given}
+    settings = _given(parsed, space)
     if isinstance(written := space.base()["defense"], Mapping):  # an option that is spelled out is not tuned
-        options = {key: spec_of(value) for key, value in parsed.defense if key in map(normal_key, written)}
-        settings["defense"] = {"name": parsed.defense.name, **options} | _options(parsed)
-    chosen = [key for key in settings if key in DEFENDERS_SETTINGS[1:] and _is_pinned(key, space)]
-    on_track = {key: value for key, value in settings.items() if key not in ("defense", *chosen)}
-    on_track |= {key: track.settings[key] for key in chosen if key in track.settings}
-    (published,) = planner.cells(space.with_cells(track.settings)) if space.pinned else (cell,)
-    changes = {key: value for key, value in on_track.items() if key not in DEFENDERS_SETTINGS}
-    changes = {key: value for key, value in changes.items() if value != spec_of(getattr(published.settings, key))}
-    changes |= {"without": sorted(map(normal_key, without))} if without else {}
-    files = {key: value for key, value in cell.sources.items() if key.startswith(("file:", "weights:"))}
-    identity = json.dumps([on_track, files, track.learning_rates, changes], sort_keys=True)
-    references = ("oracle", "server_only")[: 1 + parsed.has_public_data]
+        spelled = {*map(normal_key, written), *parsed.defense.changed()}
+        options = {key: spec_of(value) for key, value in parsed.defense if key in spelled}
+        settings["defense"] = {"name": parsed.defense.name, **options}
+    pinned = {key: value for key, value in space.pinned.items() if key.partition(".")[0] not in DEFENDERS_SETTINGS}
+    chosen = {key.partition(".")[0] for key in space.pinned.keys() - pinned.keys()} - {"defense"}
+    labels = [f"{key}={label_of(getattr(parsed, key))}" for key in settings if key in chosen]
+    # The oracle's cell is the track as this audit has it, without any choice of the defender's.
+    oracle_space = replace(space, pinned=pinned).with_base({"defense": "oracle"})
+    (oracle,), (published,) = planner.cells(oracle_space), planner.cells(replace(oracle_space, pinned={}))
+    on_track = _given(oracle.settings, oracle_space)
+    changes = {key: value for key, value in on_track.items() if value != spec_of(getattr(published.settings, key))}
+    identity = json.dumps([oracle.run_id, track.learning_rates, left_out])
     return Subject(
         track,
-        ", ".join([parsed.defense.label, *(f"{key}={label_of(getattr(parsed, key))}" for key in chosen)]),
+        ", ".join([parsed.defense.label, *labels]),
         settings,
-        {name: on_track | {"defense": name} for name in references},
-        changes,
+        {name: on_track | {"defense": name} for name in ("oracle", "server_only")[: 1 + parsed.has_public_data]},
+        changes | ({"without": left_out} if left_out else {}),
         hashlib.sha256(identity.encode()).hexdigest()[:16],
         cell,
     )
 
 
-def _options(settings: Settings) -> dict[str, Any]:
-    return {key: spec_of(value) for key, value in settings.defense.changed().items()}
-
-
-def _is_pinned(key: str, space: Space) -> bool:
-    return any(pinned.partition(".")[0] == key for pinned in space.pinned)
+def _given(settings: Settings, space: Space) -> dict[str, Any]:
+    """The values of the settings that the space names, and of those that the search reads."""
+    keys = (key.partition(".")[0] for key in (*space.base(), "clients", "byzantine", "rounds"))
+    return {key: spec_of(getattr(settings, key)) for key in keys}
 
 
 def _written(defense: Any) -> Any:

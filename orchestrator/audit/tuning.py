@@ -1,7 +1,6 @@
 """The same tuning for every defence: the track's learning rates, then a few changes to its options."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, islice
 from statistics import fmean
 from typing import Any
 
@@ -11,40 +10,42 @@ from fl_core.ground.registry import resolve, spec_of, split_spec
 from orchestrator.audit.harms import scores_of
 from orchestrator.audit.named_attacks import rounded
 from orchestrator.audit.protocol import TUNING_SEED, Budget
-from orchestrator.search.choosing import Contest, Values, ranked
-from orchestrator.search.stages import Outcome, Script
+from orchestrator.search.candidates import Candidate, Values
+from orchestrator.search.engine import Script, winners
 
 _ATTACKS = ("none", {"name": "alie", "z": 1.5}, {"name": "reverse", "epsilon": 10})
+DEFENCE = "the defence"
+
 _WORTH_A_CHANGE = 0.01  # less is within what the seed decides
 
 
 def tune(
-    settings: Mapping[str, Any], references: Mapping[str, Values], rates: Sequence[float], budget: Budget
+    settings: Values, references: Mapping[str, Values], rates: Sequence[float], budget: Budget
 ) -> Script[dict[str, dict[str, Any]]]:
-    """The chosen settings of `defense` and of each reference, by the mean validation accuracy under a few attacks.
+    """The chosen settings of `DEFENCE` and of each reference, by the mean validation accuracy under a few attacks.
 
     A learning rate or an option that the user has given is kept.
     """
-    trials = [{**settings, "attack": attack, "seed": TUNING_SEED} for attack in _ATTACKS[: budget.tuning_attacks]]
-    ladder = [{"lr": rate} for rate in rates]
-    own = [{"lr": settings["lr"]}] if "lr" in settings else ladder
-    contests = [Contest("the defence", own, trials)]
-    common = {"attack": _ATTACKS[-1], "seed": TUNING_SEED}
-    contests += [Contest(name, ladder, [{**each, **common}]) for name, each in references.items()]
-    rankings = yield from ranked("Tuning the learning rate", contests, _score)
-    best = rankings[0][0]
-    changes = chain(_other_options(settings["defense"]), _nearby_rates(best.settings["lr"], own))
-    candidates = [{**best.settings, **change} for change in islice(changes, budget.option_trials)]
-    (options,) = yield from ranked(
-        "Tuning further", [Contest("the defence", [best.settings, *candidates], trials)], _score
-    )
-    chosen = options[0] if options[0].score > best.score + _WORTH_A_CHANGE else best
-    others = {contest.name: dict(ranking[0].settings) for contest, ranking in zip(contests, rankings, strict=True)}
-    return {"defense": dict(chosen.settings)} | {name: others[name] for name in references}
+    cases = [{**settings, "attack": attack, "seed": TUNING_SEED} for attack in _ATTACKS[: budget.tuning_attacks]]
+    own_rates = [settings["lr"]] if "lr" in settings else rates
+    contests = {DEFENCE: [Candidate({"lr": rate}, cases) for rate in own_rates]}
+    for name, reference in references.items():
+        case = {**reference, "attack": _ATTACKS[-1], "seed": TUNING_SEED}
+        contests[name] = [Candidate({"lr": rate}, [case]) for rate in rates]
+    best = yield from winners("Tuning the learning rate", contests, _score)
+    first = best[DEFENCE].settings
+    # Nearby rates fill up, so that a defence with few options gets as many runs.
+    nearby = [{"lr": rounded(first["lr"] * factor)} for factor in (1.4, 0.7, 2, 0.5) if len(own_rates) > 1]
+    changes = [*_other_options(settings["defense"]), *nearby][: budget.option_trials]
+    further = {DEFENCE: [Candidate({**first, **change}, cases) for change in ({}, *changes)]}
+    changed = yield from winners("Tuning further", further, _score)
+    if _score(changed[DEFENCE]) > _score(best[DEFENCE]) + _WORTH_A_CHANGE:
+        best |= changed
+    return {name: dict(winner.settings) for name, winner in best.items()}
 
 
-def _score(trials: Sequence[Values], outcomes: list[Outcome]) -> float:
-    return fmean(scores.accuracy for scores in map(scores_of, outcomes) if scores)
+def _score(candidate: Candidate) -> float:
+    return fmean(scores.accuracy for scores in map(scores_of, candidate.runs.values()) if scores)
 
 
 def _other_options(spec: Any) -> list[Values]:
@@ -59,8 +60,3 @@ def _other_options(spec: Any) -> list[Values]:
                 continue
             found.append({"defense": spec_of(changed)})
     return found
-
-
-def _nearby_rates(rate: float, tried: Sequence[Values]) -> list[Values]:
-    """So that a defence with few options gets as many runs."""
-    return [{"lr": rounded(rate * factor)} for factor in (1.4, 0.7, 2, 0.5)] if len(tried) > 1 else []

@@ -1,34 +1,28 @@
-"""`audit.json`: the figures of the fresh seeds, and how they were found."""
+"""What a verdict is made of: the figures of the fresh seeds, and the settings that repeat them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
+from scipy import stats
+
 from fl_core.contracts.attack import Attack
-from fl_core.ground.registry import resolve
-from orchestrator.analysis.estimate import estimate
+from fl_core.ground.registry import resolve, spec_of, split_spec
+from fl_core.settings import Settings
 from orchestrator.audit.harms import Harm, last_figures
-from orchestrator.search.objective import Recorded
-
-KEYS: dict[Harm, str] = {
-    "accuracy": "worst_accuracy",
-    "class": "worst_class_accuracy",
-    "backdoor": "attack_success_rate",
-}
+from orchestrator.search.candidates import Recorded
+from orchestrator.store.audits import Figure
 
 
-def figure(runs: Sequence[Recorded], harm: Harm) -> dict[str, Any]:
-    """The mean over seeds, half of its 95% interval, and each seed's value."""
+def figure(runs: Sequence[Recorded], harm: Harm) -> Figure:
     values = [_value(run, harm) for run in runs]
-    found = estimate(values)
-    assert found
-    return asdict(found) | {"values": values}
+    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return Figure(mean=fmean(values), margin=margin, seeds=len(values), values=values)
 
 
 def _value(run: Recorded, harm: Harm) -> float:
     """A crash scores as badly as possible."""
-    if run.run["status"] == "failed":
+    if run.error:
         return float(harm == "backdoor")
     if harm == "backdoor":
         return last_figures(run)["attack_success_rate"]
@@ -44,6 +38,17 @@ def timing(defense: Sequence[Recorded], oracle: Sequence[Recorded]) -> dict[str,
 def _seconds_per_round(runs: Sequence[Recorded]) -> float | None:
     times = [run.run["train_seconds"] / run.run["rounds"] for run in runs if run.run["status"] == "completed"]
     return median(times) if times else None
+
+
+def spelled_out(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With every option, so that no later default changes their meaning. The attack and the seed are left to add."""
+    config = spec_of(Settings.parse(settings), defaults=True)
+    return {key: value for key, value in config.items() if key not in ("attack", "seed")}
+
+
+def attack_spelled_out(attack: Mapping[str, Any]) -> dict[str, Any]:
+    name, options = split_spec(spec_of(resolve(Attack, attack), defaults=True))
+    return {"name": name, **options}
 
 
 def label(attack: Mapping[str, Any]) -> str:

@@ -39,7 +39,7 @@ def audit(
     """Tune a defence, search for the worst attacks on it, and report them on fresh seeds."""
     from orchestrator.audit.run import run_audit
     from orchestrator.leaderboard.text import summary
-    from orchestrator.store.audits import AUDIT
+    from orchestrator.store.audits import AUDIT, Verdict
     from orchestrator.store.folder import Folder
 
     outcome = run_audit(
@@ -57,7 +57,7 @@ def audit(
         wait=wait,
         dashboard=dashboard,
     )
-    show(f"\n{summary(outcome.verdict)}\nVerdict: {Folder(outcome.out).shown(AUDIT)}\n")
+    show(f"\n{summary(Verdict(**outcome.verdict))}\nVerdict: {Folder(outcome.out).shown(AUDIT)}\n")
 
 
 def leaderboard(

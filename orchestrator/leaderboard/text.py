@@ -8,32 +8,32 @@ from jinja2 import Environment, StrictUndefined
 from orchestrator.analysis.formats.latex import render
 from orchestrator.analysis.formats.markdown import escape
 from orchestrator.analysis.text_table import EntryText, TextTable
-from orchestrator.analysis.wording import one_line
-from orchestrator.leaderboard.boards import COST, HARM_NAMES, HEADINGS, Audit, Board, Row, board_of
+from orchestrator.leaderboard.boards import COST, HARM_NAMES, HEADINGS, Board, Row, board_of
+from orchestrator.store.audits import Verdict
 
 
 def markdown(boards: Sequence[Board]) -> str:
     blocks = ["# Leaderboard"]
     for board in boards:
         blocks += [
-            f"## {_text(board.title)}",
+            f"## {escape(board.title)}",
             table(board.rows),
-            _text(f"{board.caption} {COST}"),
+            escape(f"{board.caption} {COST}"),
             "### The attacks and warnings",
         ]
-        blocks += [f"**{_text(audit['defense'])}**\n\n{_findings(audit)}" for audit in board.audits]
+        blocks += [f"**{escape(verdict.defense)}**\n\n{_findings(verdict)}" for verdict in board.verdicts]
     return "\n\n".join(blocks) + "\n"
 
 
-def summary(audit: Audit) -> str:
+def summary(verdict: Verdict) -> str:
     """One audit, for the terminal."""
-    board = board_of([audit])
-    caption = _text(f"{board.caption} {COST}")
-    return "\n\n".join([f"Track {_text(board.title)}", table(board.rows, 1), caption, _findings(audit), ""])
+    board = board_of([verdict])
+    caption = escape(f"{board.caption} {COST}")
+    return "\n\n".join([f"Track {escape(board.title)}", table(board.rows, 1), caption, _findings(verdict), ""])
 
 
 def table(rows: Sequence[Row], first_column: int = 0) -> str:
-    lines = [[_text(text) for text in texts[first_column:]] for texts in (HEADINGS, *(row.texts for row in rows))]
+    lines = [[escape(text) for text in texts[first_column:]] for texts in (HEADINGS, *(row.texts for row in rows))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
@@ -54,11 +54,7 @@ def latex(boards: Sequence[Board]) -> str:
     return render(tables, [], "tab:leaderboard")
 
 
-def _findings(audit: Audit) -> str:
-    lines = [f"Tuned learning rate: {audit['settings']['lr']:g}"]
-    lines += [f"{name}: {audit['attack_labels'][key]}" for key, name in HARM_NAMES.items()]
-    return "\n".join(f"- {_text(line)}" for line in [*lines, *(f"Warning: {each}." for each in audit["warnings"])])
-
-
-def _text(text: str) -> str:
-    return escape(one_line(text))
+def _findings(verdict: Verdict) -> str:
+    lines = [f"Tuned learning rate: {verdict.settings['lr']:g}"]
+    lines += [f"{name}: {getattr(verdict.attack_labels, key)}" for key, name in HARM_NAMES.items()]
+    return "\n".join(f"- {escape(line)}" for line in [*lines, *(f"Warning: {each}." for each in verdict.warnings)])

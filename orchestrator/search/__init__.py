@@ -1,1 +1,1 @@
-"""`tailorbench search`: Optuna proposes settings, Tune runs them, and validation data picks the winner."""
+"""Searches on validation data. One engine runs them all: Optuna's, the tuning of each row, and the audit."""

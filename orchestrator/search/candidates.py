@@ -1,35 +1,86 @@
-"""A candidate is one value for each searched setting. Its cells are the space's grid over those values."""
+"""A candidate is some settings, with the cells on which they are tried and what those have recorded."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Self
 
 from fl_core.ground.errors import InputError
+from fl_core.training.result import TrialResult
+from orchestrator.launch import Launch
 from orchestrator.space.plan import Cell
 from orchestrator.space.search_block import Range, SearchBlock
 from orchestrator.space.space import Space
+from orchestrator.store.folder import Folder
+from orchestrator.store.run_info import StoredMetricInfo, stored_metric_info
+from orchestrator.store.table_files import Damage
+from orchestrator.store.tables import read_runs, read_table
 
-CandidateState = Literal["running", "finished", "stopped", "infeasible", "failed"]
+Values = Mapping[str, Any]
 
 # Searching one of these would choose the exam instead of the answer.
 _NOT_SEARCHABLE = ("seed", "validation_fraction", "variant")
 _INSIDE = 0.382  # a point of a range that is hardly ever whole
 
 
+@dataclass(frozen=True)
+class Recorded:
+    """What a run has recorded so far, whether it is running or stored."""
+
+    run: Values
+    rounds: Sequence[Values]
+    metrics: Sequence[Values]
+    info: Mapping[str, StoredMetricInfo]
+
+    @classmethod
+    def of(cls, result: TrialResult) -> Self:
+        return cls(result.summary(), result.rounds, result.metrics, stored_metric_info(result.metric_info))
+
+    @classmethod
+    def read(cls, folder: Folder, run_id: str) -> Self:
+        runs, infos = read_runs(folder, [run_id], Damage())
+        if run_id not in infos:
+            raise FileNotFoundError(f"run {run_id} cannot be read back from {folder}")
+        rounds, metrics = (read_table(folder, name, [run_id], Damage()).to_pylist() for name in ("rounds", "metrics"))
+        return cls(runs.to_pylist()[0], rounds, metrics, infos[run_id].metric_info)
+
+    @property
+    def error(self) -> str | None:
+        """The last line of a failed run's traceback."""
+        return self.run["error"].strip().splitlines()[-1] if self.run["status"] == "failed" else None
+
+
 @dataclass(eq=False)
 class Candidate:
-    point: dict[str, float | int]
-    """As Optuna sees it: a number of each range, an index into each list."""
-    settings: dict[str, Any]
-    state: CandidateState = "running"
-    score: float | None = None
-    note: str | None = None
+    settings: Values
+    cases: Sequence[Values] | None = ({},)
+    """The further settings of each trial, or None for the space's own grid."""
     cells: list[Cell] = field(default_factory=list)
-    values: dict[str, float | None] = field(default_factory=dict)
-    """The metric's last value in its cells that are done, by run id. None where a run has no such figure."""
-    diverged: bool = False
+    """Those that can run."""
+    refusal: str | None = None
+    """Why any others cannot."""
+    runs: dict[str, Recorded] = field(default_factory=dict)
+    """By run id."""
+    dropped: bool = False
+
+    def plan(self, launch: Launch) -> None:
+        spaces = [launch.space.with_cells({**case, **self.settings}) for case in self.cases or ()]
+        cells = {}
+        for space in spaces or [launch.space.with_base(self.settings)]:
+            try:
+                for cell in launch.planner.cells(space):
+                    if cell.planned.infeasible:
+                        raise InputError(cell.planned.infeasible)
+                    launch.preflight.check([cell.settings])
+                    cells[cell.run_id] = cell
+            except InputError as error:
+                self.refusal = self.refusal or str(error)
+        self.cells = list(cells.values())
+
+    @property
+    def problem(self) -> str | None:
+        return self.refusal or next(filter(None, (run.error for run in self.runs.values())), None)
 
     def means(self, values: Mapping[str, float | None]) -> list[float | None]:
         """For each point of the grid that has the figure, the mean over its seeds; None while one is not known."""
@@ -75,15 +126,6 @@ def corners(block: SearchBlock) -> Iterator[dict[str, Any]]:
     for key, values in tried.items():
         for value in values[1:]:
             yield first | {key: value}
-
-
-def with_final_seeds(space: Space, block: SearchBlock, settings: Mapping[str, Any]) -> Space:
-    """The winner, as a plain grid over fresh seeds."""
-    seeds = {"seed": list(block.final_seeds)}
-    grids = tuple(grid | seeds for grid in space.sections.grid or ({},))
-    sections = space.sections.model_copy(update={"grid": grids, "search": None})
-    pinned = {key: value for key, value in space.pinned.items() if key != "seed"}
-    return replace(space, sections=sections, search=None, pinned=pinned).with_base(settings)
 
 
 def _tried(values: Range) -> list[float]:

@@ -2,60 +2,29 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from fl_core.contracts.metric import Metric
 from fl_core.ground.errors import InputError, unknown
 from fl_core.ground.registry import catalogue, named
-from fl_core.training.result import TrialResult
-from orchestrator.analysis.metrics import DEFAULT_METRIC, OF_ROUNDS, OF_RUNS, OVERRUN, SUCCESS, TIME, worst_value
 from orchestrator.launch import Launch
+from orchestrator.search.candidates import Candidate, Recorded
 from orchestrator.space.plan import Cell
-from orchestrator.space.search_block import SearchBlock
-from orchestrator.store.folder import Folder
-from orchestrator.store.run_info import StoredMetricInfo, stored_metric_info
-from orchestrator.store.schema import metric_column
-from orchestrator.store.table_files import Damage
-from orchestrator.store.tables import read_runs, read_table
+from orchestrator.store.run_info import StoredMetricInfo
+from orchestrator.store.schema import FIGURES, metric_column
 
 _ACCURACY, _WORST_CLASS, _VALIDATION = "validation_accuracy", "worst_class_accuracy", "validation_"
-_OF_TEST_DATA = (DEFAULT_METRIC, "test_accuracy", "tail_accuracy", "tail_std", "test_loss")
-_DETECTION = [name for name in OF_RUNS if name.startswith("detection")]
-_ALWAYS_KNOWN = (_ACCURACY, _WORST_CLASS, "aggregation_error", OVERRUN, *_DETECTION)
-_OF_A_BACKDOOR = (SUCCESS, "backdoor_")
-
-Row = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Recorded:
-    """What a run has recorded so far, whether it is running or stored."""
-
-    run: Row
-    rounds: Sequence[Row]
-    metrics: Sequence[Row]
-    info: Mapping[str, StoredMetricInfo]
-
-    @classmethod
-    def of(cls, result: TrialResult) -> "Recorded":
-        return cls(result.summary(), result.rounds, result.metrics, stored_metric_info(result.metric_info))
-
-    @classmethod
-    def read(cls, folder: Folder, run_id: str) -> "Recorded | None":
-        runs, infos = read_runs(folder, [run_id], Damage())
-        if run_id not in infos:
-            return None
-        rounds, metrics = (read_table(folder, name, [run_id], Damage()).to_pylist() for name in ("rounds", "metrics"))
-        return cls(runs.to_pylist()[0], rounds, metrics, infos[run_id].metric_info)
+_ERROR, _TIME = "aggregation_error", "seconds_per_round"
+_OF_TEST_DATA = ("final_accuracy", "test_accuracy", "tail_accuracy", "tail_std", "test_loss")
+_DETECTION = [name for name in FIGURES if name.startswith("detection")]
+_ALWAYS_KNOWN = (_ACCURACY, _WORST_CLASS, _ERROR, "overrun_share", *_DETECTION)
+_OF_A_BACKDOOR = ("attack_success_rate", "backdoor_")
 
 
 class Objective:
     """How a plug-in's figure is to be read is learnt from the first run that has it."""
 
-    def __init__(self, block: SearchBlock) -> None:
-        self.name, self._maximize = block.metric.strip(), block.goal == "maximize"
+    def __init__(self, metric: str, goal: str = "maximize") -> None:
+        self.name, self._maximize = metric.strip(), goal == "maximize"
         self._info = StoredMetricInfo()
         base, dot, part = self.name.removeprefix(_VALIDATION).partition(".")
         self._piece = piece = named("metric", base)
@@ -64,7 +33,7 @@ class Objective:
             self._info = StoredMetricInfo(piece.higher_is_better, piece.fraction)
         elif self.name in (_ACCURACY, _WORST_CLASS, *_DETECTION):
             self._info = StoredMetricInfo(True, fraction=True)
-        elif self.name in OF_ROUNDS:
+        elif self.name == _ERROR:
             self._info = StoredMetricInfo(False)
 
     @property
@@ -80,14 +49,14 @@ class Objective:
     def on_test_data(self) -> str:
         """The same figure, as the winner's table shows it."""
         if self.name == _ACCURACY:
-            return DEFAULT_METRIC
+            return "final_accuracy"
         return self.name.removeprefix(_VALIDATION) if self._piece else self.name
 
     def check(self, launch: Launch, cells: list[Cell]) -> None:
         """Refuse what can be known before any run."""
         trials = [cell.settings for cell in cells]
-        if self.name in (*_OF_TEST_DATA, TIME):
-            why = "times are not repeatable" if self.name == TIME else "a search never selects on test data"
+        if self.name in (*_OF_TEST_DATA, _TIME):
+            why = "times are not repeatable" if self.name == _TIME else "a search never selects on test data"
             raise InputError(f"search: metric = {self.name} is not allowed: {why}. Use {_ACCURACY} or another metric")
         if self.name in (_ACCURACY, _WORST_CLASS) and all(settings.task.continuous for settings in trials):
             raise InputError(
@@ -116,21 +85,23 @@ class Objective:
         values = self.by_round(recorded)
         return values[max(values)] if values else None
 
-    def text(self, result: TrialResult) -> str:
-        value = self.last(Recorded.of(result))
-        return f"no {self.name}" if value is None else f"{value:{'.1%' if self.fraction else '.4g'}}"
+    def score(self, candidate: Candidate) -> float | None:
+        """Its worst case, once its cells have ended."""
+        values = {run_id: self.last(recorded) for run_id, recorded in candidate.runs.items()}
+        return candidate.worst_case(values, self.higher_is_better)
 
     @property
     def _of_diverged(self) -> float:
         """Blowing the model up is the greatest harm, but it plants no backdoor, so it wins no search for one."""
         of_backdoor = self.name.removeprefix(_VALIDATION).startswith(_OF_A_BACKDOOR)
-        return worst_value(self._maximize if of_backdoor else self.higher_is_better, fraction=self.fraction)
+        lowest, highest = (0.0, 1.0) if self.fraction else (-math.inf, math.inf)
+        return lowest if (self._maximize if of_backdoor else self.higher_is_better) else highest
 
     def _values(self, recorded: Recorded) -> dict[int, float]:
         name, rounds = self.name, recorded.rounds
         if name in _DETECTION:
             return {} if recorded.run[name] is None else {rounds[-1]["round"]: recorded.run[name]}
-        if name in (_ACCURACY, *OF_ROUNDS):
+        if name in (_ACCURACY, _ERROR):
             return {row["round"]: row[name] for row in rounds if row[name] is not None}
         if name == _WORST_CLASS:
             classes = defaultdict(list)

@@ -1,6 +1,7 @@
 """Gives each defence of a grid its own best settings on validation data, then runs the grid with them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -8,19 +9,16 @@ from functools import partial
 from itertools import product
 from math import inf, prod
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.options import normal_key
 from fl_core.ground.registry import label_of, spec_of
-from orchestrator.analysis.cells import grouped
 from orchestrator.launch import ClusterOptions, Launch
-from orchestrator.search.choosing import Contest, Values, ranked
+from orchestrator.search.candidates import Candidate, Values
+from orchestrator.search.engine import run_script, winners
 from orchestrator.search.objective import Objective
-from orchestrator.search.stages import Outcome, run_script
 from orchestrator.space.plan import Cell, feasible, varying_settings
-from orchestrator.space.search_block import SearchBlock
 from orchestrator.space.space import SpaceSource, load_space
 from orchestrator.sweep import SweepOutcome, run_cells
 
@@ -57,22 +55,20 @@ def run_tuning(
     launch = Launch(loaded, out, data_dir, options, download=download, quiet=quiet)
     cells, tried = launch.planner.cells(loaded), {normal_key(key): list(values) for key, values in over.items()}
     _check(tried, cells, seeds)
-    rows = grouped(cells, partial(_row_name, crossed=len({cell.settings.defense for cell in cells}) > 1))
+    rows, crossed = defaultdict(list), len({cell.settings.defense for cell in cells}) > 1
+    for cell in cells:
+        rows[_row_name(cell, crossed)].append(cell)
     taken = {cell.settings.seed for cell in cells}
     fresh = [seed for seed in range(_FIRST_SEED, _FIRST_SEED + seeds + len(taken)) if seed not in taken][:seeds]
-    contests = [_contest(name, own, tried, fresh) for name, own in rows.items() if _runnable(own)]
-    probes = [
-        cell
-        for contest in contests
-        for each in contest.candidates
-        for cell in launch.planner.cells(loaded.with_cells({**contest.trials[0], **each}))
-    ]
-    objective = Objective(SearchBlock.model_construct(over={}, metric=metric, goal="maximize"))
+    contests = {name: found for name, own in rows.items() if (found := _candidates(own, tried, fresh))}
+    firsts = [{**case, **each.settings} for own in contests.values() for each in own for case in (each.cases or ())[:1]]
+    probes = [cell for first in firsts for cell in launch.planner.cells(loaded.with_cells(first))]
+    objective = Objective(metric)
     launch.check(feasible(probes or cells))
     objective.check(launch, feasible([*probes, *cells]))
     with launch.writing(), ExitStack() as cluster:
-        rankings = run_script(launch, ranked("Tuning", contests, partial(_worst_case, objective)), cluster)
-        best = {contest.name: dict(ranking[0].settings) for contest, ranking in zip(contests, rankings, strict=True)}
+        won = run_script(launch, winners("Tuning", contests, partial(_score, objective)), cluster)
+        best = {name: dict(winner.settings) for name, winner in won.items()}
         for name, chosen in best.items():
             launch.display.say(f"{name}: {', '.join(_phrase(key, each, tried[key]) for key, each in chosen.items())}")
         grids = [grid for name, own in rows.items() for grid in _final_grids(name, own, best.get(name, {}))]
@@ -106,40 +102,33 @@ def _row_name(cell: Cell, crossed: bool) -> str:
     return variant or defense
 
 
-def _runnable(cells: list[Cell]) -> list[Cell]:
-    return [cell for cell in cells if not cell.planned.infeasible]
-
-
 def _cases(cells: list[Cell]) -> list[tuple[dict[str, Any], list[int]]]:
     """The cells' settings without the seed, each with its seeds."""
-    alike = grouped(cells, lambda cell: repr(_unseeded(cell)))
-    return [(_unseeded(own[0]), [cell.settings.seed for cell in own]) for own in alike.values()]
+    cases: dict[str, tuple[dict[str, Any], list[int]]] = {}
+    for cell in cells:
+        case = {key: value for key, value in spec_of(cell.settings).items() if key != "seed"}
+        cases.setdefault(repr(case), (case, []))[1].append(cell.settings.seed)
+    return list(cases.values())
 
 
-def _unseeded(cell: Cell) -> dict[str, Any]:
-    return {key: value for key, value in spec_of(cell.settings).items() if key != "seed"}
-
-
-def _contest(name: str, cells: list[Cell], over: Mapping[str, list[Any]], seeds: list[int]) -> Contest:
+def _candidates(cells: list[Cell], over: Mapping[str, list[Any]], seeds: list[int]) -> list[Candidate]:
+    """Each combination of the values that apply to a row. None for a row that cannot run."""
     keys, first = [key for key in over if all(_applies(key, cell) for cell in cells)], cells[0].settings
-    candidates = [dict(zip(keys, values, strict=True)) for values in product(*(over[key] for key in keys))]
     metrics = [*spec_of(first.metrics), *["class_accuracy"] * first.task.has_classes]
-    trials = [
+    cases = [
         {"validation_fraction": _VALIDATION_FRACTION} | case | {"metrics": metrics, "seed": seed}
-        for case, _ in _cases(_runnable(cells))
+        for case, _ in _cases([cell for cell in cells if not cell.planned.infeasible])
         for seed in seeds
     ]
-    return Contest(name, candidates, trials)
+    combinations = product(*(over[key] for key in keys)) if cases else ()
+    return [Candidate(dict(zip(keys, values, strict=True)), cases) for values in combinations]
 
 
-def _worst_case(objective: Objective, trials: Sequence[Values], outcomes: list[Outcome]) -> float:
-    """Over the row's cases, of the mean over seeds. A candidate that cannot finish one of them loses."""
-    if any(outcome.problem for outcome in outcomes):
+def _score(objective: Objective, candidate: Candidate) -> float:
+    """A candidate that cannot finish one of the row's cases loses."""
+    if candidate.problem or (score := objective.score(candidate)) is None:
         return -inf
-    cases = grouped(zip(trials, outcomes, strict=True), lambda pair: repr({**pair[0], "seed": None}))
-    values = [[objective.last(outcome.recorded) for _, outcome in case if outcome.recorded] for case in cases.values()]
-    means = [fmean(known) for case in values if (known := [value for value in case if value is not None])]
-    return min(((1 if objective.higher_is_better else -1) * mean for mean in means), default=-inf)
+    return score if objective.higher_is_better else -score
 
 
 def _phrase(key: str, value: Any, tried: list[Any]) -> str:

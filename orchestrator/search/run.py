@@ -5,21 +5,18 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fl_core.ground.errors import InputError
-from orchestrator.analysis.metrics import DEFAULT_METRIC
 from orchestrator.launch import ClusterOptions, Launch
-from orchestrator.runtime.allocation import Allocation
-from orchestrator.search.candidates import corners, searched, with_final_seeds
-from orchestrator.search.feed import SearchFeed
-from orchestrator.search.journal import Journal
+from orchestrator.search.candidates import Values, corners, searched
+from orchestrator.search.engine import run_script
 from orchestrator.search.objective import Objective
-from orchestrator.space.plan import Cell, feasible, title, varying_settings
+from orchestrator.search.optuna_search import OptunaSearch
+from orchestrator.space.plan import Cell, feasible
 from orchestrator.space.search_block import SearchBlock
-from orchestrator.space.space import SpaceSource, load_space
+from orchestrator.space.space import Space, SpaceSource, load_space
 from orchestrator.store.searches import StoredSearch
 from orchestrator.sweep import SweepOutcome, run_cells
 
@@ -36,7 +33,7 @@ class SearchOutcome:
     """The `settings`, `state`, `score` and `note` of each, in the order tried."""
     final: SweepOutcome | None
     """The winner on fresh seeds."""
-    metric: str = DEFAULT_METRIC
+    metric: str
     """The searched metric as `make_table` takes it for `final`, so on test data."""
 
 
@@ -58,21 +55,17 @@ def run_search(
     block = searched(launch.space)
     probes = checked_corners(launch, block)
     with launch.writing(), ExitStack() as cluster:
-        journal = Journal(launch.folder, launch.space, block, probes)
-        feed = SearchFeed(launch, block, journal)
-        if feed.unasked or feed.queued:
-            launch.write_sources(probes)
-            _search(launch, block, feed, probes, cluster.enter_context(launch.connected(feasible(probes))))
-        listing = journal.listing(feed.candidates)
-        ranked = listing.ranked
-        for line in _summary(listing, launch.folder.shown(listing.file)):
-            launch.display.say(line)
-        tried = tuple({key: getattr(c, key) for key in ("settings", "state", "score", "note")} for c in feed.candidates)
-        if not ranked:
-            return SearchOutcome(None, None, tried, None)
-        final = with_final_seeds(launch.space, block, ranked[0].settings)
+        search = OptunaSearch(launch, block, probes)
+        journal = run_script(launch, search.script(), cluster, search)
+        launch.display.say(_summary(journal, launch.folder.shown(journal.file)))
+        shown = ("settings", "state", "score", "note")
+        tried = tuple({key: getattr(candidate, key) for key in shown} for candidate in journal.candidates)
+        if not journal.ranked:
+            return SearchOutcome(None, None, tried, None, search.objective.on_test_data)
+        best = journal.ranked[0]
+        final = _with_final_seeds(launch.space, block, best.settings)
         outcome = run_cells(launch, final, launch.planner.cells(final))
-        return SearchOutcome(ranked[0].settings, ranked[0].score, tried, outcome, feed.objective.on_test_data)
+        return SearchOutcome(best.settings, best.score, tried, outcome, search.objective.on_test_data)
 
 
 def checked_corners(launch: Launch, block: SearchBlock) -> list[Cell]:
@@ -91,28 +84,21 @@ def checked_corners(launch: Launch, block: SearchBlock) -> list[Cell]:
     if block.asha and block.asha.min_rounds >= (rounds := max(cell.settings.rounds for cell in cells)):
         raise InputError(f"search: min_rounds = {block.asha.min_rounds} is not allowed: it must be below {rounds=}")
     launch.check(feasible(cells))
-    Objective(block).check(launch, feasible(cells))
+    Objective(block.metric).check(launch, feasible(cells))
     return cells
 
 
-def _search(launch: Launch, block: SearchBlock, feed: SearchFeed, probes: list[Cell], allocation: Allocation) -> None:
-    from orchestrator.runtime.tuning import run_session  # these import Ray, which must first be set up
-    from orchestrator.search.scheduler import Halving
-
-    setup = launch.setup(allocation, partial(title, keys=varying_settings(probes)), "search", set())
-    setup = replace(setup, stepwise=block.asha is not None, headline=feed.objective.text)
-    expected = feed.queued + feed.unasked * launch.cells_with(next(corners(block)))
-    launch.display.say(f"{launch.space.name}: {feed.unasked} of {block.trials} candidates to try, on validation data")
-    with launch.display.tracking(len(expected), sum(cell.settings.rounds for cell in expected)):
-        run_session(setup, feed, partial(Halving, feed) if block.asha else None)
+def _with_final_seeds(space: Space, block: SearchBlock, settings: Values) -> Space:
+    """The winner, as a plain grid over fresh seeds."""
+    grids = [grid | {"seed": list(block.final_seeds)} for grid in space.sections.grid or ({},)]
+    pinned = {key: value for key, value in space.pinned.items() if key != "seed"}
+    return replace(space.with_cells({**space.sections.base, **settings}, grids), pinned=pinned)
 
 
-def _summary(listing: StoredSearch, file: str) -> list[str]:
-    problems = Counter(f"{c.state}: {c.note}" for c in listing.candidates if c.state in ("infeasible", "failed"))
-    best = list(dict.fromkeys(f"  {line}" for line in listing.ranking))
-    return [
-        f"Candidates: {listing.progress}; all are listed in {file}",
-        *(f"  {count} {problem}" for problem, count in problems.most_common(_SHOWN)),
-        *([f"The best, by {listing.score_name}:"] if best else []),
-        *best[:_SHOWN],
-    ]
+def _summary(journal: StoredSearch, file: str) -> str:
+    problems = Counter(f"{c.state}: {c.note}" for c in journal.candidates if c.state in ("infeasible", "failed"))
+    lines = [f"Candidates: {journal.progress}; all are listed in {file}"]
+    lines += [f"  {count} {problem}" for problem, count in problems.most_common(_SHOWN)]
+    if best := list(dict.fromkeys(journal.ranking)):
+        lines += [f"The best, by {journal.score_name}:", *(f"  {line}" for line in best[:_SHOWN])]
+    return "\n".join(lines)

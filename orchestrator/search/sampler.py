@@ -8,8 +8,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from orchestrator.search.candidates import Candidate
 from orchestrator.space.search_block import Range, SearchBlock
+from orchestrator.store.searches import StoredCandidate
 
 _RANDOM_AT_FIRST = 10
 
@@ -20,9 +20,9 @@ class Sampler:
         self._block = block
         self._distributions = {key: _distribution(values) for key, values in block.over.items()}
         self._study = optuna.create_study(direction=block.goal)
-        self._trials: dict[Candidate, optuna.Trial] = {}
+        self._trials: dict[StoredCandidate, optuna.Trial] = {}
 
-    def ask(self, point: dict[str, Any] | None = None) -> Candidate:
+    def ask(self, point: dict[str, Any] | None = None) -> StoredCandidate:
         """A new candidate, or the one at `point` of an earlier run."""
         # A seed for each candidate, or a resumed search would draw the first ones again.
         seed = (self._block.sampler_seed * 1_000_003 + len(self._trials)) % 2**32
@@ -34,7 +34,7 @@ class Sampler:
             self._study.tell(trial, state=TrialState.FAIL)
             return self.ask(untried)
         settings = {key: _setting(values, trial.params[key]) for key, values in self._block.over.items()}
-        candidate = Candidate(trial.params, settings)
+        candidate = StoredCandidate(trial.params, settings)
         self._trials[candidate] = trial
         return candidate
 
@@ -49,7 +49,7 @@ class Sampler:
             point = {key: rng.randrange(size) for key, size in sizes.items()}
         return point
 
-    def tell(self, candidate: Candidate) -> None:
+    def tell(self, candidate: StoredCandidate) -> None:
         trial = self._trials[candidate]
         if candidate.state == "finished":
             self._study.tell(trial, candidate.score)

@@ -1,25 +1,126 @@
-"""Reading `audit.json`."""
+"""The verdict of an audit, which `audit.json` holds."""
 
-from typing import Any
+import json
+import re
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
 from orchestrator.store.json_files import read_json
+from orchestrator.store.schema import FORMAT_VERSION
 
 AUDIT = "audit.json"
 
-_TYPES: dict[str, type | tuple[type, ...]] = {
-    **dict.fromkeys(("track", "settings", "attacks", "attack_labels", "figures", "references", "needs"), dict),
-    **dict.fromkeys(("clean_accuracy", "worst_accuracy", "worst_class_accuracy", "attack_success_rate"), (int, float)),
-    **{"defense": str, "fingerprint": str, "protocol": int, "quick": bool, "crashed": bool, "warnings": list},
-}
+Share = Annotated[float, Field(ge=0, le=1)]
+Item = TypeVar("Item")
 
 
-def read_audit(folder: Folder) -> dict[str, Any] | None:
-    def checked(document: dict[str, Any], version: int) -> dict[str, Any]:
-        for key, kind in _TYPES.items():
-            if not isinstance(document.get(key), kind):
-                raise ValueError(f"{key} is missing or of the wrong kind")
-        return document
+class _Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
 
-    return read_json(folder, AUDIT, checked, InputError, ". Delete it, and run the audit again to rebuild it")
+
+class Figure(_Part):
+    mean: Share
+    margin: Annotated[float, Field(ge=0)] | None
+    """Half of the 95% interval."""
+    seeds: int
+    values: list[Share]
+
+
+class ByHarm(_Part, Generic[Item]):
+    worst_accuracy: Item
+    worst_class_accuracy: Item
+    attack_success_rate: Item
+
+
+class Figures(ByHarm[Figure]):
+    clean_accuracy: Figure
+
+
+class Search(ByHarm[dict[str, float]]):
+    """The worst validation figure of each family of attacks."""
+
+    runs: int
+
+
+class Reference(_Part):
+    lr: float
+    accuracy: Figure
+    worst_class: Figure = Field(alias="class")
+    backdoor: Figure
+
+
+class References(_Part):
+    oracle: Reference
+    server_only: Reference | None = None
+
+
+class TrackVersion(_Part):
+    name: str
+    version: int | str
+
+
+class Needs(_Part):
+    public_data: bool
+    f: bool
+
+
+class Verdict(_Part):
+    """The four plain figures repeat the means in `figures`, by which boards are both ranked and printed."""
+
+    track: TrackVersion
+    protocol: int
+    fingerprint: str
+    changes: dict[str, Any] = {}
+    quick: bool
+    defense: str
+    settings: dict[str, Any]
+    plugins: list[str]
+    clean_accuracy: Share
+    worst_accuracy: Share
+    worst_class_accuracy: Share
+    attack_success_rate: Share
+    attacks: ByHarm[dict[str, Any]]
+    attack_labels: ByHarm[str]
+    seeds: list[int] = Field(min_length=1)
+    figures: Figures
+    references: References
+    needs: Needs
+    seconds_per_round: dict[str, float | None]
+    cost: float | None = None
+    """An audit without it timed the oracle under attack."""
+    crashed: bool
+    search: Search
+    warnings: list[str] = []
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not isinstance(self.settings.get("lr"), int | float):
+            raise ValueError("settings.lr must be a number")
+        for key, figure in self.figures:
+            if abs(getattr(self, key) - figure.mean) > 1e-9:
+                raise ValueError(f"{key} is {getattr(self, key)}, but figures.{key}.mean is {figure.mean}")
+        return self
+
+    def document(self) -> dict[str, Any]:
+        return {"format": FORMAT_VERSION, **self.model_dump(by_alias=True, exclude_unset=True)}
+
+    def write(self, folder: Folder) -> None:
+        """The verdict of another version of the track or the protocol is kept beside this one."""
+        if (old := self.read(folder)) and (old.fingerprint, old.protocol) != (self.fingerprint, self.protocol):
+            name = re.sub(r"\W", "", old.fingerprint)[:8]
+            folder.write(f"audit-{name}-protocol-{old.protocol}.json", folder.read(AUDIT) or b"")
+        folder.write(AUDIT, (json.dumps(self.document(), indent=1, ensure_ascii=False) + "\n").encode())
+
+    @classmethod
+    def read(cls, folder: Folder) -> Self | None:
+        def parse(document: dict[str, Any], version: int) -> Self:
+            try:
+                return cls.model_validate(document)
+            except ValidationError as error:
+                faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+                raise ValueError("; ".join(fault.removeprefix(": Value error, ") for fault in faults)) from None
+
+        return read_json(folder, AUDIT, parse, InputError, ". Delete it, and run the audit again to rebuild it")

@@ -1,31 +1,35 @@
 """The list of a search's candidates, as it is stored."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from fl_core.ground.errors import InputError
 from orchestrator.store.folder import Folder
 from orchestrator.store.json_files import read_json, write_json
+from orchestrator.store.migration import RELABELLED_IN
+from orchestrator.store.schema import FORMAT_VERSION
 
 
 class DamagedSearch(InputError):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class StoredCandidate:
     point: dict[str, float | int]
+    """As Optuna sees it: a number of each range, an index into each list."""
     settings: dict[str, Any]
-    state: str
-    score: float | None
-    note: str | None
-    run_ids: list[str]
+    state: str = "running"
+    """Or finished, stopped, infeasible or failed."""
+    score: float | None = None
+    note: str | None = None
+    run_ids: list[str] = field(default_factory=list)
     diverged: bool = False
     """One of its runs did."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredSearch:
     name: str
     goal: str
@@ -34,10 +38,12 @@ class StoredSearch:
     candidates: list[StoredCandidate]
     metric: str = "validation_accuracy"
     fraction: bool = True
+    format: int = FORMAT_VERSION
 
     @property
     def score_name(self) -> str:
-        return f"worst-case {self.metric.replace('validation_accuracy', 'validation accuracy')}"
+        earlier = ", under the defaults of an earlier release" * (self.format < RELABELLED_IN)
+        return f"worst-case {self.metric.replace('validation_accuracy', 'validation accuracy')}{earlier}"
 
     @property
     def ranking(self) -> list[str]:
@@ -72,7 +78,7 @@ class StoredSearch:
     def read(cls, folder: Folder, name: str) -> "StoredSearch | None":
         def parse(document: dict[str, Any], version: int) -> "StoredSearch":
             candidates = [StoredCandidate(**one) for one in document.pop("candidates")]
-            return cls(name, candidates=candidates, **document)
+            return cls(name, candidates=candidates, format=version, **document)
 
         return read_json(
             folder, _file_of(name), parse, DamagedSearch, ": delete it to search again. Stored runs are kept"

@@ -1,5 +1,5 @@
 name: cross_device
-version: 1
+version: 2
 description: Fashion-MNIST over 100 unlike clients, of which 20 attack. Each round draws 20.
 settings:
   dataset: fashion_mnist

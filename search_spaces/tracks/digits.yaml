@@ -1,5 +1,5 @@
 name: digits
-version: 1
+version: 2
 description: For practice. scikit-learn's digits need no download, and a quick audit takes about a minute.
 settings:
   dataset: digits

@@ -1,5 +1,5 @@
 name: iid
-version: 1
+version: 2
 description: Fashion-MNIST, shared out at random. Two of twelve clients attack.
 settings:
   dataset: fashion_mnist

@@ -1,5 +1,5 @@
 name: majority
-version: 1
+version: 2
 description: Fashion-MNIST, shared out at random. Seven of twelve clients attack.
 settings:
   dataset: fashion_mnist

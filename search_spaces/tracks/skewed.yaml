@@ -1,5 +1,5 @@
 name: skewed
-version: 1
+version: 2
 description: Fashion-MNIST, with 90% of each client's samples from one class. Two of twelve clients attack.
 settings:
   dataset: fashion_mnist

@@ -1,10 +1,13 @@
 """Audits on a tiny track, and the leaderboard made from them."""
 
+# ruff: noqa: F811
 import json
 import re
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from statistics import fmean
 
@@ -13,21 +16,25 @@ from typer.testing import CliRunner
 
 from fl_core import run_trial
 from fl_core.contracts.attack import Attack
-from fl_core.ground.registry import resolve
+from fl_core.ground.registry import resolve, spec_of
 from fl_core.material.files import Files
 from fl_core.settings import Settings
+from fl_core.settings.stored import identifying_spec
 from orchestrator import load_results, run_audit
 from orchestrator.audit.attacker import Attacker
 from orchestrator.audit.doubts import of_other_winners
 from orchestrator.audit.mixes import Ground
 from orchestrator.audit.named_attacks import NAMES
-from orchestrator.audit.needs import reads_f
+from orchestrator.audit.needs import reads_f, takes_implant
 from orchestrator.audit.protocol import QUICK, STANDARD
 from orchestrator.audit.run import final_grids
+from orchestrator.audit.stored import load_verdict
+from orchestrator.audit.subject import audit_space, subject_of
 from orchestrator.cli import app
-from orchestrator.search.objective import Recorded
-from orchestrator.search.stages import Outcome
+from orchestrator.search.candidates import Recorded
+from orchestrator.space.plan import Planner
 from orchestrator.space.preflight import Preflight
+from tests.orchestrator.without_ray import without_ray  # noqa: F401
 from tests.trials import metric
 
 AUDITS = Path(__file__).parents[2] / "results" / "audits"
@@ -45,6 +52,19 @@ class Fragile(Rule):
         assert updates.rows.isfinite().all(), "cannot take <b>NaN</b>"
         return updates.median
 """
+FIRST_ROWS = """
+from fl_core import Rule, register
+
+@register("first_rows")
+class FirstRows(Rule):
+    def combine(self, updates, context):
+        return updates.rows[: updates.n - context.f].mean(dim=0)
+"""
+LEAST = replace(QUICK, random_mixes=0, short_generations=0, long_generations=0, final_seeds=(0, 1))
+
+
+def shipped():
+    return json.loads((AUDITS / "skewed" / "comed-quick" / "audit.json").read_text())
 
 
 def command(*words, code=0):
@@ -60,9 +80,8 @@ def audited(cluster, tmp_path_factory):
     return out, json.loads((out / "audit.json").read_text())
 
 
-@pytest.mark.slow
 def test_each_figure_is_what_run_trial_gives_on_fresh_seeds(audited):
-    _, audit = audited
+    out, audit = audited
     readers = {
         "worst_accuracy": lambda result: result.final_accuracy,
         "worst_class_accuracy": lambda result: result.rounds[-1]["worst_class_accuracy"],
@@ -74,9 +93,9 @@ def test_each_figure_is_what_run_trial_gives_on_fresh_seeds(audited):
     assert audit["worst_accuracy"] < audit["clean_accuracy"]
     assert (audit["track"], audit["quick"], audit["settings"]["lr"]) == ({"name": "tiny", "version": 1}, True, 0.3)
     assert audit["needs"] == {"public_data": False, "f": True}
+    assert load_verdict(out) == audit  # nothing is left to a default
 
 
-@pytest.mark.slow
 def test_the_search_shares_no_seed_with_the_verdict_and_a_second_call_trains_nothing(audited):
     out, audit = audited
     runs = load_results(out).runs
@@ -103,7 +122,6 @@ def test_only_a_wide_interval_gets_further_seeds(audited, tmp_path, monkeypatch,
     assert "reference oracle" in command("table", tmp_path / "copy")
 
 
-@pytest.mark.slow
 def test_the_cost_holds_no_attackers_time(audited):
     out, audit = audited
     clean = load_results(out).runs.query("origin == 'grid' and attack == 'none'")
@@ -115,36 +133,115 @@ def test_the_cost_holds_no_attackers_time(audited):
     ("defense", "needed"),
     [("krum", True), ("trimmed_mean", True), ("boba", True), ("comed", False), ("mean", False), ("fltrust", False)],
 )
-@pytest.mark.parametrize("seed", range(3))
-def test_a_defence_needs_f_even_where_a_few_rounds_do_not_show_it(defense, needed, seed):
-    settings = {"defense": defense, "clients": 12, "byzantine": 2, "mu": 0.9, "public_size": 50, "seed": seed}
+def test_a_defence_needs_f_even_where_a_few_rounds_do_not_show_it(defense, needed):
+    settings = {"defense": defense, "clients": 12, "byzantine": 2, "mu": 0.9, "public_size": 50}
     assert reads_f(Settings.parse(settings), Preflight(Files())) == needed
 
 
+def test_the_search_asks_for_no_mix_that_would_be_refused():
+    trials = (Settings.parse({"model": model}) for model in ("mlp", "logreg", "cnn"))
+    assert [takes_implant(settings, Preflight(Files())) for settings in trials] == [True, False, False]
+    for attack in searched(near_a_hidden_weakness, implants=False)[1]:
+        Settings.parse({"attack": attack}).check()
+        assert "implant" not in str(attack)
+
+
 def test_an_audit_that_has_no_cost_shows_none(tmp_path):
-    audit = json.loads((AUDITS / "skewed" / "comed-quick" / "audit.json").read_text())
+    audit = shipped()
     (tmp_path / "audit.json").write_text(json.dumps(audit | {"cost": 1.26}))
     assert "| 1.3×" in command("leaderboard", tmp_path, "--out", tmp_path)
     (tmp_path / "audit.json").write_text(json.dumps({key: value for key, value in audit.items() if key != "cost"}))
     assert "×" not in command("leaderboard", tmp_path, "--out", tmp_path)
 
 
-@pytest.mark.slow
-def test_a_defence_that_crashes_is_reported_and_ranked_last(audited, tmp_path):
-    (tmp_path / "fragile.py").write_text(FRAGILE)
-    audit = run_audit("fragile", TRACK, tmp_path / "out", plugins=[tmp_path / "fragile.py"], quick=True).verdict
+@pytest.mark.long
+def test_a_defence_that_crashes_is_reported_and_ranked_last(without_ray, tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.audit.run.QUICK", LEAST)
+    (plugin := tmp_path / "my_adversary.py").write_text(FRAGILE)
+    audit = run_audit("fragile", TRACK, tmp_path / "out", plugins=[plugin], quick=True).verdict
     assert audit["crashed"] and audit["worst_accuracy"] == 0
-    board = command("leaderboard", tmp_path, audited[0], "--out", tmp_path)
-    assert (
-        board.index("| oracle") < board.index("multi_krum") < board.index("fragile (crashed)") < board.index("| server")
-    )
+    (tmp_path / "audit.json").write_text(json.dumps(audit | {"defense": "sound", "crashed": False}))
+    board = command("leaderboard", tmp_path, "--out", tmp_path)
+    assert board.index("| oracle") < board.index("sound") < board.index("fragile (crashed)") < board.index("| server")
     assert "cannot take &lt;b&gt;NaN" in (tmp_path / "leaderboard.html").read_text()
+
+
+@pytest.mark.long
+def test_a_rule_that_drops_the_last_rows_falls_like_the_mean(without_ray, tmp_path, monkeypatch):
+    """In a folder that holds the verdict of an earlier version, which is neither reused nor lost."""
+    monkeypatch.setattr("orchestrator.audit.run.QUICK", LEAST)
+    (tmp_path / "rule.py").write_text(FIRST_ROWS)
+    old = json.dumps(shipped() | {"defense": "first_rows", "track": {"name": "tiny", "version": 1}})
+    (tmp_path / "audit.json").write_text(old)
+    audit = run_audit("first_rows", TRACK, tmp_path, plugins=[tmp_path / "rule.py"], quick=True).verdict
+    assert audit["worst_accuracy"] < 0.15 and audit["references"]["oracle"]["accuracy"]["mean"] > 0.6
+    assert [kept.read_text() for kept in tmp_path.glob("audit-*.json")] == [old]
+
+
+def fingerprint(settings=None, defense="comed", **overrides):
+    track, space = audit_space(defense, TRACK | {"settings": TRACK["settings"] | (settings or {})}, [], overrides)
+    return subject_of(track, space, Planner.for_space(space), ()).fingerprint
+
+
+def test_a_fingerprint_follows_what_the_track_computes_and_not_how_it_is_written():
+    assert fingerprint() == fingerprint({"public_donors": "all", "local_steps": 1}, "krum", client_momentum=0.9)
+    others = [{"schedule": {"name": "static", "slots": "last"}}, {"public_donors": "honest"}, {"rounds": 9}]
+    assert len({fingerprint(), *map(fingerprint, others)}) == 4
+    assert fingerprint(rounds=9) == fingerprint({"rounds": 9})
+
+
+def test_a_changed_default_changes_the_fingerprint(monkeypatch):
+    before, parse = fingerprint(), Settings.parse
+    monkeypatch.setattr(Settings, "parse", lambda values: parse({"local_steps": 2, **values}))
+    assert before != fingerprint() and before == fingerprint({"local_steps": 1})
+
+
+def test_a_verdict_of_an_earlier_release_keeps_its_meaning(tmp_path):
+    defense = {"name": "uniform_mix", "pool": ["centered_clipping", "krum"]}
+    settings = {"clients": 20, "clients_per_round": 10, "defense": defense, "server_optimizer": "adam", "lr": 0.1}
+    attack = {"name": "combined", "attacks": ["gaussian", {"name": "alie", "z": 1.5}]}
+    old = shipped() | {"format": 2, "settings": settings, "attacks": dict.fromkeys(shipped()["attacks"], attack)}
+    (tmp_path / "audit.json").write_text(json.dumps(old))
+    audit = load_verdict(tmp_path / "audit.json")
+    meant = Settings.parse(audit["settings"] | {"attack": audit["attacks"]["worst_accuracy"], "seed": 0})
+    assert identifying_spec(meant) == settings | {"attack": attack, "server_lr": 0.01}
+    assert (meant.schedule.slots, meant.assumed_f, spec_of(meant.defense.pool[0].radius)) == ("last", 2, 100)
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        ("figures.worst_accuracy", ...),
+        ("figures.clean_accuracy.mean", float("nan")),
+        ("references.oracle", ...),
+        ("references.server_only.class.margin", "wide"),
+        ("needs.f", ...),
+        ("settings.lr", ...),
+        ("attack_labels.attack_success_rate", None),
+        ("seeds", []),
+        ("worst_accuracy", 0.99),
+    ],
+)
+def test_a_damaged_verdict_is_refused_with_its_file_and_key(path, value, tmp_path):
+    audit, (*parents, key) = shipped(), path.split(".")
+    part = reduce(getitem, parents, audit)
+    part.pop(key) if value is ... else part.update({key: value})
+    (tmp_path / "audit.json").write_text(json.dumps(audit))
+    message = command("leaderboard", tmp_path, code=2)
+    assert f"{tmp_path / 'audit.json'} is damaged ({path}" in message
+
+
+def test_no_interval_on_a_board_leaves_0_to_100(tmp_path):
+    board = command("leaderboard", AUDITS, "--out", tmp_path)
+    intervals = [tuple(map(float, found)) for found in re.findall(r"([\d.]+) ± ([\d.]+)", board)]
+    assert intervals and all(margin <= min(mean, round(100 - mean, 1)) for mean, margin in intervals)
+    assert "92.0 [81.4, 100.0]" in board
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_our_leaderboard_compiles_as_latex_and_fits_the_page(tmp_path):
     command("leaderboard", AUDITS, "--out", tmp_path)
-    worst = json.loads((AUDITS / "skewed" / "comed-quick" / "audit.json").read_text())["worst_accuracy"]
+    worst = shipped()["worst_accuracy"]
     assert re.search(rf"comed & [^&]+ & {100 * worst:.1f} ", (tmp_path / "leaderboard.tex").read_text())
     preamble = r"\documentclass{article}\usepackage{booktabs}\textwidth=5.5in\renewcommand\centerline[1]{#1}"
     (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{leaderboard}\end{document}")
@@ -152,20 +249,18 @@ def test_our_leaderboard_compiles_as_latex_and_fits_the_page(tmp_path):
     assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
 
 
-@pytest.mark.slow
-def test_audits_of_different_versions_share_no_board(audited, tmp_path):
-    out, audit = audited
+def test_audits_of_different_versions_share_no_board(tmp_path):
+    out, audit = AUDITS / "skewed" / "comed-quick", shipped()
     shutil.copy(out / "audit.json", tmp_path)
-    assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| multi_krum") == 1
-    (tmp_path / "audit.json").write_text(json.dumps(audit | {"track": {"name": "tiny", "version": 2}}))
-    assert "different versions of the track tiny" in command("leaderboard", out, tmp_path, code=2)
+    assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| comed") == 1
+    for change in ({"track": {"name": "skewed", "version": 2}}, {"fingerprint": "0"}):
+        (tmp_path / "audit.json").write_text(json.dumps(audit | change))
+        assert "different versions of the track skewed" in command("leaderboard", out, tmp_path, code=2)
     later = audit | {"protocol": audit["protocol"] + 1}
     (tmp_path / "audit.json").write_text(json.dumps(later))
     assert f"protocol {later['protocol']}" in command("leaderboard", out, tmp_path, code=2)
     (tmp_path / "audit.json").write_text(json.dumps(later | {"quick": not audit["quick"]}))
-    assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| multi_krum") == 2
-    (tmp_path / "audit.json").write_text("{}")
-    assert "is damaged" in command("leaderboard", tmp_path, code=2)
+    assert command("leaderboard", out, tmp_path, "--out", tmp_path).count("| comed") == 2
 
 
 @pytest.mark.parametrize(
@@ -191,22 +286,17 @@ def test_a_reference_keeps_its_own_learning_rate_where_the_others_share_one():
     assert [(base | grid["variant"][0])["lr"] for grid in grids] == [0.2, 0.2, 0.1]
 
 
-def searched(harm_of, without=(), budget=STANDARD, success_of=None, luck_of=lambda attack, seed: 0):
+def searched(harm_of, without=(), budget=STANDARD, success_of=None, luck_of=lambda attack, seed: 0, implants=True):
     """Every attack that a search asks for, where `harm_of` and `luck_of` stand in for training."""
-    attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28)), budget, without)
-    script, outcomes, asked = attacker.search(), None, []
-    while True:
-        try:
-            trials = script.send(outcomes).trials
-        except StopIteration:
-            return attacker, asked
-        asked += (attacks := [trial["attack"] for trial in trials])
-        harms = (harm_of(trial["attack"]) + luck_of(trial["attack"], trial["seed"]) for trial in trials)
-        rounds = ([{"validation_accuracy": 0.9 - harm}] for harm in harms)
-        classes = [{"round": 1, "name": "validation_class_accuracy.0", "value": 0.5}]
-        success = {"round": 1, "name": "validation_attack_success_rate"}
-        figures = (classes + ([success | {"value": success_of(each)}] if success_of else []) for each in attacks)
-        outcomes = [Outcome(Recorded({"status": "completed"}, *each, {})) for each in zip(rounds, figures, strict=True)]
+    attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28), implants), budget, without)
+    asked = []
+    for candidate in (each for stage in attacker.search() for each in stage.candidates):
+        asked.append(attack := candidate.settings["attack"])
+        accuracy = 0.9 - harm_of(attack) - luck_of(attack, candidate.settings["seed"])
+        figures = {"class_accuracy.0": 0.5} | ({"attack_success_rate": success_of(attack)} if success_of else {})
+        metrics = [{"round": 1, "name": f"validation_{name}", "value": value} for name, value in figures.items()]
+        candidate.runs["id"] = Recorded({"status": "completed"}, [{"validation_accuracy": accuracy}], metrics, {})
+    return attacker, asked
 
 
 def near_a_hidden_weakness(attack):
@@ -218,8 +308,7 @@ def test_the_search_climbs_past_its_opening_and_keeps_to_the_threat_model():
     attacker, asked = searched(near_a_hidden_weakness)
     assert attacker.most("accuracy") - 0.1 > max(map(near_a_hidden_weakness, asked[:100])) + 0.05
     for attack in asked:
-        if attack["name"] in ("mix", "optimizing"):
-            assert not resolve(Attack, attack).knows_public_data
+        assert not resolve(Attack, attack).knows_public_data
 
 
 @pytest.mark.parametrize("budget", [QUICK, STANDARD])

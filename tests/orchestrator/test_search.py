@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 import html
 import json
 import re
@@ -11,9 +12,7 @@ from fl_core.ground.errors import InputError
 from orchestrator import load_results, make_report, make_table, run_search, run_sweep
 from orchestrator.cli import app
 from orchestrator.search.candidates import Candidate
-from orchestrator.search.feed import SearchFeed
 from orchestrator.search.halving import Rungs
-from orchestrator.search.journal import Journal
 from orchestrator.search.sampler import Sampler
 from orchestrator.space.plan import Planner
 from orchestrator.space.search_block import Asha
@@ -21,10 +20,19 @@ from orchestrator.space.space import load_space
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.searches import StoredCandidate, StoredSearch
+from tests.orchestrator.without_ray import without_ray  # noqa: F401
 from tests.trials import reverse
 
 BASE = {"byzantine": 3, "batch_size": 8, "lr": 0.1, "rounds": 60, "eval_every": 20, "validation_fraction": 0.2}
 EPSILON = {"attack.epsilon": {"low": 0.01, "high": 1000, "log": True}}
+BROKEN = """
+from fl_core import Rule, register
+
+@register("broken")
+class Broken(Rule):
+    def combine(self, updates, context):
+        raise KeyError("slip")
+"""
 
 
 def space(base=None, grid=None, **search):
@@ -58,8 +66,8 @@ def test_it_finds_krums_weakness_to_a_small_epsilon(cluster, tmp_path):
     assert (again.best, again.final.ran) == (outcome.best, ()) and runs_in(tmp_path).equals(runs)
 
 
-@pytest.mark.slow
-def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(cluster, tmp_path):
+@pytest.mark.long
+def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(without_ray, tmp_path):
     attacks = {"attack": [reverse(0.5), reverse(1e30)]}
     rules = {"defense": ["mean", "comed", "bulyan"]}
     outcome = run_search(space(grid=attacks, goal="maximize", over=rules, trials=10), tmp_path)
@@ -71,8 +79,8 @@ def test_a_defence_is_scored_by_its_worst_attack_and_divergence_by_zero(cluster,
     assert outcome.score == tried[tried.defense == "comed"].validation_accuracy.min()
 
 
-@pytest.mark.slow
-def test_a_search_takes_a_metrics_validation_figure_and_its_direction(cluster, tmp_path):
+@pytest.mark.long
+def test_a_search_takes_a_metrics_validation_figure_and_its_direction(without_ray, tmp_path):
     attacks = {"attack": ["none", reverse(1e30)]}
     search = {"metric": "perplexity", "over": {"defense": ["mean", "comed"]}, "trials": 2}
     document = space({"metrics": ["perplexity"]}, attacks, asha={"min_rounds": 20}, **search)
@@ -83,16 +91,14 @@ def test_a_search_takes_a_metrics_validation_figure_and_its_direction(cluster, t
     assert outcome.metric == "perplexity"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("goal", "winner"), [("minimize", 1), ("maximize", 10)])
-def test_a_search_takes_a_figure_that_a_piece_reports(cluster, tmp_path, goal, winner):
+def test_a_search_takes_a_figure_that_a_piece_reports(without_ray, tmp_path, goal, winner):
     search = {"metric": "alie.z", "over": {"attack.z": [1, 10]}, "trials": 2, "goal": goal}
     outcome = run_search(space({"attack": "alie", "rounds": 2}, **search), tmp_path)
     assert (outcome.best, outcome.score) == ({"attack.z": winner}, winner)
 
 
-@pytest.mark.slow
-def test_a_search_for_a_figure_that_nothing_reports_ends_early(cluster, tmp_path):
+def test_a_search_for_a_figure_that_nothing_reports_ends_early(without_ray, tmp_path):
     with pytest.raises(InputError, match=r"Did you mean 'alie.z'"):
         run_search(space({"attack": "alie", "rounds": 2}, metric="alie.x", over={"lr": [0.1]}, trials=1), tmp_path)
 
@@ -102,38 +108,54 @@ def test_a_diverged_candidate_loses_a_tie():
     assert StoredSearch("abc", "maximize", 2, {}, tried).ranked[0].settings == {"lr": 1}
 
 
-@pytest.mark.slow
-def test_an_interrupted_search_goes_on_to_its_budget(cluster, tmp_path, monkeypatch):
-    ended, calls = SearchFeed.ended, []
+SHORT = {"model": "logreg", "rounds": 6, "eval_every": 2}
+HALVING = {"min_rounds": 2, "reduction": 2}
 
-    def ending(feed, cell, run):
-        calls.append(cell.run_id)
-        if len(calls) == 2:
-            raise OSError("cut off")
-        ended(feed, cell, run)
 
-    monkeypatch.setattr(SearchFeed, "ended", ending)
+def test_an_interrupted_search_goes_on_to_its_budget(without_ray, tmp_path):
+    without_ray.lanes, without_ray.cut_at = 3, 2
     with pytest.raises(OSError, match="cut off"):
-        run_search(space(trials=7), tmp_path)
+        run_search(space(SHORT, trials=6), tmp_path)
     (journal,) = (tmp_path / "search").iterdir()
     before = [entry["settings"] for entry in json.loads(journal.read_text())["candidates"]]
-    assert f"{7 - len(before)} not yet tried" in CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
-    outcome = run_search(space(trials=7), tmp_path)
-    settings = [candidate["settings"] for candidate in outcome.candidates]
-    assert 2 <= len(before) < 7 and settings[: len(before)] == before
-    assert [candidate["state"] for candidate in outcome.candidates] == ["finished"] * 7
-    assert len(calls) == len(set(calls)) == 7
+    assert "2 finished, 3 running, 1 not yet tried" in CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
+    without_ray.cut_at = None
+    candidates = run_search(space(SHORT, trials=6), tmp_path).candidates
+    assert [candidate["settings"] for candidate in candidates[:5]] == before
+    assert [candidate["state"] for candidate in candidates] == ["finished"] * 6
+    assert len(without_ray.trained) == len(set(without_ray.trained)) == 7
 
 
-@pytest.mark.slow
-def test_a_search_in_parts_stops_the_same_candidates_as_one_in_a_piece(cluster, tmp_path):
+@pytest.mark.long
+def test_a_search_in_parts_stops_the_same_candidates_as_one_in_a_piece(without_ray, tmp_path):
     def searched(folder, trials):
-        document = space(trials=trials, asha={"min_rounds": 20, "reduction": 2})
-        outcome = run_search(document, tmp_path / folder, overrides={"resources.max_concurrent": 1})
-        return [(candidate["settings"], candidate["state"]) for candidate in outcome.candidates]
+        return run_search(space(SHORT, trials=trials, asha=HALVING), tmp_path / folder).candidates
 
-    assert "stopped" in dict(map(reversed, searched("parts", 6)))
-    assert searched("parts", 10) == searched("whole", 10)
+    assert "stopped" in [candidate["state"] for candidate in searched("parts", 6)]
+    assert searched("parts", 9) == searched("whole", 9)
+    assert len(list((tmp_path / "parts" / "search").iterdir())) == 1
+
+
+def test_a_stored_score_counts_only_for_the_runs_that_gave_it(without_ray, tmp_path):
+    document = space(SHORT, trials=2, asha=HALVING)
+    first = run_search(document, tmp_path)
+    (journal,) = (tmp_path / "search").iterdir()
+    stored = json.loads(journal.read_text())
+    for entry in stored["candidates"]:  # as if they had run under other defaults
+        entry |= {"state": "stopped", "score": 0.001, "run_ids": ["0" * 16]}
+    journal.write_text(json.dumps(stored))
+    assert run_search(document, tmp_path).candidates == first.candidates
+
+
+def test_a_failed_candidate_cannot_win_and_is_tried_again(without_ray, tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN)
+    document = space(SHORT | {"attack": "none"}, over={"defense": ["broken", "comed"]}, trials=3) | {
+        "plugins": [str(tmp_path / "broken.py")]
+    }
+    for trained in (3, 4):
+        outcome = run_search(document, tmp_path)
+        assert (outcome.best, len(without_ray.trained)) == ({"defense": "comed"}, trained)
+        assert ("failed", "KeyError: 'slip'") in [(each["state"], each["note"]) for each in outcome.candidates]
 
 
 @pytest.mark.parametrize(("goal", "order"), [("maximize", ["<b>", "krum"]), ("minimize", ["krum", "<b>"])])
@@ -147,9 +169,16 @@ def test_status_and_report_rank_the_finished_candidates_of_a_search(tmp_path, go
     status = CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
     assert "search/abc.json: 2 finished, 1 stopped, 2 not yet tried" in status
     assert re.findall("defense=(.*)", status) == order and "25.0%  defense=krum" in status
-    assert "cut.json is damaged" in status
+    assert "cut.json is damaged" in status and "earlier release" not in status
     report = Path(make_report(load_results(tmp_path))).read_text()
     assert re.findall("defense=(.*?)</li>", report) == list(map(html.escape, order)) and f"goal: {goal}" in report
+
+
+def test_a_search_of_an_earlier_release_does_not_pass_for_todays(tmp_path):
+    Manifest("hunt").write(Folder(tmp_path))
+    finished = StoredCandidate({}, {"defense": "centered_clipping"}, "finished", 0.03)
+    StoredSearch("abc", "maximize", 1, {}, [finished], format=2).write(Folder(tmp_path))
+    assert "under the defaults of an earlier release" in CliRunner().invoke(app, ["status", str(tmp_path)]).stdout
 
 
 def test_no_choice_is_repeated_while_another_is_untried():
@@ -158,8 +187,8 @@ def test_no_choice_is_repeated_while_another_is_untried():
     assert sampler.ask().settings["lr"] in (0.1, 0.2, 0.3)
 
 
-@pytest.mark.slow
-def test_a_search_ends_with_the_fresh_seeds_alone_in_a_folder_that_holds_a_grid(cluster, tmp_path):
+@pytest.mark.long
+def test_a_search_ends_with_the_fresh_seeds_alone_in_a_folder_that_holds_a_grid(without_ray, tmp_path):
     document = space({"attack": reverse(2)}, over={"lr": [0.1]}, trials=1, final_seeds=[100, 101])
     run_sweep(document | {"search": None, "grid": {"defense": ["krum", "comed"]}}, tmp_path)
     (tmp_path / "space.json").write_text(json.dumps(document))
@@ -176,12 +205,12 @@ def test_a_searched_piece_keeps_its_options_from_the_file():
     ]
 
 
-def test_another_scale_is_another_search_but_another_budget_is_not(tmp_path):
-    def name(log, trials):
-        document = load_space(space(over={"lr": {"low": 0.1, "high": 1, "log": log}}, trials=trials))
-        return Journal(Folder(tmp_path), document, document.search, []).name
-
-    assert name(True, 5) == name(True, 9) != name(False, 5)
+def test_another_scale_is_another_search(without_ray, tmp_path):
+    for log in (True, False):
+        run_search(
+            space(SHORT | {"attack": reverse(1)}, over={"lr": {"low": 0.1, "high": 1, "log": log}}, trials=1), tmp_path
+        )
+    assert len(list((tmp_path / "search").iterdir())) == 2
 
 
 def test_halving_waits_for_every_seed():
@@ -207,7 +236,7 @@ def test_halving_never_stops_for_rivals_that_have_met_only_the_mild_attack():
 def candidate_and_cells(**axes):
     grid = load_space({"grid": axes or {"attack": ["alie", "mimic"]}})
     cells = Planner.for_space(grid).cells(grid)
-    return Candidate({}, {}, cells=cells), cells
+    return Candidate({}, cells=cells), cells
 
 
 @pytest.mark.parametrize(
