@@ -1,0 +1,49 @@
+"""A stand-in for the cluster, so that the logic of searches and audits is tested without starting one."""
+
+import traceback
+from contextlib import nullcontext
+
+import pytest
+import torch
+
+from fl_core.training.trial import Trial
+from orchestrator.launch import Launch
+
+
+class InProcess:
+    """Trains `lanes` cells in turn, one evaluation at a time, and raises in place of storing run number `cut_at`."""
+
+    def __init__(self):
+        self.lanes, self.cut_at, self.trained = 1, None, []
+
+    def run_session(self, setup, feed, scheduler=None):
+        from orchestrator.runtime.driver import TrialProgress
+
+        live, failed = [], []
+        while True:
+            while len(live) < self.lanes and (cell := feed.next_cell()):
+                live.append((cell, Trial(cell.settings, setup.preflight.data(cell.settings), torch.device("cpu"))))
+            if not live:
+                return failed
+            cell, trial = live.pop(0)
+            try:
+                trial.advance()
+                report = TrialProgress(result=trial.result)
+            except Exception:
+                report = TrialProgress(error=traceback.format_exc())
+                failed.append(cell.run_id)
+            if not report.error and not trial.finished and (not scheduler or feed.goes_on(cell, trial.result)):
+                live.append((cell, trial))
+                continue
+            if len(self.trained) == self.cut_at:
+                raise OSError("cut off")
+            self.trained.append(cell.run_id)
+            feed.ended(cell, setup.records.save_run(cell, report))
+
+
+@pytest.fixture
+def without_ray(monkeypatch):
+    stand_in = InProcess()
+    monkeypatch.setattr(Launch, "connected", lambda launch, cells: nullcontext())
+    monkeypatch.setattr("orchestrator.runtime.tuning.run_session", stand_in.run_session)
+    return stand_in
