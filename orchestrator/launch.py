@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.runtime.allocation import Allocation
 from orchestrator.runtime.cluster import cluster_address, ray_cluster
-from orchestrator.runtime.interrupts import on_interrupt, raise_interrupt
+from orchestrator.runtime.interrupts import on_interrupt
 from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.progress import Display
 from orchestrator.runtime.scratch import clear_abandoned
@@ -79,7 +79,7 @@ class Launch:
     @contextmanager
     def writing(self) -> Iterator[None]:
         clear_abandoned()
-        with on_interrupt(raise_interrupt), self.folder.writing(self.display.say):
+        with on_interrupt(), self.folder.writing(self.display.say):
             yield
 
     def lacking_models(self, done: set[str]) -> set[str]:
@@ -125,7 +125,7 @@ class Launch:
         """On the cluster, once it is known that trials like `cells` fit there."""
         options = self._cluster
         # Ray installs a SIGTERM handler of its own as it connects.
-        with ray_cluster(options.address, dashboard=options.dashboard) as cluster, on_interrupt(raise_interrupt):
+        with ray_cluster(options.address, dashboard=options.dashboard) as cluster, on_interrupt():
             allocation = Allocation(self.space.resources, cluster.nodes, self.preflight, wait=options.wait)
             allocation.require_fit(cell.settings for cell in cells)
             for line in allocation.describe(cell.settings for cell in cells):

@@ -1,7 +1,7 @@
 """Run the cells of a grid that are not yet in its results folder."""
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -34,14 +34,19 @@ class SweepOutcome:
         return load_results(self.out)
 
 
-class Queue(deque[Cell]):
-    """A feed of cells that does not depend on their results."""
+class Queue:
+    """Feeds a session the cells of a grid, in order."""
+
+    def __init__(self, cells: list[Cell]) -> None:
+        self._cells = iter(cells)
+        self.failed: list[str] = []
 
     def next_cell(self) -> Cell | None:
-        return self.popleft() if self else None
+        return next(self._cells, None)
 
     def ended(self, cell: Cell, run: dict[str, Any]) -> None:
-        pass
+        if run["status"] == "failed":
+            self.failed.append(cell.run_id)
 
 
 def run_sweep(
@@ -80,7 +85,7 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
     pending = sorted((cell for cell in runnable if cell.run_id not in done), key=lambda c: c.settings.clients)
     for line in summary(space, cells, len(pending)):
         launch.display.say(line)
-    failed: list[str] = []
+    queue = Queue(pending)
     if pending:
         if note := earlier_defaults_note(manifest):
             launch.display.say(note)
@@ -93,12 +98,12 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
                 if rerun or cell.run_id in done:
                     setup.records.drop_checkpoint(cell.run_id)
             with launch.display.tracking(len(pending), sum(cell.settings.rounds for cell in pending)):
-                failed = run_session(setup, Queue(pending))
+                run_session(setup, queue)
     return SweepOutcome(
         out=launch.folder.location,
         ran=tuple(cell.run_id for cell in pending),
         already_done=tuple(cell.run_id for cell in runnable if cell.run_id in done),
-        failed=tuple(failed),
+        failed=tuple(queue.failed),
         infeasible=tuple(cell.run_id for cell in cells if cell.planned.infeasible),
     )
 

@@ -1,10 +1,12 @@
 """`run`, `search`, `tune` and `plan`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import orchestrator
 from fl_core.ground.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,19 +45,8 @@ def run(
     dashboard: Dashboard = False,
 ) -> None:
     """Run the cells of a search space that are missing or failed."""
-    from orchestrator.sweep import run_sweep
-
-    outcome = run_sweep(
-        space,
-        out,
-        data_dir=data_dir,
-        download=download,
-        overrides=parse_overrides(pairs),
-        address=address,
-        rerun=rerun,
-        wait=wait,
-        dashboard=dashboard,
-    )
+    options = _shared_options(data_dir, download, pairs, address, wait, dashboard)
+    outcome = orchestrator.run_sweep(space, out, rerun=rerun, **options)
     conclude(outcome, explained=all(pair.startswith("resources.") for pair in pairs or ()))
 
 
@@ -70,18 +61,8 @@ def search(
     dashboard: Dashboard = False,
 ) -> None:
     """Search settings with Optuna on validation data, then run the winner on fresh seeds."""
-    from orchestrator.search.run import run_search
-
-    outcome = run_search(
-        space,
-        out,
-        data_dir=data_dir,
-        download=download,
-        overrides=parse_overrides(pairs),
-        address=address,
-        wait=wait,
-        dashboard=dashboard,
-    )
+    options = _shared_options(data_dir, download, pairs, address, wait, dashboard)
+    outcome = orchestrator.run_search(space, out, **options)
     failed = sum(candidate["state"] == "failed" for candidate in outcome.candidates)
     if outcome.final:
         conclude(outcome.final, outcome.metric, latest_plan_only=True)
@@ -114,22 +95,16 @@ def tune(
     dashboard: Dashboard = False,
 ) -> None:
     """Give each defence its own best settings on validation data, then run the grid with them."""
-    from orchestrator.search.per_row import run_tuning
-
-    outcome = run_tuning(
-        space,
-        _parse_candidates(over),
-        out,
-        metric=metric,
-        seeds=seeds,
-        data_dir=data_dir,
-        download=download,
-        overrides=parse_overrides(pairs),
-        address=address,
-        wait=wait,
-        dashboard=dashboard,
-    )
+    options = _shared_options(data_dir, download, pairs, address, wait, dashboard)
+    outcome = orchestrator.run_tuning(space, _parse_candidates(over), out, metric=metric, seeds=seeds, **options)
     conclude(outcome.final, outcome.metric)
+
+
+def _shared_options(
+    data_dir: Path | None, download: bool, pairs: list[str] | None, address: str | None, wait: bool, dashboard: bool
+) -> dict[str, Any]:
+    cluster = {"address": address, "wait": wait, "dashboard": dashboard}
+    return {"data_dir": data_dir, "download": download, "overrides": parse_overrides(pairs), **cluster}
 
 
 def _parse_candidates(pairs: list[str]) -> dict[str, list[Any]]:
@@ -205,9 +180,6 @@ def conclude(
     outcome: "SweepOutcome", metric: str = "final_accuracy", *, latest_plan_only: bool = False, explained: bool = False
 ) -> None:
     """Print the table and where the files are; exit with 1 if a cell failed."""
-    import shlex
-
-    from orchestrator.analysis.table import make_table
     from orchestrator.analysis.wording import one_line
     from orchestrator.store.folder import Folder
     from orchestrator.store.results import Results
@@ -215,7 +187,7 @@ def conclude(
     folder = Folder(outcome.out)
     results = Results(folder)
     where = _latest_plan(results) if latest_plan_only else None
-    typer.echo(f"\n{make_table(results, where=where, metric=metric).rstrip()}\n")
+    typer.echo(f"\n{orchestrator.make_table(results, where=where, metric=metric).rstrip()}\n")
     if explained and not outcome.failed and (explanation := results.manifest.space.get("explanation")):
         typer.echo("\n".join([*map(one_line, explanation.splitlines()), ""]))
     typer.echo(f"Results:     {folder}  (Parquet folders: runs, rounds, choices, clients, metrics)")

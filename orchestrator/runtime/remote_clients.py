@@ -88,8 +88,7 @@ class RemoteClients:
                 updates = np.frombuffer(content, np.float32).reshape(len(jobs), -1)
             for job, update in zip(jobs, updates, strict=True):
                 rows[job.row] = update
-        if target is not stack:
-            stack.copy_(target)
+        stack.copy_(target)  # costs nothing where they are one
 
     def export_state(self) -> State:
         for link in self._links:

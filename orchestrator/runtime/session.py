@@ -69,7 +69,6 @@ class _Attempt:
 class Session:
     def __init__(self, setup: Setup, feed: Feed, mailbox: Any, scratch: Path) -> None:
         self.setup = setup
-        self.failed: list[str] = []
         self.output = WorkerOutput(setup.display.say)
         self.waiting: deque[_Attempt] = deque()
         self.live: dict[str, tuple[_Attempt, TensorBoardLog]] = {}
@@ -153,8 +152,6 @@ class Session:
     def _end(self, attempt: _Attempt, report: TrialProgress) -> None:
         setup, cell = self.setup, attempt.cell
         run = setup.records.save_run(cell, report)
-        if run["status"] == "failed":
-            self.failed.append(cell.run_id)
         setup.display.skipped(cell.settings.rounds - attempt.round)
         figure = setup.headline(report.result) if report.result and run["status"] == "completed" else ""
         setup.display.ended(setup.title(cell), run, figure)

@@ -40,8 +40,8 @@ _TUNE_ENVIRONMENT = {
 _TRIALS_PER_TUNER = 1000  # Tune keeps every trial that it has run; a new Tuner now and then keeps memory flat
 
 
-def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialScheduler] | None = None) -> list[str]:
-    """Run every cell of `feed`, and return the ids of those that failed."""
+def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialScheduler] | None = None) -> None:
+    """Run every cell of `feed`."""
     name = f"tailorbench-{uuid.uuid4().hex}"
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     mailbox: Any = ray.remote(Mailbox).options(name=name, num_cpus=0, scheduling_strategy=here).remote()
@@ -54,7 +54,6 @@ def run_session(setup: Setup, feed: Feed, scheduler: Callable[[Session], TrialSc
                     _fit(bridge, scratch, scheduler(session) if scheduler else None)
             if bridge.fault:
                 raise bridge.fault
-            return session.failed
     except ray.exceptions.RayError as error:
         raise ConnectionError(f"lost the Ray cluster: {cause_in(str(error))}") from error
     finally:
@@ -73,7 +72,7 @@ class _Bridge(tune.Callback, tune.Stopper):
     def __reduce__(self) -> tuple[Any, ...]:
         return object, ()  # Tune pickles its arguments for a restore that never happens
 
-    def interrupt(self) -> None:
+    def interrupt(self, *signal: object) -> None:
         if self.fault:
             raise KeyboardInterrupt
         self.fault = KeyboardInterrupt()

@@ -38,20 +38,18 @@ class TorchClients:
         settings, data, self._device = prepare_worker(assignment)
         network = build_network(settings, data, self._device, ray.get(assignment.model_files))
         self._clients = LocalClients(settings, data, shards, network)
-        self._parameters = network.initial.to("cpu", copy=True)
         self.device_name = network.device_name
 
     def write_updates(self, parameters: np.ndarray, order: Order, rows: np.ndarray) -> None:
         device = self._device
-        self._parameters.numpy()[:] = parameters
         jobs = [Job(client, row, order.ranks[row]) for row, client in enumerate(order.clients)]
         instructions = {key: torch.tensor(value, device=device) for key, value in order.instructions.items()}
-        self._clients.request(self._parameters.to(device), Work(order.round, jobs, order.attackers, instructions))
+        work = Work(order.round, jobs, order.attackers, instructions)
+        self._clients.request(torch.tensor(parameters, device=device), work)
         target = torch.from_numpy(rows)
         stack = target if device.type == "cpu" else torch.empty_like(target, device=device)
         self._clients.collect(stack)
-        if stack is not target:
-            target.copy_(stack)
+        target.copy_(stack)  # costs nothing where they are one
 
     def export_state(self) -> Arrays:
         return {key: value.cpu().numpy() for key, value in self._clients.export_state().items()}

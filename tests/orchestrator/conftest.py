@@ -35,7 +35,6 @@ def in_process(monkeypatch):
     def run_session(setup, feed, scheduler=None):
         while cell := feed.next_cell():
             feed.ended(cell, setup.records.save_run(cell, TrialProgress(result=run_trial(cell.settings))))
-        return []
 
     monkeypatch.setattr("orchestrator.launch.ray_cluster", lambda *_, **__: nullcontext(Cluster([MACHINE])))
     monkeypatch.setattr("orchestrator.runtime.tuning.run_session", run_session)
