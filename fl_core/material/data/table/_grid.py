@@ -63,32 +63,28 @@ class Grid:
         body, names, empty = self._body, self.names, []
 
         def cells(place: int) -> list[str]:
-            return list(map(tidy, body[starts[place] : ends[place]].decode().split(self._sep)))
+            return body[starts[place] : ends[place]].decode().split(self._sep)
 
         # Most rows show by their width and their first byte that they are neither empty nor the header again.
         lead = np.frombuffer(body or b" ", np.uint8).take(starts, mode="clip")
         doubtful = (lead <= 32) | (lead > 127) | np.isin(lead, [*f"{self._sep}{names[0][:1]}".encode()])
         for place in np.flatnonzero(doubtful | (widths != len(names))):
-            if not any(row := cells(place)):
+            if not any(map(tidy, row := cells(place))):
                 empty.append(place)
-            elif row == names:
+            elif tidy(row[0]) == names[0] and list(map(tidy, row)) == names:
                 raise InputError(f"row {self.rows[place]} repeats the header, as in files that were joined: delete it")
-            elif any(row[len(names) :]):
-                raise _wrong_width(
-                    self.rows[place], row, len(names), "a cell that holds the delimiter must be in quotes"
-                )
+            elif any(map(tidy, row[len(names) :])):
+                cause = "a cell that holds the delimiter must be in quotes"
+                raise _wrong_width(self.rows[place], row, len(names), cause)
         if not len(kept := np.delete(np.arange(len(ends)), empty)):
             raise InputError("it has no data rows")
-        width = max(widths[kept[0]], 1, *(place for place, name in enumerate(names, 1) if name))
+        width = max([widths[kept[0]], *(place for place, name in enumerate(names, 1) if name)])
         for place in kept[widths[kept] != width][:1]:
             short = widths[place] < min(width, len(names)) and f"it ends before column {names[widths[place]]!r}"
             raise _wrong_width(self.rows[place], cells(place), width, short or "the rows before it end otherwise")
         parts = zip([0, *ends[empty] + 1], [*starts[empty], len(body)], strict=True)
-        self._body, self.names, self.rows = (
-            b"".join(body[a:b] for a, b in parts if a < b),
-            names[:width],
-            self.rows[kept],
-        )
+        self._body = b"".join(body[start:end] for start, end in parts if start < end)
+        self.names, self.rows = names[:width], self.rows[kept]
 
 
 def _wrong_width(row: int, cells: list[str], width: int, cause: str) -> InputError:
@@ -102,8 +98,7 @@ def _header(head: list[str], options: TableFile, delimiters: str, log: ReadingLo
     if not all(readings.values()):
         raise InputError(f"its first {_HEAD_LINES} rows are empty")
     if names := list(map(tidy, options.columns)):
-        fits = {key: sum(len(row) == len(names) for row in rows.values()) for key, rows in readings.items()}
-        delimiter = max(delimiters, key=lambda each: fits[each])
+        delimiter = max(delimiters, key=lambda each: _fit([*map(len, readings[each].values())], len(names)))
         line, first = next(iter(readings[delimiter].items()))
         return delimiter, line if [*map(name_key, first)] == [*map(name_key, names)] else 0, names
     option, label = options.named_columns()[0]
@@ -128,6 +123,11 @@ def _first_rows(head: list[str], delimiter: str) -> dict[int, list[str]]:
     reader = csv.reader((f"{line}\n" for line in head), delimiter=delimiter, skipinitialspace=True)
     rows = ((reader.line_num, list(map(tidy, cells))) for cells in reader)
     return {line: cells for line, cells in rows if any(cells)}
+
+
+def _fit(widths: list[int], wanted: int) -> tuple[int, int]:
+    """How many rows have that width. Where none has, the delimiter that splits them most is the likeliest."""
+    return widths.count(wanted), 0 if wanted in widths else min(widths)
 
 
 def _filled(cells: list[str]) -> int:

@@ -75,9 +75,11 @@ def test_gives_the_clean_result(load, form):
     assert_same(load(SAME[form]), load(CLEAN))
 
 
-@pytest.mark.parametrize("header", [None, HEADER])
-def test_columns_names_a_file_without_a_header(load, header):
-    assert_same(load(saved(header), columns=HEADER), load(CLEAN))
+@pytest.mark.parametrize(
+    "content", [saved(None), CLEAN, saved(None).replace("\n", ",\n")], ids=["none", "same", "comma"]
+)
+def test_columns_names_a_file_without_a_header(load, content):
+    assert_same(load(content, columns=HEADER), load(CLEAN))
 
 
 @pytest.mark.parametrize("index", [None, "city"])
