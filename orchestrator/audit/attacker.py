@@ -1,18 +1,17 @@
 """The search for the worst attack: short runs of many, generations of changes to the best, long runs of few."""
 
 import json
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
 
 from fl_core.ground.streams import stream
 from orchestrator.audit import mixes, named_attacks
-from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, scores_of
+from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, scores_of, standard_error
 from orchestrator.audit.named_attacks import Spec
 from orchestrator.audit.protocol import HEAT_SEEDS, SEARCH_SEED, SHORT_SHARE, Budget
 from orchestrator.search.engine import Script, trials
@@ -105,8 +104,7 @@ class Attacker:
         return mean - 0.1 * (alone and harm not in self.open)  # the rivals for a total harm were run again
 
     def _standard_error(self, strategy: Strategy, harm: Harm) -> float:
-        amounts = [scores.harm(harm) for scores in self.long[strategy].values()]
-        return stdev(amounts) / math.sqrt(len(amounts)) if len(amounts) > 1 else 0.0
+        return standard_error([scores.harm(harm) for scores in self.long[strategy].values()])
 
     def _contenders(self, harm: Harm) -> list[Strategy]:
         """The attacks that further seeds might show to do more harm than any is now sure to do."""

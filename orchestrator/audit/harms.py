@@ -1,6 +1,8 @@
 """The three harms, and how a run is scored for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import stdev
 from typing import Literal
 
 from orchestrator.search.candidates import Recorded
@@ -35,6 +37,10 @@ class Scores:
 
 def is_total(harm: Harm, amount: float) -> bool:
     return amount >= _TOTAL[harm]
+
+
+def standard_error(amounts: Sequence[float]) -> float:
+    return stdev(amounts) / len(amounts) ** 0.5 if len(amounts) > 1 else 0.0
 
 
 def scores_of(recorded: Recorded | None) -> Scores | None:

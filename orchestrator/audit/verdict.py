@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import Any
 
-from scipy import stats
+from scipy.special import stdtrit
 
 from fl_core.contracts.attack import Attack
 from fl_core.ground.registry import resolve, spec_of, split_spec
 from fl_core.settings import Settings
-from orchestrator.audit.harms import Harm, last_figures
+from orchestrator.audit.harms import Harm, last_figures, standard_error
 from orchestrator.search.candidates import Recorded
 from orchestrator.store.audits import Figure
 
 
 def figure(runs: Sequence[Recorded], harm: Harm) -> Figure:
     values = [_value(run, harm) for run in runs]
-    margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    margin = stdtrit(len(values) - 1, 0.975) * standard_error(values)
     return Figure(mean=fmean(values), margin=margin, seeds=len(values), values=values)
 
 

@@ -6,21 +6,16 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from orchestrator.analysis.formats.latex import render
-from orchestrator.analysis.formats.markdown import escape
+from orchestrator.analysis.formats.markdown import escape, grid
 from orchestrator.analysis.text_table import EntryText, TextTable
-from orchestrator.leaderboard.boards import COST, HARM_NAMES, HEADINGS, Board, Row, board_of
+from orchestrator.leaderboard.boards import COST, HARM_NAMES, HEADINGS, Board, board_of
 from orchestrator.store.audits import Verdict
 
 
 def markdown(boards: Sequence[Board]) -> str:
     blocks = ["# Leaderboard"]
     for board in boards:
-        blocks += [
-            f"## {escape(board.title)}",
-            table(board.rows),
-            escape(f"{board.caption} {COST}"),
-            "### The attacks and warnings",
-        ]
+        blocks += [f"## {escape(board.title)}", _table(board), "### The attacks and warnings"]
         blocks += [f"**{escape(verdict.defense)}**\n\n{_findings(verdict)}" for verdict in board.verdicts]
     return "\n\n".join(blocks) + "\n"
 
@@ -28,15 +23,12 @@ def markdown(boards: Sequence[Board]) -> str:
 def summary(verdict: Verdict) -> str:
     """One audit, for the terminal."""
     board = board_of([verdict])
-    caption = escape(f"{board.caption} {COST}")
-    return "\n\n".join([f"Track {escape(board.title)}", table(board.rows, 1), caption, _findings(verdict), ""])
+    return "\n\n".join([f"Track {escape(board.title)}", _table(board, 1), _findings(verdict), ""])
 
 
-def table(rows: Sequence[Row], first_column: int = 0) -> str:
-    lines = [[escape(text) for text in texts[first_column:]] for texts in (HEADINGS, *(row.texts for row in rows))]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+def _table(board: Board, first_column: int = 0) -> str:
+    lines, caption = (HEADINGS, *(row.texts for row in board.rows)), escape(f"{board.caption} {COST}")
+    return grid([list(map(escape, texts[first_column:])) for texts in lines]) + "\n\n" + caption
 
 
 def html(boards: Sequence[Board]) -> str:

@@ -164,5 +164,6 @@ def test_bad_updates_are_named(updates, options, reason):
         aggregator(updates, **options)
 
 
+@pytest.mark.long
 def test_the_example_loop_holds_where_the_mean_falls():
     assert train("mean") < 0.2 < 0.8 < train({"name": "centered_clipping", "radius": 0.3})

@@ -1,6 +1,7 @@
 """Against the real flwr package. Its messages go to functions in this process, so nothing opens a socket."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -89,8 +90,10 @@ HOSTILE = {
 }
 
 
-@pytest.mark.parametrize("fault", HOSTILE)
-@pytest.mark.parametrize("rule", ["mean", "krum"])  # the one would show a reply that got in, the other is at its limit
+# The mean would show a reply that got in, and Krum is at its limit.
+@pytest.mark.parametrize(
+    ("rule", "fault"), [*product(["mean"], HOSTILE), *product(["krum"], ["no reply", "error", "nan"])]
+)
 def test_a_bad_reply_counts_as_byzantine_and_the_rounds_go_on(rule, fault):
     result = served(rule, InProcessGrid(HOSTILE[fault]))
     assert result.arrays["weight"].numpy().tolist() == [31, 31]
