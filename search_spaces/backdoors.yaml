@@ -7,7 +7,7 @@ base:
   rounds: 100
   eval_every: 25
   public_size: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -19,7 +19,7 @@ grid:
     - {label: fltrust, defense: fltrust}
     - {label: guided_tailor, defense: guided_tailor}
     - {label: flame, defense: flame}
-    - {label: rlr, defense: rlr}
+    - {label: rlr, defense: {name: rlr, threshold: null}}
     - {label: alignins, defense: alignins}
     # The radius is an honest client's usual change here, and the noise keeps its default ratio to the radius.
     - {label: weak_dp, defense: {name: weak_dp, radius: 0.14, noise: 0.0007}}

@@ -5,13 +5,13 @@ base:
   model: {name: cnn, channels: [20, 50], kernel: 5, padding: 0, hidden: 500}
   partition: {name: similarity, share: 0, among: 10}  # the ten honest clients hold all the data
   validation_fraction: 0.2
-  defense: {name: trimmed_mean, pre: [clip, nnm]}
+  defense: {name: trimmed_mean, pre: [{name: clip, radius: 2}, nnm]}
   rounds: 800
   batch_size: 25
   lr: 0.1
   client_momentum: 0.9
   weight_decay: 0.0001
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:

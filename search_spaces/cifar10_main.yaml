@@ -5,7 +5,7 @@ base:
   model: cnn
   rounds: 15000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -18,4 +18,4 @@ grid:
     - uniform_mix
     - name: robust_tailor
       attacks: &expected [{name: reverse, epsilon: 0.1}, {name: reverse, epsilon: 100}]
-  attack: [{name: reverse, epsilon: 0.1}, {name: reverse, epsilon: 100}, {name: attack_tailor, attacks: *expected}]
+  attack: [{name: reverse, epsilon: 0.1}, {name: reverse, epsilon: 100}, {name: attack_tailor, attacks: *expected, pool: [krum, comed]}]

@@ -13,11 +13,11 @@ base:
   lr: 0.05
   rounds: 100
   eval_every: 20
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 resources:
   clients_per_actor: 50
 grid:
   defense: [oracle, mean, comed, trimmed_mean, multi_krum]
-  attack: [none, alie, {name: reverse, epsilon: 10}]
+  attack: [none, {name: alie, z: null}, {name: reverse, epsilon: 10}]

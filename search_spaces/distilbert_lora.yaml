@@ -19,7 +19,7 @@ base:
   lr: 0.003
   rounds: 15
   eval_every: 5
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:

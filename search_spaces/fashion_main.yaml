@@ -4,7 +4,7 @@ base:
   dataset: fashion_mnist
   rounds: 15000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -17,5 +17,5 @@ grid:
     - uniform_mix
     - name: robust_tailor
       attacks: &expected [{name: reverse, epsilon: 0.1}, {name: reverse, epsilon: 100}]
-  attack: [{name: reverse, epsilon: 0.1}, {name: reverse, epsilon: 100}, {name: attack_tailor, attacks: *expected}]
+  attack: [{name: reverse, epsilon: 0.1}, {name: reverse, epsilon: 100}, {name: attack_tailor, attacks: *expected, pool: [krum, comed]}]
   seed: [0, 1, 2]

@@ -9,15 +9,15 @@ base:
   lr: 0.05
   rounds: 5000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
   variant:
     - {label: oracle, defense: oracle}
-    - {label: gaa, defense: gaa}
-    - {label: gaa with agreement, defense: {name: gaa, features: agreement}}
+    - {label: gaa, defense: {name: gaa, bound: null}}
+    - {label: gaa with agreement, defense: {name: gaa, features: agreement, bound: null}}
     - {label: comed, defense: comed, assumed_byzantine: 4}
     - {label: server_only, defense: server_only}
-  attack: [sign_flip, gaussian]
+  attack: [sign_flip, {name: gaussian, mean: 0.01, std: 0.0001}]
   seed: [0, 1, 2]

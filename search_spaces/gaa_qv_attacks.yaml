@@ -8,14 +8,14 @@ base:
   lr: 0.05
   rounds: 600
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
   - public_classes: [[0, 1, 2, 3, 4, 5, 6, 7]]
     attack: missing_classes
-    defense: &defenses [oracle, gaa, {name: gaa, features: agreement}]
-  - attack: [known_public, label_flip]
+    defense: &defenses [oracle, {name: gaa, bound: null}, {name: gaa, features: agreement, bound: null}]
+  - attack: [{name: known_public, victim: 0}, label_flip]
     defense: *defenses
   # A QV set with the skew of the attackers' own data.
   - mu: 0.5

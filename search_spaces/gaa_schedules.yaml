@@ -7,13 +7,13 @@ base:
   lr: 0.05
   rounds: 600
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
   - byzantine: 9
-    defense: &defenses [oracle, gaa, {name: gaa, features: agreement}]
-    attack: &attacks [sign_flip, gaussian]
+    defense: &defenses [oracle, {name: gaa, bound: null}, {name: gaa, features: agreement, bound: null}]
+    attack: &attacks [sign_flip, {name: gaussian, mean: 0.01, std: 0.0001}]
     seed: &seeds [0, 1, 2]
   - byzantine: 7
     schedule: [pretense, randomized]

@@ -11,11 +11,11 @@ base:
   lr: 3
   rounds: 600
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
-  - defense: [gaa, {name: gaa, features: agreement}, server_only]
+  - defense: [{name: gaa, bound: null}, {name: gaa, features: agreement, bound: null}, server_only]
     public_size: [1, 10, 100, 1000]
     seed: &seeds [0, 1, 2]
   # It never reads the QV set, so one size is enough.

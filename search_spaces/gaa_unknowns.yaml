@@ -6,7 +6,7 @@ base:
   public_size: 10
   rounds: 600
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -14,8 +14,8 @@ grid:
     dataset: mnist
     lr: [0.01, 0.2]
     batch_size: [16, 50]
-    defense: [oracle, gaa]
-    attack: gaussian
+    defense: [oracle, {name: gaa, bound: null}]
+    attack: {name: gaussian, mean: 0.01, std: 0.0001}
     byzantine: 9
   - {<<: *mnist, byzantine: 7, schedule: randomized}
   - dataset: {name: table, path: sentiment/yelp_labelled.txt, columns: [sentence, sentiment], label: sentiment, text: sentence}
@@ -23,7 +23,7 @@ grid:
     model: logreg
     lr: [0.3, 10]
     batch_size: [16, 50]
-    defense: [oracle, gaa]
+    defense: [oracle, {name: gaa, bound: null}]
     attack: sign_flip
     schedule: randomized
 resources:

@@ -4,12 +4,12 @@ base:
   dataset: mnist
   rounds: 15000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
   defense: [oracle, mean, server_only, krum, comed, uniform_mix, robust_tailor, {name: robust_tailor, simulate_every: 10}]
-  attack: [{name: reverse, epsilon: 0.5}, attack_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: attack_tailor, pool: [krum, comed]}]
 resources:
   # One trial at a time, with no transport in its rounds.
   clients_per_actor: 0

@@ -4,7 +4,7 @@ base:
   dataset: mnist
   rounds: 15000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -17,7 +17,7 @@ grid:
     - label: uniform_mix of 5
       defense:
         name: uniform_mix
-        # The honest updates' spread here. The default radius of 100 lets ε = 100 through, which ruins the whole pool.
+        # The honest updates' spread here. Its authors' radius of 100 lets ε = 100 through, which ruins the whole pool.
         pool: &five [krum, comed, trimmed_mean, geomed, {name: centered_clipping, radius: 1.5}]
     - label: robust_tailor of 5
       defense: {name: robust_tailor, pool: *five}

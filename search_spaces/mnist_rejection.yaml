@@ -4,7 +4,7 @@ base:
   dataset: mnist
   rounds: 15000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -18,4 +18,4 @@ grid:
     - {name: lfr, rule: comed}
     - uniform_mix
     - robust_tailor
-  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, attack_tailor]
+  attack: [{name: reverse, epsilon: 0.5}, {name: reverse, epsilon: 100}, {name: attack_tailor, pool: [krum, comed]}]

@@ -4,7 +4,7 @@ base:
   dataset: mnist
   rounds: 15000
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -22,4 +22,4 @@ grid:
         pool: &pool [krum, comed, geomed, bulyan]
       - name: robust_tailor
         pool: *pool
-    attack: [mimic, alie]
+    attack: [mimic, {name: alie, z: null}]

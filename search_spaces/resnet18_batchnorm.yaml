@@ -10,7 +10,7 @@ base:
   lr: 0.03
   rounds: 40
   eval_every: 20
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:

@@ -9,12 +9,12 @@ base:
   eval_every: 10
   local_steps: 10
   lr: 0.05
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
   - attack: backdoor
-    defense: [oracle, mean, rlr, flame, alignins]
+    defense: [oracle, mean, {name: rlr, threshold: null}, flame, alignins]
   - attack: model_replacement  # once, by one client. The radius is about an honest client's change
     defense: [oracle, mean, {name: weak_dp, radius: 0.25, noise: 0.00125}]
     byzantine: 1
@@ -24,7 +24,7 @@ grid:
     clients: 14
     mu: 0.9
   - attack: [label_flip, sign_flip]  # from a majority
-    defense: [oracle, mean, bant, autobant, simbant, fedgreed]
+    defense: [oracle, mean, bant, {name: autobant, epochs: 5, start: uniform}, {name: simbant, temperature: 0.05}, fedgreed]
     clients: 10
     byzantine: 6
   - attack: [{name: alie, z: 1.5}]
@@ -38,7 +38,7 @@ grid:
     local_steps: 1
     rounds: 100
   - attack: [{name: fang, against: comed}]
-    defense: [oracle, comed, {name: fldetector, start: 10}]
+    defense: [oracle, comed, {name: fldetector, start: 10, drops: any}]
     batch_size: 500
     local_steps: 1
     rounds: 60

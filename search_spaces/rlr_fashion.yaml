@@ -12,10 +12,10 @@ base:
   batch_size: 256
   lr: 0.1
   client_optimizer: {name: sgd, momentum: 0.9, clip: 10}
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
-  defense: [rlr, mean]
+  defense: [{name: rlr, threshold: null}, mean]
 resources:
   clients_per_actor: 0

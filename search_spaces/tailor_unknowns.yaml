@@ -4,7 +4,7 @@ base:
   dataset: mnist
   rounds: 600
   eval_every: 20
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -20,7 +20,7 @@ grid:
     defense: [krum, comed, robust_tailor]
     attack: *both
   - {<<: *short, mu: 0, byzantine: 4}
-  - {<<: *short, mu: 0, defense: [krum, comed], attack: [stochastic, attack_tailor]}
+  - {<<: *short, mu: 0, defense: [krum, comed], attack: [stochastic, {name: attack_tailor, pool: [krum, comed]}]}
   - {<<: *short, mu: 0, dataset: fashion_mnist, defense: [oracle, comed], attack: &large [{name: reverse, epsilon: 100}]}
   - {<<: *short, mu: 0, defense: [{name: err, rule: comed}, {name: lfr, rule: comed}], attack: *large}
   - {<<: *short, mu: 0, defense: [{name: robust_tailor, pool: [krum, comed, trimmed_mean, geomed], simulate_every: 10}]}

@@ -6,7 +6,7 @@ base:
   lr: 0.05
   rounds: 400
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
@@ -28,7 +28,7 @@ grid:
       - {name: alie, z: 1.5}
       - {name: alie, z: -1.5}
       - mimic
-      - min_max
+      - {name: min_max, direction: std}
       - tuned
     seed: &seeds [0, 1, 2]
   - dataset: *datasets

@@ -6,13 +6,13 @@ base:
   lr: 0.05
   rounds: 400
   eval_every: 100
-  # The roles of the reference results. By default a defence cannot tell who attacks.
+  # The reference results were made with these roles. By default a defence cannot tell who attacks.
   schedule.slots: last
   public_donors: honest
 grid:
   - dataset: &datasets [mnist, fashion_mnist]
     defense: &defenses [guided_tailor, {name: fltrust, samples: 20}]
-    attack: [known_public, &strong {name: known_public, victim: all, strength: 3}, {name: tuned, knows_public: true}]
+    attack: [{name: known_public, victim: 0}, &strong {name: known_public, victim: all, strength: 3}, {name: tuned, knows_public: true}]
   # Training under this attack is chaotic, so one seed says little.
   - dataset: *datasets
     defense: *defenses

@@ -16,12 +16,34 @@ RELABELLED_IN = 3
 
 CHANGED_SETTINGS = {"public_donors": "all"}
 _CHANGED_OPTIONS = {
-    # CHANGED
-    "static": {"slots": ("last", "random")},
+    "a3fl": {"trigger": ("learned(bound=2, momentum=0, size=5)", "learned")},
+    "agr_tailored": {"direction": ("std", "unit")},
+    "alie": {"z": ("none", "auto")},
+    "attack_tailor": {"pool": ("[krum, comed]", "actual")},
+    "autobant": {"epochs": ("5", "auto"), "start": ("uniform", "previous")},
+    "byzmean": {"z": ("0.5", "-1.5")},
+    "centered_clipping": {"radius": ("100", "auto")},
+    "clip": {"radius": ("2", "auto")},
+    "fang": {"against": ("krum", "actual")},
+    "feature": {"features": ("none", "auto"), "value": ("none", "auto")},
+    "fldetector": {"start": ("50", "auto"), "drops": ("any", "minority")},
+    "gaa": {"bound": ("none", "10")},
+    "gaussian": {"mean": ("0.01", "0"), "std": ("0.0001", "auto")},
+    "known_public": {"victim": ("0", "all")},
+    "learned": {"size": ("5", "none"), "bound": ("2", "none"), "momentum": ("0", "0.9")},
+    "min_max": {"direction": ("std", "unit")},
+    "min_sum": {"direction": ("std", "unit")},
+    "monna": {"pivot": ("0", "auto")},
     "pretense": {"slots": ("last", "random")},
-    "window": {"slots": ("last", "random")},
     "randomized": {"slots": ("last", "random")},
-    # END
+    "rlr": {"threshold": ("none", "auto")},
+    "rop": {"z": ("1", "auto")},
+    "simbant": {"temperature": ("0.05", "auto")},
+    "sparse": {"z": ("none", "auto"), "masked_z": ("1.5", "auto")},
+    "static": {"slots": ("last", "random")},
+    "weak_dp": {"radius": ("5", "auto"), "noise": ("0.025", "auto")},
+    "window": {"slots": ("last", "random")},
+    "zeno": {"rho": ("0.0005", "auto")},
 }
 """By piece and option: the earlier default and the present one."""
 

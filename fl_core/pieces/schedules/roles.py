@@ -76,9 +76,9 @@ class Randomized(Schedule):
         description="draw f attackers anew, or let each client switch role, which drifts to a half",
     )
     probability: float = Field(default=0.5, ge=0, le=1, description="q, the chance that a client switches")
-    spare_one: bool = Field(default=True, description="client 0 is never an attacker, as the paper assumes")
+    spare_one: bool = Field(default=True, description="one client is never an attacker, as the paper assumes")
     slots: Literal["last", "random"] = Field(
-        default="random", description="who counts as an attacker before training: the first to attack under switch"
+        default="random", description="with last, client 0 is the one spared, and switch starts from the last f"
     )
 
     @model_validator(mode="after")
@@ -93,12 +93,13 @@ class Randomized(Schedule):
         return super().counts(n, f) if self.change == "redraw" else range(1, n)
 
     def attackers(self, population: Population) -> np.ndarray:
-        return population.last() if self.slots == "last" else self._drawn(population)
+        return population.last() if self.slots == "last" else next(self.roles(population))
 
     def roles(self, population: Population) -> Iterator[np.ndarray]:
-        mask = self._drawn(population) if self.change == "redraw" else self.attackers(population)
+        seats = slice(None) if self.slots == "last" else population.rng.permutation(population.n)
+        mask = self._drawn(population) if self.change == "redraw" else population.last()
         while True:
-            yield from repeat(mask, self.period)
+            yield from repeat(mask[seats], self.period)
             if self.change == "redraw":
                 mask = self._drawn(population)
             else:

@@ -9,15 +9,15 @@ from fl_core import Settings
 from fl_core.training.cohorts import cohorts
 from tests.trials import reverse, rounds_of
 
-SCHEDULES = ["static", "window", {"name": "pretense", "honest_rounds": 0}, "dynamic"]
-SPARING_ONE = ["randomized", {"name": "randomized", "change": "switch"}]
+SCHEDULES = ["static", "window", {"name": "pretense", "honest_rounds": 0}, "dynamic", "randomized"]
+SCHEDULES += [{"name": "randomized", "change": "switch"}]
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES + SPARING_ONE, ids=str)
+@pytest.mark.parametrize("schedule", SCHEDULES, ids=str)
 def test_every_client_is_as_likely_to_attack(schedule):
     settings = (Settings.parse({"schedule": schedule, "attack": reverse(1), "seed": seed}) for seed in range(300))
     times = np.sum([next(cohorts(each)).roles for each in settings], axis=0)
-    assert chisquare(times[schedule in SPARING_ONE :]).pvalue > 0.001
+    assert chisquare(times).pvalue > 0.001
 
 
 @pytest.mark.parametrize("amount", [{"public_size": 50}, {"public_fraction": 0.1}], ids=str)

@@ -13,7 +13,11 @@ SHAPES = [
     {"clients": 1000, "clients_per_round": 50, "byzantine": 100},
 ]
 TOO_MANY_SUBSETS = {"brute_force", "smea"}  # they are given the largest f whose subsets they can search, which is slow
-NEEDED = {"reverse": {"attack": reverse(2)}, "missing_classes": {"public_classes": [0, 1, 2]}}
+NEEDED = {
+    "mix": {"attack": {"name": "mix", "mean": -1}},
+    "reverse": {"attack": reverse(2)},
+    "missing_classes": {"public_classes": [0, 1, 2]},
+}
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=["100", "1000"])

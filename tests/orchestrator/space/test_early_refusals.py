@@ -6,8 +6,8 @@ import fcntl
 import pytest
 
 from orchestrator.runtime.allocation import Allocation
-from orchestrator.runtime.cluster import scratch_parent
 from orchestrator.runtime.placement import Node
+from orchestrator.runtime.scratch import scratch_parent
 from orchestrator.space.resources import Resources
 from orchestrator.store.folder import Folder
 
