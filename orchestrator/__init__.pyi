@@ -2,6 +2,7 @@ from .analysis.plot import make_plots as make_plots
 from .analysis.report import make_report as make_report
 from .analysis.table import make_table as make_table
 from .audit.run import run_audit as run_audit
+from .audit.stored import load_verdict as load_verdict
 from .runtime.cluster import ray_cluster as ray_cluster
 from .search.per_row import run_tuning as run_tuning
 from .search.run import run_search as run_search

@@ -39,7 +39,7 @@ def identifying(value: Any) -> Any:
 
 @lru_cache(maxsize=4096)
 def _identifying_piece(piece: Component) -> Any:
-    first, changed, options = _first_of(type(piece)), piece.changed(), {}
+    first, changed, options = first_defaults_of(type(piece)), piece.changed(), {}
     for key, value in vars(piece).items():
         spec = identifying(value)
         if key in first:
@@ -51,7 +51,7 @@ def _identifying_piece(piece: Component) -> Any:
     return {"name": piece.name, **options} if options else piece.name
 
 
-def _first_of(piece: type[Component]) -> dict[str, Any]:
+def first_defaults_of(piece: type[Component]) -> dict[str, Any]:
     """A plug-in has those of the built-in piece that it extends, for the defaults that it inherits."""
     if (parent := _built_in_parent(piece)) is None:
         return {}

@@ -11,7 +11,7 @@ from fl_core.ground.first_defaults import first_defaults
 from fl_core.ground.options import Options
 from fl_core.ground.registry import Component, named, resolve, split_spec
 from fl_core.settings import Settings
-from fl_core.settings.stored import _first_of
+from fl_core.settings.stored import first_defaults_of
 from orchestrator.store.audits import AUDIT, Verdict
 from orchestrator.store.folder import Folder
 
@@ -41,7 +41,7 @@ def _piece(kind: str, spec: Any) -> Any:
     if isinstance(spec, list):
         return [_piece(kind, member) for member in spec]
     name, given = split_spec(spec)
-    if name is None or (piece := named(kind, name)) is None or not (options := _first_of(piece) | given):
+    if name is None or (piece := named(kind, name)) is None or not (options := first_defaults_of(piece) | given):
         return spec
     return {"name": name, **_completed(piece, options)}
 

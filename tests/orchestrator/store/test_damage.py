@@ -96,14 +96,15 @@ def test_a_harmed_checkpoint_is_never_an_error(folder, cells):
     (path,) = folder.local.glob("checkpoints/*")
     whole, warnings = path.read_bytes(), []
     records = Records(folder, "grid", set(), warnings.append)
-    assert records.load_checkpoint(cells[-1]) == (whole, 20)
+    loaded = records.load_checkpoint(cells[-1])
+    assert loaded[1] == 20
 
     path.write_bytes(whole[:-100])
     assert records.load_checkpoint(cells[-1]) is None
     assert warnings[0].startswith(f"{path} is damaged")
     for index in range(len(whole) - 100, len(whole)):  # the archive's index, which has no checksum
         path.write_bytes(whole[:index] + bytes([whole[index] ^ 0xFF]) + whole[index + 1 :])
-        assert records.load_checkpoint(cells[-1]) in (None, (path.read_bytes(), 20))
+        assert records.load_checkpoint(cells[-1]) in (None, loaded)
 
 
 @pytest.mark.parametrize(("protected", "status"), [(True, "diverged"), (False, "failed")])

@@ -54,7 +54,7 @@ def test_a_write_and_a_read_outlast_a_run_of_503s(store, monkeypatch):
 
 
 def test_a_signal_during_a_write_leaves_the_whole_object(store):
-    sent, folder = [], Folder(store.uri)
+    sent, folder, before = [], Folder(store.uri), set(threading.enumerate())
 
     def interrupt(method, path):
         if not sent:
@@ -63,6 +63,9 @@ def test_a_signal_during_a_write_leaves_the_whole_object(store):
     store.refuse = interrupt
     with pytest.raises(KeyboardInterrupt):
         folder.write("a", b"whole")
+    for thread in set(threading.enumerate()) - before:  # as Python does at exit
+        if not thread.daemon:
+            thread.join()
     assert folder.read("a") == b"whole"
 
 
