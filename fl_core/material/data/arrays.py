@@ -78,7 +78,7 @@ class ArraySource(FileSource):
         def fit(rows: RowChoice, public: DataSource | None) -> Dataset:
             own = read.retokenised(rows) if read.retokenised and rows is not EVERY_ROW else read
             mean, scale = target_figures(y_train[rows], log) if continuous else (0.0, 1.0)
-            facts = own.facts | {"continuous": continuous, "target_scale": scale, "class_names": names}
+            facts: dict[str, Any] = {**own.facts, "continuous": continuous, "target_scale": scale, "class_names": names}
             if axis := None if own.tokens else self._unit_axis(own.x_train[rows]):
                 log.notes.append(f"axis {axis} holds channels of different scales, so each is standardised by itself")
                 facts["corrections"] = facts.get("corrections", frozenset()) | {"channel_units"}

@@ -68,7 +68,7 @@ class Grid:
         # Most rows show by their width and their first byte that they are neither empty nor the header again.
         lead = np.frombuffer(body or b" ", np.uint8).take(starts, mode="clip")
         doubtful = (lead <= 32) | (lead > 127) | np.isin(lead, [*f"{self._sep}{names[0][:1]}".encode()])
-        for place in np.flatnonzero(doubtful | (widths != len(names))):
+        for place in np.flatnonzero(doubtful | (widths != len(names))).tolist():
             if not any(map(tidy, row := cells(place))):
                 empty.append(place)
             elif tidy(row[0]) == names[0] and list(map(tidy, row)) == names:
