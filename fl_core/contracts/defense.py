@@ -20,7 +20,11 @@ from fl_core.material.updates import Updates
 
 @dataclass(frozen=True)
 class Context:
-    """All that a defence may know beside the updates. It never says who is Byzantine."""
+    """All that a defence may know beside the updates. It never says who is Byzantine.
+
+    Most rules need only `f`, and `rng` if they draw. `round`, `state` and `previous` are for one with a memory,
+    `senders` and `clients` for one that tracks clients, and the rest for one that looks at the model.
+    """
 
     f: int
     """How many Byzantine updates the server assumes."""
@@ -87,19 +91,12 @@ class Aggregate:
 
 
 class Defense(Component):
-    """What the server does with a round's updates. No method may change its arguments."""
+    """What the server does with a round's updates. No method may change its arguments.
+
+    Write `apply`, and `check` if it has a limit on f. Every other member is for one further ability.
+    """
 
     kind: ClassVar[str] = "defense"
-    uses_public_data: ClassVar[bool] = False
-    """Set it to use `context.probe`."""
-    omniscient: ClassVar[bool] = False
-    """Handed the honest updates alone. Only the oracle sets this."""
-    uses_previous: ClassVar[bool] = False
-    """It reads `context.previous`, so it has a memory even if it returns no state."""
-    remembers_clients: ClassVar[bool] = False
-    """Its state is kept by sender, so it is refused behind a step that mixes clients' updates."""
-    weighting: ClassVar[str | None] = None
-    """What `weighting: samples` means to it, in a sentence. With None that setting is refused."""
 
     @abstractmethod
     def apply(self, updates: Updates, context: Context) -> Aggregate:
@@ -108,8 +105,35 @@ class Defense(Component):
     def check(self, n: int, f: int) -> None:
         """Raise `Infeasible` if this cannot serve n updates of which f are assumed Byzantine."""
 
+    def require(self, holds: bool, condition: str, n: int, f: int) -> None:
+        if not holds:
+            raise Infeasible(f"{self.name} needs {condition}, but n = {n} and f = {f}")
+
+    # To use the server's own samples.
+
+    uses_public_data: ClassVar[bool] = False
+    """Set it to use `context.probe`."""
+
     def check_public(self, samples: Samples, classes: int) -> None:
         """Raise `Infeasible` if this cannot work from the given public set, of data with so many classes."""
+
+    @property
+    def needs_public_data(self) -> bool:
+        return any(getattr(piece, "uses_public_data", False) for piece in self.parts())
+
+    # To remember earlier rounds.
+
+    uses_previous: ClassVar[bool] = False
+    """It reads `context.previous`, so it has a memory even if it returns no state."""
+    remembers_clients: ClassVar[bool] = False
+    """Its state is kept by sender, so it is refused behind a step that mixes clients' updates."""
+
+    # To weigh clients by their samples.
+
+    weighting: ClassVar[str | None] = None
+    """What `weighting: samples` means to it, in a sentence. With None that setting is refused."""
+
+    # To play a game, and draw from a pool.
 
     def prepare(self, n: int, context: Context) -> State:
         """Work that needs no updates, done while the clients compute. Its result is the state that `apply` gets."""
@@ -123,13 +147,8 @@ class Defense(Component):
         """Costly figures for the `metrics` table, asked for at evaluations only."""
         return {}
 
-    @property
-    def needs_public_data(self) -> bool:
-        return any(getattr(piece, "uses_public_data", False) for piece in self.parts())
-
-    def require(self, holds: bool, condition: str, n: int, f: int) -> None:
-        if not holds:
-            raise Infeasible(f"{self.name} needs {condition}, but n = {n} and f = {f}")
+    omniscient: ClassVar[bool] = False
+    """Handed the honest updates alone. Only the oracle sets this."""
 
 
 class Pre(Component):
@@ -181,6 +200,20 @@ class Rule(Defense):
             found = tuple(result.vector.shape) if isinstance(result.vector, Tensor) else type(result.vector).__name__
             raise TypeError(f"rule {self.name} must return a tensor of shape ({updates.d},), not {found}")
         return result if all(step.keeps_senders for step in self.pre) else replace(result, weights=None)
+
+
+def serves(check: Callable[[int, int], None], n: int, f: int) -> bool:
+    """Whether a piece's `check` lets these sizes pass."""
+    try:
+        check(n, f)
+    except Infeasible:
+        return False
+    return True
+
+
+def largest_f(defense: Defense, n: int, most: int) -> int | None:
+    """The largest f up to `most` that it can serve among n rows, if there is any."""
+    return next((f for f in range(most, -1, -1) if serves(defense.check, n, f)), None)
 
 
 def public_checkers(defense: Defense) -> list[Defense]:

@@ -1,7 +1,10 @@
 """How a defence or an attack reports a figure of its own."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ def checked(name: object, figure: float | Measurement) -> Measurement:
     if not isinstance(name, str) or not name:
         raise TypeError(f"a metric's name must be text, not {name!r}")
     measured = figure if isinstance(figure, Measurement) else Measurement(figure)
-    try:
-        return measured if type(measured.value) is float else replace(measured, value=float(measured.value))
-    except (TypeError, ValueError, RuntimeError):
-        raise TypeError(f"metric {name!r} must be one number, not {measured.value!r:.80}") from None
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        if not isinstance(measured.value, np.complexfloating):  # `float` would drop its imaginary part
+            return replace(measured, value=float(measured.value))
+    raise TypeError(f"metric {name!r} must be one number, not {measured.value!r:.80}")

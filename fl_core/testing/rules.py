@@ -46,10 +46,7 @@ def check_rule(
 
     def run(rows: Tensor, f: int) -> Tensor:
         before = rows.clone()
-        context = Context(f, np.random.default_rng(0), public=probe())
-        result = defense.apply(
-            Updates(rows, layout=probe().network.layout), replace(context, state=defense.prepare(len(rows), context))
-        )
+        result = _play(defense, rows, np.arange(len(rows)), Context(f, np.random.default_rng(0), public=probe()))
         assert same(rows, before), "it changed its input"
         assert result.vector.shape == (D,), f"it returned shape {tuple(result.vector.shape)}"
         if (weights := result.weights) is not None:

@@ -23,12 +23,12 @@ class Detection:
             self.unweighed_rounds += 1
             return
         flagged = weights < _FLAGGED_BELOW / len(weights)
-        self.attackers += _count(byzantine)
-        self.flagged += _count(flagged)
-        self.caught += _count(flagged[byzantine])
+        self.attackers += int(byzantine.sum())
+        self.flagged += int(flagged.sum())
+        self.caught += int(flagged[byzantine].sum())
         margins = weights[~byzantine][:, None] - weights[byzantine]
         self.pairs += margins.size
-        self.ordered_pairs += _count(margins > 0) + _count(margins == 0) / 2
+        self.ordered_pairs += float((margins > 0).sum() + (margins == 0).sum() / 2)
 
     def summary(self) -> dict[str, float | None]:
         """AUC is the chance that an honest client outweighs an attacker of the same round; a tie counts half."""
@@ -39,7 +39,3 @@ class Detection:
         }
         # Figures from the weighed rounds alone would flatter the defence.
         return dict.fromkeys(figures) if self.unweighed_rounds else figures
-
-
-def _count(mask: np.ndarray) -> int:
-    return int(np.count_nonzero(mask))

@@ -5,8 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from fl_core.contracts.measurement import Measurement, Measurements, checked
 from fl_core.material.updates.geometry import distance
@@ -20,7 +18,7 @@ class Tally:
         self._assumed_f = assumed_f
         self._rounds = self._weighed_rounds = self._rounds_with_honest = self._overruns = 0
         self._sampled = False
-        self._error: float | Tensor = 0.0
+        self._error = 0.0
         self._drawn, self._byzantine, self._weights = np.zeros(clients, bool), np.zeros(clients), np.zeros(clients)
         self._turns: Counter[str] = Counter()
         self._probability: dict[tuple[str, str], float] = defaultdict(float)
@@ -33,7 +31,7 @@ class Tally:
         self._rounds += 1
         if played.honest_mean is not None:
             self._rounds_with_honest += 1
-            self._error += _error_of(aggregate.vector, played.honest_mean)
+            self._error += distance(aggregate.vector, played.honest_mean)
         self._drawn[cohort.senders] = True
         self._byzantine[cohort.senders] += cohort.byzantine
         self._overruns += int(np.count_nonzero(cohort.byzantine) > self._assumed_f)
@@ -58,7 +56,7 @@ class Tally:
 
     @property
     def aggregation_error(self) -> float | None:
-        return float(self._error) / self._rounds_with_honest if self._rounds_with_honest else None
+        return self._error / self._rounds_with_honest if self._rounds_with_honest else None
 
     def figures(self) -> dict[str, Measurement]:
         counts = {"overrun_share": self._overruns} if self._rounds else {}
@@ -88,10 +86,3 @@ class Tally:
         drawn, rounds = np.flatnonzero(self._drawn), max(self._rounds, 1)
         weights = self._weights[drawn] if self._weighed_rounds == self._rounds else np.full(len(drawn), np.nan)
         return drawn, self._byzantine[drawn] / rounds, weights / rounds
-
-
-def _error_of(aggregate: Tensor, honest_mean: Tensor) -> float | Tensor:
-    """On a GPU it stays there, so that the round need not wait for it."""
-    if aggregate.is_cpu:
-        return distance(aggregate, honest_mean)
-    return torch.linalg.vector_norm(aggregate - honest_mean, dtype=torch.float64)

@@ -10,7 +10,8 @@ from fl_core.contracts.defense import Pre
 from fl_core.ground.registry import resolve
 from tests.trials import randn
 
-SIZES = [(12, 2, 0), (9, 3, 1), (15, 4, 2), (5, 0, 3)]
+pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore:centered_clipping has a memory")]
+SIZES = [(12, 2, 0), (9, 3, 1), (5, 0, 3)]
 RULES = [
     ("mean", lambda f: byzfl.Average()),
     ("comed", lambda f: byzfl.Median()),

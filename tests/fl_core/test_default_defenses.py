@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from fl_core import Infeasible, InputError, Samples, Settings, run_trial
+from fl_core import Attack, Infeasible, InputError, Samples, Settings, run_trial
 from fl_core.ground.registry import catalogue, is_built_in
 from fl_core.pieces.defenses.guarded_tailor.defense import GuardedTailor
 from tests.trials import metric, new_trial, result_of, reverse, rounds_of
@@ -79,12 +79,17 @@ def test_a_step_beats_the_mean(step):
     assert_beats_the_mean({"name": RULE_AFTER[step], "pre": step}, "reversed")
 
 
-@pytest.mark.long
+class Hostile(Attack):
+    def craft(self, view):
+        return torch.full_like(view.honest.mean, (1e38, np.nan, np.inf)[view.round - 1])
+
+
+Hostile.name = "hostile"
+
+
 @pytest.mark.parametrize("name", THREAT_OF)
 def test_hostile_numbers_do_not_reach_the_model(name):
-    faults = [{"name": "nonfinite", "value": value} for value in ("nan", "inf", "huge")]
-    for fault in faults:
-        assert result_of(defense=name, attack=fault, rounds=3).rounds[-1]["test_loss"] < 3
+    assert result_of(defense=name, attack=Hostile(), rounds=3).rounds[-1]["test_loss"] < 3
 
 
 def weights_by_role(count, **settings):
@@ -136,6 +141,7 @@ def test_fldetector_keeps_an_honest_majority_that_is_noisier_than_the_attackers(
     assert kept["minority"].all() and not kept["any"].any()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("clients", "byzantine"), [(4, 1), (20, 4)])
 def test_rlr_learns_among_few_clients_and_many_attackers(clients, byzantine):
     assert run_trial(DIGITS | {"defense": "rlr", "clients": clients, "byzantine": byzantine}).final_accuracy > 0.7
@@ -146,6 +152,11 @@ def test_fewer_public_samples_than_classes_are_refused(name):
     for defense in (name, {"name": "uniform_mix", "pool": [name]}):
         with pytest.raises(Infeasible, match=f"{name} needs every class.* 9 public samples for 10 classes"):
             new_trial(defense=defense, public_size=9)
+
+
+def test_guarded_tailor_refuses_a_public_set_without_many_of_the_classes():
+    with pytest.raises(Infeasible, match="holds only 5 of 10 classes"):
+        new_trial(defense="guarded_tailor", public_classes=[0, 1, 2, 3, 4])
 
 
 def test_guarded_tailor_takes_token_ids_only_with_its_guard_turned_off():

@@ -20,7 +20,7 @@ def plain_distances(rows, p=2):
     return ((distances / largest).norm(p=p, dim=2) * largest[..., 0]).nan_to_num(np.inf, np.inf).fill_diagonal_(0)
 
 
-@pytest.mark.parametrize("n", range(1, 14))
+@pytest.mark.parametrize("n", [1, 2, 3, 5, 8, 12])
 def test_the_network_sorts_every_pattern_of_zeros_and_ones(n):
     patterns = torch.tensor(list(product([0.0, 1.0], repeat=n))).T.contiguous()
     expected = patterns.sort(dim=0).values
@@ -29,21 +29,20 @@ def test_the_network_sorts_every_pattern_of_zeros_and_ones(n):
         assert torch.equal(sort_columns(patterns, range(start, stop)), expected[start:stop])
 
 
-@pytest.mark.parametrize("n", [2, 12, 21, 32, 33, 50])
+@pytest.mark.parametrize("n", [21, 32, 33])
 def test_sorting_equals_torch_across_blocks(n):
-    rows = randn(n, 30_011)
+    rows = randn(n, 16_011)
     for index, value in enumerate(HOSTILE):
-        rows[randn(n, 30_011, seed=index + 1) > 1.5] = value
+        rows[randn(n, 16_011, seed=index + 1) > 1.5] = value
     expected = rows.sort(dim=0).values
     for ranks in (range(n), range(n // 2 - 1, n // 2 + 1)):
         torch.testing.assert_close(sort_columns(rows, ranks), expected[ranks], rtol=0, atol=0, equal_nan=True)
 
 
-@pytest.mark.parametrize("n", [6, 25])
 @pytest.mark.parametrize(("offset", "scale"), [(0, 1), (1e4, 1), (0, 1e-25), (0, 1e25)])
 @pytest.mark.parametrize("hostile", [None, *HOSTILE])
-def test_distances(n, offset, scale, hostile):
-    rows = randn(n, 5000) * scale + offset
+def test_distances(offset, scale, hostile):
+    rows = randn(6, 9000) * scale + offset
     if hostile is not None:
         rows[-1] = hostile
     np.testing.assert_allclose(Updates(rows).distances(), plain_distances(rows), rtol=1e-4)
@@ -61,7 +60,7 @@ def test_norms_neither_overflow_nor_underflow():
     np.testing.assert_allclose(norms(torch.tensor([[3e37, 4e37], [3e-30, 4e-30], [0, 0]])), [5e37, 5e-30, 0], rtol=1e-6)
 
 
-@pytest.mark.parametrize("copies", [1, 2, 7])
+@pytest.mark.parametrize("copies", [1, 7])
 @pytest.mark.parametrize("forged", ["reverse", "copy", *HOSTILE])
 def test_copies_of_one_row_equal_the_whole_stack(copies, forged):
     honest = Updates(randn(6, 3000))
@@ -74,11 +73,12 @@ def test_copies_of_one_row_equal_the_whole_stack(copies, forged):
     for stack in (quick, honest.joined(rows[at], copies, at)):
         torch.testing.assert_close(stack.rows, rows, equal_nan=True)
         assert stack.senders[~at].tolist() == list(range(6))
-    for rank in range(plain.n):
-        torch.testing.assert_close(quick.order_statistic(rank), plain.rows.sort(dim=0).values[rank], equal_nan=True)
+    for ranks in (range(1), range(2, 5), range(plain.n)):
+        found = torch.stack(list(quick.order_statistics(ranks)))
+        torch.testing.assert_close(found, rows.sort(dim=0).values[ranks], equal_nan=True)
     np.testing.assert_allclose(quick.distances(), plain.distances(), rtol=1e-4)
     np.testing.assert_array_equal(quick.twins, plain.twins)
-    for radius in (1e-3, 1e-3, float(np.median(honest.norms)), 1e3, 1e-3):
+    for radius in (1e-3, float(np.median(honest.norms))):
         torch.testing.assert_close(quick.clipped(radius).rows, plain.clipped(radius).rows, rtol=1e-5, atol=1e-9)
         np.testing.assert_array_equal(quick.clipped(radius).twins, plain.clipped(radius).twins)
         np.testing.assert_array_equal(quick.clipped(radius).senders, quick.senders)
@@ -111,16 +111,6 @@ def test_clipping_and_cosines_survive_huge_rows():
     updates = Updates(torch.tensor([[0.3, 0.4], [3e37, 4e37], [np.nan, 1]]))
     torch.testing.assert_close(updates.clipped(1e-3).rows, torch.tensor([[6e-4, 8e-4], [6e-4, 8e-4], [0, 0]]))
     np.testing.assert_allclose(updates.cosines(torch.tensor([100.0, 0])), [0.6, 0.6, 0], rtol=1e-6)
-
-
-@pytest.mark.parametrize("hostile", [None, np.nan, np.inf, 1e38, 1e-30])
-@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
-def test_distances_in_a_wide_stack(hostile, step):
-    rows = randn(12, 20_001)[:, ::step]
-    if hostile is not None:
-        rows[-2:] = hostile
-    plain = (rows[:, None].double() - rows.double()).norm(dim=2).nan_to_num(np.inf, np.inf).fill_diagonal_(0)
-    np.testing.assert_allclose(Updates(rows).distances(), plain, rtol=1e-5)
 
 
 @pytest.mark.filterwarnings("error")

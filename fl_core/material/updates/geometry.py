@@ -1,6 +1,5 @@
 """Inner products and distances between updates: fast where float32 is safe, careful where it is not."""
 
-import platform
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,6 @@ from torch import Tensor
 from fl_core.material.updates.vectors import in_numpy
 
 _BLOCK_COLUMNS = 8192
-_SMALL_STACK = 50_000
-_ONEDNN = platform.machine() in ("x86_64", "AMD64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _CANCELLATION = 1e-2  # a squared distance below this share of the squared norms has lost two digits
 _UNDERFLOW = 1e-25
 
@@ -34,9 +31,6 @@ def quick_gram(rows: Tensor) -> np.ndarray:
     """The inner products, in the rows' own precision."""
     if not rows.is_cpu:
         return to_numpy(rows @ rows.T)
-    if _ONEDNN and rows.dtype == torch.float32 and rows.is_contiguous() and rows.numel() > _SMALL_STACK:
-        # On so flat a product oneDNN is twice as fast as either BLAS, and `matmul` does not reach it.
-        return to_numpy(torch.ops.mkldnn._linear_pointwise(rows, rows, None, "none", [], ""))
     with np.errstate(all="ignore"):
         return (rows.numpy() @ rows.numpy().T).astype(np.float64)
 
@@ -65,7 +59,8 @@ def about_centre(rows: Tensor, centre: Tensor, twins: np.ndarray) -> Geometry:
     finite = np.isfinite(np.diag(gram))
     usable = np.outer(finite, finite)
     gram = np.where(usable, gram, 0.0)
-    distances = np.where(usable, _squared_distances(gram, twins), np.inf)
+    squared = np.add.outer(np.diag(gram), np.diag(gram)) - (gram + gram.T)
+    distances = np.where(usable, np.where(twins, 0.0, np.maximum(squared, 0.0)), np.inf)
     np.fill_diagonal(distances, 0.0)
     return Geometry(gram, distances, finite, centred=True)
 
@@ -98,12 +93,6 @@ def shrinkage(lengths: np.ndarray, radius: float) -> np.ndarray:
 
 def to_numpy(values: Tensor) -> np.ndarray:
     return values.numpy().astype(np.float64) if in_numpy(values) else values.cpu().double().numpy()
-
-
-def _squared_distances(gram: np.ndarray, twins: np.ndarray) -> np.ndarray:
-    squared_norms = np.diag(gram)
-    distances = np.add.outer(squared_norms, squared_norms) - (gram + gram.T)
-    return np.where(twins, 0.0, np.maximum(distances, 0.0))
 
 
 def _scaled_norms(rows: Tensor, p: int) -> np.ndarray:

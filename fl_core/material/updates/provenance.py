@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-UNKNOWN_SENDER = -1
+_UNKNOWN = -1
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,10 @@ class Provenance:
     mix: tuple[np.ndarray, np.ndarray] | None = None
     """Once rows have been mixed: the m clients behind them, and the `(n, m)` share of each in each row."""
 
+    @classmethod
+    def of(cls, n: int, senders: np.ndarray | None, counts: np.ndarray | None) -> "Provenance":
+        return cls(np.arange(n) if senders is None else senders, np.ones(n) if counts is None else counts)
+
     def contributors(self, row: int) -> dict[int, float]:
         if self.mix is None:
             return {int(self.senders[row]): 1.0}
@@ -22,6 +26,12 @@ class Provenance:
 
     def subset(self, rows: np.ndarray) -> "Provenance":
         return Provenance(self.senders[rows], self.counts[rows], self.mix and (self.mix[0], self.mix[1][rows]))
+
+    def with_strangers(self, at: np.ndarray) -> "Provenance":
+        """With further rows where the mask says, each of which claims as many samples as any."""
+        senders, counts = np.full(len(at), _UNKNOWN), np.full(len(at), self.counts.max())
+        senders[~at], counts[~at] = self.senders, self.counts
+        return Provenance(senders, counts)
 
     def mixed(self, weights: np.ndarray) -> "Provenance":
         """A group goes by its largest member, and the members' samples are shared out among their groups."""
@@ -33,4 +43,4 @@ class Provenance:
     def scrambled(self, n: int) -> "Provenance":
         """For n rows that were made from these in a way that is not known."""
         evenly = self.mixed(np.full((n, len(self.senders)), 1 / len(self.senders)))
-        return Provenance(np.full(n, UNKNOWN_SENDER), np.full(n, self.counts.sum() / n), evenly.mix)
+        return Provenance(np.full(n, _UNKNOWN), np.full(n, self.counts.sum() / n), evenly.mix)

@@ -1,7 +1,5 @@
 """Passes over whole vectors that every round makes. On the CPU, NumPy's calls cost a fraction of torch's."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,12 +18,6 @@ def mean_row(rows: Tensor) -> Tensor:
     return torch.from_numpy(total)
 
 
-@np.errstate(all="ignore")
-def is_finite(vector: Tensor) -> bool:
-    quick = np.dot(values := vector.numpy(), values) if in_numpy(vector) else vector.sum()
-    return math.isfinite(quick) or bool(vector.isfinite().all())
-
-
 def clamped(vector: Tensor, floor: Tensor | None, ceiling: Tensor | None) -> Tensor:
     """NaN counts as the greatest value."""
     if not in_numpy(vector):
@@ -35,9 +27,3 @@ def clamped(vector: Tensor, floor: Tensor | None, ceiling: Tensor | None) -> Ten
     if ceiling is not None:
         values = np.fmin(values, ceiling.numpy(), out=None if floor is None else values)
     return torch.from_numpy(values)
-
-
-@np.errstate(all="ignore")
-def products(rows: Tensor, vector: Tensor) -> np.ndarray:
-    """Each row's inner product with `vector`."""
-    return rows.numpy() @ vector.numpy() if in_numpy(rows) and in_numpy(vector) else (rows @ vector).cpu().numpy()

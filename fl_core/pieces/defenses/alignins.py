@@ -1,8 +1,6 @@
 """Xu, Zhang and Hu, "Detecting Backdoor Attacks in Federated Learning via Direction Alignment Inspection",
 CVPR 2025."""
 
-from typing import ClassVar
-
 import numpy as np
 from pydantic import Field
 
@@ -18,7 +16,7 @@ from fl_core.pieces.defenses.screened import Screened, no_step
 class AlignIns(Screened):
     """Keeps updates with a usual angle to the model and a usual agreement in sign, and clips them (Xu et al., 2025)."""
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
 
     top: float = Field(default=0.3, gt=0, le=1, description="the share of largest coordinates whose signs are compared")
     cosine_bound: float = Field(default=1, gt=0, description="on a cosine's distance from the median, in deviations")

@@ -1,7 +1,6 @@
 """Bao, Wu and He, "BOBA: Byzantine-Robust Federated Learning with Label Skewness", AISTATS 2024."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -24,9 +23,9 @@ class Boba(Screened):
     It is made for skewed labels. It wants every class in the public set, and more honest updates than classes.
     """
 
-    needs_classes: ClassVar[bool] = True
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
-    uses_public_data: ClassVar[bool] = True
+    needs_classes = True
+    weighting = SELECTS_THEN_WEIGHS
+    uses_public_data = True
 
     least_share: float = Field(default=-0.5, le=0, description="p_min, the least share of a class in a kept update")
     per_class: int = Field(default=10, ge=1, description="public samples of each class in a round, at most")

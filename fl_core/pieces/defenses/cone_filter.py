@@ -1,7 +1,5 @@
 """A filter for updates that no labelled data could have produced: ours, on the central idea of BOBA."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -23,9 +21,9 @@ class ConeFilter(Rule):
     angle says nothing of size, so this is meant for a pool: alone, it lets a huge multiple of a true gradient through.
     """
 
-    needs_classes: ClassVar[bool] = True
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
-    uses_public_data: ClassVar[bool] = True
+    needs_classes = True
+    weighting = SELECTS_THEN_WEIGHS
+    uses_public_data = True
 
     samples: int = Field(default=200, ge=1, description="public samples used in a round, at most")
 

@@ -1,8 +1,6 @@
 """Kritharakis, Makris, Jakovetic and Tserpes, "FedGreed: A Byzantine-Robust Loss-Based Aggregation Method for
 Federated Learning", FLTA 2025."""
 
-from typing import ClassVar
-
 import numpy as np
 from pydantic import Field
 
@@ -16,8 +14,8 @@ from fl_core.pieces.defenses.screened import Screened
 class FedGreed(Screened):
     """Averages the best 1, 2, 3, … updates by public loss, until that loss rises (Kritharakis et al., 2025)."""
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
-    uses_public_data: ClassVar[bool] = True
+    weighting = SELECTS_THEN_WEIGHS
+    uses_public_data = True
 
     samples: int = Field(default=500, ge=1, description="public samples scored in a round, at most")
 

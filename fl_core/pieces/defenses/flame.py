@@ -1,6 +1,6 @@
 """Nguyen et al., "FLAME: Taming Backdoors in Federated Learning", USENIX Security 2022."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ class Flame(Screened):
     The cluster seldom holds more than a bare majority, so nearly half of the honest updates are dropped.
     """
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
 
     noise: float = Field(default=0.001, ge=0, description="λ, the noise's deviation in median norms")
     clusters: Literal["models", "updates"] = Field(

@@ -2,20 +2,20 @@
 Malicious Clients", KDD 2022."""
 
 from dataclasses import replace
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Context, Rule, context_for
+from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Context, Rule, context_for, largest_f
 from fl_core.ground.registry import ByName, register
 from fl_core.ground.state import State, nest, part
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import distance, to_numpy
 from fl_core.pieces.defenses.arithmetic import inner_products, trainable
-from fl_core.pieces.defenses.screened import Screened, largest_f
+from fl_core.pieces.defenses.screened import Screened
 from fl_core.pieces.rules.comed import Comed
 
 _REFERENCES = 10
@@ -30,8 +30,8 @@ class FlDetector(Screened):
     judges anew in each round, so a false alarm costs little and it need not wait.
     """
 
-    remembers_clients: ClassVar[bool] = True
-    weighting: ClassVar[str | None] = AS_ITS_RULES
+    remembers_clients = True
+    weighting = AS_ITS_RULES
 
     rule: Annotated[Rule, ByName] = Field(default=Comed(), description="aggregates the updates that are kept")
     window: int = Field(default=10, ge=1, le=100, description="N, the rounds behind the Hessian and behind a score")

@@ -1,7 +1,5 @@
 """Cao, Fang, Liu and Gong, "FLTrust: Byzantine-robust Federated Learning via Trust Bootstrapping", NDSS 2021."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -18,7 +16,7 @@ class FlTrust(Rule):
     Where no update agrees with the server's, the round makes no step.
     """
 
-    uses_public_data: ClassVar[bool] = True
+    uses_public_data = True
 
     samples: int = Field(default=100, ge=1, description="public samples behind the server's update, at most")
 

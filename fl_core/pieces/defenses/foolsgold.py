@@ -1,7 +1,7 @@
 """Fung, Yoon and Beschastnikh, "The Limitations of Federated Learning in Sybil Settings", RAID 2020."""
 
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -21,8 +21,8 @@ class FoolsGold(Screened):
     It needs honest clients whose data differs, and at least two attackers. It does not bound an update's size.
     """
 
-    remembers_clients: ClassVar[bool] = True
-    weighting: ClassVar[str | None] = "Each client's trust is multiplied by its samples."
+    remembers_clients = True
+    weighting = "Each client's trust is multiplied by its samples."
 
     confidence: float = Field(default=1, gt=0, description="κ, which multiplies the logit of a client's trust")
     step: Literal["mean", "sum"] = Field(

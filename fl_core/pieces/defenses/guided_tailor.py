@@ -1,19 +1,18 @@
 """GuidedTailor (ours). Yue et al., arXiv 2409.06474, also choose among rules."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
 from pydantic import Field
 
-from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Choice, Context, Defense
-from fl_core.ground.registry import Component, register
+from fl_core.contracts.defense import Aggregate, Choice, Context
+from fl_core.ground.registry import register
 from fl_core.ground.state import with_part
 from fl_core.material.updates import Updates
 from fl_core.pieces.defenses.cone_filter import ConeFilter
-from fl_core.pieces.game.pool import Pooled, Rules, labels, member_context
+from fl_core.pieces.game.pool import PoolDefense, Rules, labels, member_context
 from fl_core.pieces.rules.mean import Mean
 from fl_core.pieces.rules.spectral import Caf
 
@@ -21,27 +20,19 @@ _POOL = (Mean(), Caf(), ConeFilter())
 
 
 @register("guided_tailor")
-class GuidedTailor(Pooled, Defense):
+class GuidedTailor(PoolDefense):
     """Applies every rule of its pool to the received updates, and takes the step with the lowest public loss (ours).
 
     A rule's score is a running mean of its loss above the round's best. Choosing afresh in each round, or among
     rules that select few clients, overfits a small public set.
     """
 
-    weighting: ClassVar[str | None] = AS_ITS_RULES
-    uses_public_data: ClassVar[bool] = True
+    uses_public_data = True
 
     pool: Rules | Literal["paper64"] = Field(default=_POOL, description="the rules that propose steps")
     samples: int = Field(default=200, ge=1, description="public samples scored in a round, at most")
     max_step: float | None = Field(default=1, gt=0, description="bound on a step, in median norms of the updates")
     memory: float = Field(default=0.9, ge=0, lt=1, description="the share of a rule's past scores in its score")
-
-    def parts(self) -> Iterator[Component]:
-        yield from super().parts()
-        yield from self.implied_parts()
-
-    def check(self, n: int, f: int) -> None:
-        self.check_members(n, f)
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:
         rules = tuple(dict.fromkeys(self.members))

@@ -1,8 +1,6 @@
 """Xu, Zhang and Hu, "Achieving Byzantine-Resilient Federated Learning via Layer-Adaptive Sparsified Model
 Aggregation", WACV 2025."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -20,7 +18,7 @@ from fl_core.pieces.defenses.screened import Screened
 class Lasa(Screened):
     """Clips and sparsifies, then averages in each tensor the updates of a usual norm and sign (Xu et al., 2025)."""
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
 
     sparsity: float = Field(default=0.3, ge=0, lt=1, description="the share of each update's weights that is zeroed")
     norm_bound: float = Field(default=1, gt=0, description="on a norm's distance from the median, in deviations")

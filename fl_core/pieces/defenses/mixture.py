@@ -1,34 +1,23 @@
 """Defences that draw one rule from a pool in each round."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
 
 import numpy as np
 
-from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Choice, Context, Defense
-from fl_core.ground.registry import Component, register
+from fl_core.contracts.defense import Aggregate, Choice, Context
+from fl_core.ground.registry import register
 from fl_core.ground.state import with_part
 from fl_core.material.updates import Updates
-from fl_core.pieces.game.pool import Pooled, labels, member_context
+from fl_core.pieces.game.pool import PoolDefense, labels, member_context
 
 
-class Mixture(Pooled, Defense):
+class Mixture(PoolDefense):
     """Only the drawn rule's memory advances; the others are at most simulated."""
-
-    weighting: ClassVar[str | None] = AS_ITS_RULES
 
     @abstractmethod
     def strategy(self, context: Context) -> np.ndarray:
         """The probability of each member in this round."""
-
-    def parts(self) -> Iterator[Component]:
-        yield from super().parts()
-        yield from self.implied_parts()
-
-    def check(self, n: int, f: int) -> None:
-        self.check_members(n, f)
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:
         probabilities = self.strategy(context)

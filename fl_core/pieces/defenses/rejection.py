@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Context, Rule, context_for
+from fl_core.contracts.defense import AS_ITS_RULES, Aggregate, Context, Rule, context_for, largest_f
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import ByName, register
@@ -20,8 +20,8 @@ from fl_core.pieces.rules.krum import Krum
 class _Rejection(Rule):
     """On fewer rows the wrapped rule keeps f if it can, and else takes the largest f that it can serve."""
 
-    weighting: ClassVar[str | None] = AS_ITS_RULES
-    uses_public_data: ClassVar[bool] = True
+    weighting = AS_ITS_RULES
+    uses_public_data = True
 
     rule: Annotated[Rule, ByName] = Field(default=Krum(), description="the wrapped rule")
     samples: int = Field(default=500, ge=1, description="public samples scored in a round, at most")
@@ -32,7 +32,10 @@ class _Rejection(Rule):
     def check_rows(self, n: int, f: int) -> None:
         self.require(n > f, "n > f", n, f)
         self.rule.check(n, f)
-        self._inner_f(n - f, f)
+        try:
+            self.rule.check(n - f, self._inner_f(n - f, f))
+        except Infeasible as error:
+            raise Infeasible(f"after {self.name} has dropped f rows, {error}") from None
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
         n, f = updates.n, context.f
@@ -55,14 +58,7 @@ class _Rejection(Rule):
         return self.rule.apply(kept, replace(context_for(kept, context), f=self._inner_f(len(rows), context.f)))
 
     def _inner_f(self, n: int, f: int) -> int:
-        while True:
-            try:
-                self.rule.check(n, f)
-                return f
-            except Infeasible as error:
-                if not f:
-                    raise Infeasible(f"after {self.name} has dropped f rows, {error}") from None
-                f -= 1
+        return largest_f(self.rule, n, f) or 0
 
 
 @register("err")
@@ -72,7 +68,7 @@ class ErrorRateRejection(_Rejection):
     One step seldom changes an error rate, so most scores tie; the least central updates are then dropped.
     """
 
-    needs_classes: ClassVar[bool] = True
+    needs_classes = True
 
     def badness(self, probe: Probe, update: Tensor, samples: Samples) -> float:
         logits = probe.network.logits(probe.after(update), samples.x)

@@ -3,7 +3,7 @@ AAAI 2021."""
 
 from dataclasses import replace
 from math import isqrt
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field, PositiveInt
@@ -24,7 +24,7 @@ class RobustLearningRate(Screened):
     It is made for backdoors, and for updates of many local steps. It does not bound an update's size.
     """
 
-    weighting: ClassVar[str | None] = "Each update has one vote, and the samples are left to the rule inside."
+    weighting = "Each update has one vote, and the samples are left to the rule inside."
 
     threshold: PositiveInt | Literal["auto"] | None = Field(
         default="auto", description="θ; auto is f + 1 and at least √n, and none is 2f and at least 4"

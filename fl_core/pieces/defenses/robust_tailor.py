@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -29,7 +28,7 @@ class RobustTailor(Player, Mixture):
     The simulation never looks at the received updates.
     """
 
-    uses_public_data: ClassVar[bool] = True
+    uses_public_data = True
 
     attacks: Attacks = PAPER_ATTACKS
     per_donor: bool = Field(default=False, description="draw each simulated batch from one donor's samples")

@@ -1,13 +1,12 @@
 """The base of the published defences whose own arithmetic cannot take hostile numbers."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from fl_core.contracts.defense import Aggregate, Context, Rule, context_for
+from fl_core.contracts.defense import Aggregate, Context, Rule, context_for, serves
 from fl_core.ground.errors import Infeasible
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
@@ -26,7 +25,7 @@ class Screened(Rule):
         if len(usable) == updates.n:
             return self.judge(updates, context)
         f = max(context.f - (updates.n - len(usable)), 0)
-        if not len(usable) or not _serves(self.check_rows, len(usable), f):
+        if not len(usable) or not serves(self.check_rows, len(usable), f):
             return no_step(updates, context)
         rest = updates.subset(usable)
         result = self.judge(rest, replace(context_for(rest, context), f=f))
@@ -45,16 +44,3 @@ def require_a_sample_a_class(name: str, samples: Samples, classes: int) -> None:
             f"{name} needs every class in the public set, and would erase those that it lacks, but there are "
             f"{len(samples)} public samples for {classes} classes: raise public_size or public_fraction"
         )
-
-
-def largest_f(rule: Rule, n: int, most: int) -> int | None:
-    """The largest f up to `most` that the rule can serve among n rows, if there is any."""
-    return next((f for f in range(most, -1, -1) if _serves(rule.check, n, f)), None)
-
-
-def _serves(check: Callable[[int, int], None], n: int, f: int) -> bool:
-    try:
-        check(n, f)
-    except Infeasible:
-        return False
-    return True

@@ -1,7 +1,5 @@
 """The control for every defence that uses server data."""
 
-from typing import ClassVar
-
 from fl_core.contracts.defense import Aggregate, Context, Defense
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
@@ -11,8 +9,8 @@ from fl_core.material.updates import Updates
 class ServerOnly(Defense):
     """Ignores the clients and trains on the public set, with as many samples a round as they all use (ours)."""
 
-    weighting: ClassVar[str | None] = "It reads no update, so the samples change nothing."
-    uses_public_data: ClassVar[bool] = True
+    weighting = "It reads no update, so the samples change nothing."
+    uses_public_data = True
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:
         return Aggregate(context.probe.simulated_updates(updates.n, context.rng).mean(dim=0))

@@ -2,7 +2,6 @@
 ICDCS 2022."""
 
 import warnings
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -25,7 +24,7 @@ class SignGuard(Screened):
     It cannot see a change that leaves those shares alone, as negating an update nearly does.
     """
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
 
     lower: float = Field(default=0.1, ge=0, lt=1, description="the least norm, in median norms")
     upper: float = Field(default=3, gt=1, description="the greatest norm, in median norms")

@@ -1,6 +1,6 @@
 """Sun, Kairouz, Suresh and McMahan, "Can You Really Backdoor Federated Learning?", arXiv 1911.07963."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
@@ -19,7 +19,7 @@ class WeakDp(Screened):
     It promises no privacy.
     """
 
-    weighting: ClassVar[str | None] = "The clipped updates are averaged by their samples."
+    weighting = "The clipped updates are averaged by their samples."
 
     radius: PositiveFloat | Literal["auto"] = Field(
         default="auto", description="the greatest norm of a change, which is lr times an update; auto is the median"

@@ -1,6 +1,6 @@
 """Xie, Koyejo and Gupta, "Zeno: Distributed SGD with Suspicion-based Fault-tolerance", ICML 2019."""
 
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, model_validator
@@ -17,8 +17,8 @@ _PAPER_RHO, _PAPER_RATIO = 0.0005, 200  # at a learning rate of 0.1
 class Zeno(Rule):
     """The mean of the n − f updates whose own step lowers the public loss most, less ρ‖update‖² (Xie et al., 2019)."""
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
-    uses_public_data: ClassVar[bool] = True
+    weighting = SELECTS_THEN_WEIGHS
+    uses_public_data = True
 
     rho: NonNegativeFloat | Literal["auto"] = Field(
         default="auto", description="ρ, the penalty on an update's squared norm; auto is lr / (200 × local steps)"

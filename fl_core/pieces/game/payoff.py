@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
-from fl_core.contracts.attack import Attack, View
+from fl_core.contracts.attack import Attack, View, forge
 from fl_core.contracts.defense import Context, Rule
 from fl_core.ground.state import part
 from fl_core.material.updates import Updates
@@ -24,30 +24,21 @@ class Payoff:
     """
 
     def __init__(
-        self,
-        rules: Sequence[Rule],
-        attacks: Sequence[Attack],
-        view: View,
-        server: Context,
-        *,
-        normalised: bool,
+        self, rules: Sequence[Rule], attacks: Sequence[Attack], view: View, server: Context, *, normalised: bool
     ) -> None:
         self.view = view
         self.shape = (len(rules), len(attacks))
         self._rules, self._attacks, self._normalised = rules, attacks, normalised
-        self._context_of = cache(partial(member_context, context=server))
+        self._server = server
         self._received: dict[int, Updates] = {}
-        self._by_rule: dict[tuple[Rule, int], float] = {}
-        self._by_position: dict[tuple[int, int], float] = {}
+        self._losses: dict[tuple[Rule, int], float] = {}
 
     def __call__(self, row: int, column: int) -> float:
-        if (row, column) not in self._by_position:
-            rule = self._rules[row]
-            if (rule, column) not in self._by_rule:
-                result = rule.apply(self._under_attack(column), self._context_of(rule))
-                self._by_rule[rule, column] = self._loss(result.vector)
-            self._by_position[row, column] = self._by_rule[rule, column]
-        return self._by_position[row, column]
+        rule = self._rules[row]
+        if (loss := self._losses.get((rule, column))) is None:
+            result = rule.apply(self._under_attack(column), member_context(rule, self._server))
+            self._losses[rule, column] = loss = self._loss(result.vector)
+        return loss
 
     def matrix(self) -> np.ndarray:
         rows, columns = self.shape
@@ -57,7 +48,7 @@ class Payoff:
         if column not in self._received:
             attack, view = self._attacks[column], self.view
             if view.f:
-                forged = attack.apply(replace(view, state=part(attack.label, view.state)) if view.state else view)
+                forged = forge(attack, replace(view, state=part(attack.label, view.state)) if view.state else view)
                 self._received[column] = view.received(forged.rows)
             else:
                 self._received[column] = view.imagined.sent_by(view.participants, view.counts)

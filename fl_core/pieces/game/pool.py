@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fl_core.contracts.defense import Context, Rule
+from fl_core.contracts.defense import AS_ITS_RULES, Context, Defense, Rule
 from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.options import Options
 from fl_core.ground.registry import ByName, Component, resolve
@@ -46,6 +46,19 @@ class Pooled(Options):
                 rule.check(n, f)
             except Infeasible as error:
                 raise Infeasible(f"in the pool, {error}") from None
+
+
+class PoolDefense(Pooled, Defense):
+    """A defence that chooses among the rules of its pool."""
+
+    weighting = AS_ITS_RULES
+
+    def parts(self) -> Iterator[Component]:
+        yield from super().parts()
+        yield from self.implied_parts()
+
+    def check(self, n: int, f: int) -> None:
+        self.check_members(n, f)
 
 
 @lru_cache(maxsize=16)

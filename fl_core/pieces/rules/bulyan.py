@@ -10,12 +10,11 @@ from fl_core.contracts.defense import Aggregate, Context, Rule
 from fl_core.ground.registry import Component, register
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import norms
-from fl_core.pieces.rules.comed import Comed
+from fl_core.pieces.rules.comed import Comed, TrimmedMean
 from fl_core.pieces.rules.geomed import Geomed
 from fl_core.pieces.rules.krum import Krum
 from fl_core.pieces.rules.meamed import Meamed, mean_around_median
 from fl_core.pieces.rules.repeated_krum import repeated_krum
-from fl_core.pieces.rules.trimmed_mean import TrimmedMean
 
 
 @register("bulyan")

@@ -1,6 +1,6 @@
 """Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimization", ICML 2021."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -21,8 +21,8 @@ class CenteredClipping(Rule):
     In a pool, the centre is last round's aggregate whichever rule made it.
     """
 
-    uses_previous: ClassVar[bool] = True
-    weighting: ClassVar[str | None] = "The clipped offsets are averaged by their samples."
+    uses_previous = True
+    weighting = "The clipped offsets are averaged by their samples."
 
     radius: PositiveFloat | Literal["auto"] = Field(
         default="auto", description="τ; auto is half of the updates' median distance from the centre"

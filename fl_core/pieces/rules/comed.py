@@ -1,7 +1,6 @@
 """Yin, Chen, Ramchandran and Bartlett, "Byzantine-Robust Distributed Learning", ICML 2018."""
 
-from typing import ClassVar
-
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,9 +13,7 @@ from fl_core.material.updates import Updates
 class Comed(Rule):
     """The median of each coordinate; for even n, the mean of the middle two (Yin et al., 2018)."""
 
-    weighting: ClassVar[str | None] = (
-        "The weighted median, which holds while the attackers claim under half of the samples."
-    )
+    weighting = "The weighted median, which holds while the attackers claim under half of the samples."
 
     def combine(self, updates: Updates, context: Context) -> Tensor:
         return _weighted_median(updates) if updates.weighted else updates.median
@@ -29,3 +26,27 @@ def _weighted_median(updates: Updates) -> Tensor:
     half = below[-1] / 2
     low, high = (values.gather(0, short.sum(dim=0, keepdim=True))[0] for short in (below < half, below <= half))
     return low / 2 + high / 2
+
+
+@register("trimmed_mean", "trmean")
+class TrimmedMean(Rule):
+    """Per coordinate, the mean of what is left without the f least and the f greatest values (Yin et al., 2018)."""
+
+    weighting = "It drops f values from each side whatever their samples, and averages the rest by theirs."
+
+    def combine(self, updates: Updates, context: Context) -> Tensor:
+        if updates.weighted:
+            return _weighted_trimmed_mean(updates, context.f)
+        # Summing what is kept; subtracting the extremes from a total would lose the honest values.
+        total = torch.zeros_like(updates.row(0))
+        for values in updates.order_statistics(range(context.f, updates.n - context.f)):
+            total += values
+        return total.div_(updates.n - 2 * context.f)
+
+
+def _weighted_trimmed_mean(updates: Updates, f: int) -> Tensor:
+    # Equal values are ordered by their samples, so that no tie falls by slot.
+    by_count = np.argsort(updates.counts, kind="stable")
+    values, order = (part[f : updates.n - f] for part in updates.rows[by_count].sort(dim=0, stable=True))
+    counts = values.new_tensor(updates.counts[by_count])[order]
+    return (values * (counts / counts.sum(dim=0))).sum(dim=0)

@@ -1,7 +1,5 @@
 """Pillutla, Kakade and Harchaoui, "Robust Aggregation for Federated Learning", IEEE TSP 2022."""
 
-from typing import ClassVar
-
 import numpy as np
 from pydantic import Field
 
@@ -19,9 +17,7 @@ class Geomed(Rule):
     weighted mean, but not the minimiser of the sum of ℓp distances.
     """
 
-    weighting: ClassVar[str | None] = (
-        "Each distance counts by its samples. It holds while the attackers claim under half of them."
-    )
+    weighting = "Each distance counts by its samples. It holds while the attackers claim under half of them."
 
     p: int = Field(default=2, ge=1, le=64, description="distances are ℓp norms")
     tolerance: float = Field(default=1e-5, gt=0, description="stop at a step this small beside the median distance")

@@ -1,11 +1,12 @@
 """Blanchard, El Mhamdi, Guerraoui and Stainer, "Machine Learning with Adversaries", NeurIPS 2017."""
 
-from typing import ClassVar, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from fl_core.contracts.defense import SELECTS_ONE, Aggregate, Context, Rule, mean_of
+from fl_core.contracts.defense import SELECTS_ONE, SELECTS_THEN_WEIGHS, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 
@@ -14,7 +15,7 @@ from fl_core.material.updates import Updates
 class Krum(Rule):
     """The update with the least sum of squared distances to its n − f − 2 nearest (Blanchard et al., 2017)."""
 
-    weighting: ClassVar[str | None] = SELECTS_ONE
+    weighting = SELECTS_ONE
 
     p: int = Field(default=2, ge=1, le=64, description="distances are ℓp norms")
     neighbours: Literal["paper", "byzfl"] = Field(default="paper", description="count n − f − 2, or n − f − 1")
@@ -32,3 +33,20 @@ class Krum(Rule):
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
         return mean_of(updates, self.ranking(updates, context.f)[:1])
+
+
+@register("multi_krum")
+class MultiKrum(Krum):
+    """The mean of the m updates with the best Krum scores, from one scoring (Blanchard et al., 2017)."""
+
+    weighting = SELECTS_THEN_WEIGHS
+
+    m: int | None = Field(default=None, ge=1, description="updates to average; default n − f")
+
+    def check_rows(self, n: int, f: int) -> None:
+        super().check_rows(n, f)
+        self.require((self.m or 1) <= n - f, f"m = {self.m} to be at most n - f", n, f)
+
+    def combine(self, updates: Updates, context: Context) -> Aggregate:
+        m = self.m or updates.n - context.f
+        return replace(mean_of(updates, self.ranking(updates, context.f)[:m]), metrics={"multi_krum.m": m})

@@ -1,7 +1,5 @@
 """The two yardsticks: no defence, and a perfect one."""
 
-from typing import ClassVar
-
 from fl_core.contracts.defense import Aggregate, Context, Defense, Rule
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
@@ -11,7 +9,7 @@ from fl_core.material.updates import Updates
 class Mean(Rule):
     """The plain average: no defence."""
 
-    weighting: ClassVar[str | None] = "Each update counts by its samples, as in FedAvg."
+    weighting = "Each update counts by its samples, as in FedAvg."
 
     def check_rows(self, n: int, f: int) -> None:
         """Any f will do, since it is ignored."""
@@ -24,8 +22,8 @@ class Mean(Rule):
 class Oracle(Defense):
     """The mean of the honest updates. It is told who is honest, so it is a yardstick and not a defence."""
 
-    weighting: ClassVar[str | None] = "Each honest update counts by its samples."
-    omniscient: ClassVar[bool] = True
+    weighting = "Each honest update counts by its samples."
+    omniscient = True
 
     def apply(self, updates: Updates, context: Context) -> Aggregate:
         return Aggregate(updates.average)

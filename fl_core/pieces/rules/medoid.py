@@ -1,7 +1,5 @@
 """Xie, Koyejo and Gupta, "Generalized Byzantine-tolerant SGD", 2018."""
 
-from typing import ClassVar
-
 from fl_core.contracts.defense import SELECTS_ONE, Aggregate, Context, Rule, mean_of
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
@@ -11,7 +9,7 @@ from fl_core.material.updates import Updates
 class Medoid(Rule):
     """The update with the least sum of distances to the others (Xie et al., 2018); the GAA paper's GeoMed."""
 
-    weighting: ClassVar[str | None] = SELECTS_ONE
+    weighting = SELECTS_ONE
 
     def combine(self, updates: Updates, context: Context) -> Aggregate:
         return mean_of(updates, updates.ranking(updates.distances()[:, updates.geometry.finite].sum(axis=1))[:1])

@@ -1,6 +1,6 @@
 """Farhadkhani et al., "Robust Collaborative Learning with Linear Gradient Overhead", ICML 2023."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -17,7 +17,7 @@ class Monna(Rule):
     In the paper each peer trusts its own update. A server has none, so by default it takes the most central (ours).
     """
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
 
     pivot: NonNegativeInt | Literal["auto"] = Field(
         default="auto", description="the trusted row; auto is the one whose n − f nearest lie closest"

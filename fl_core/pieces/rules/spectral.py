@@ -1,7 +1,5 @@
 """Rules that look along the updates' direction of greatest variance."""
 
-from typing import ClassVar
-
 import numpy as np
 from pydantic import Field
 
@@ -38,7 +36,7 @@ class DivideAndConquer(Rule):
     """Drops the updates that stand out most along the top singular vector of a random set of coordinates
     (Shejwalkar and Houmansadr, 2021)."""
 
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
 
     coordinates: int = Field(default=10_000, ge=1, description="b, the coordinates looked at")
     iterations: int = Field(default=1, ge=1, le=MOST_STEPS, description="sets of coordinates; an update must pass all")

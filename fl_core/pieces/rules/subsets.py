@@ -14,7 +14,7 @@ from fl_core.material.updates import Updates
 
 
 class _SubsetRule(Rule):
-    weighting: ClassVar[str | None] = SELECTS_THEN_WEIGHS
+    weighting = SELECTS_THEN_WEIGHS
     max_subsets: ClassVar[int]
 
     @abstractmethod
@@ -37,7 +37,7 @@ class _SubsetRule(Rule):
 class BruteForce(_SubsetRule):
     """The mean of the n − f updates with the least diameter (El Mhamdi et al., 2018); up to 200,000 subsets."""
 
-    max_subsets: ClassVar[int] = 200_000
+    max_subsets = 200_000
 
     def best(self, squared_distances: np.ndarray, subsets: np.ndarray) -> np.ndarray:
         # From the longest distance down, drop the subsets that hold it unless all of them do.
@@ -56,7 +56,7 @@ class Smea(_SubsetRule):
     """The mean of the n − f updates whose covariance has the least top eigenvalue (Allouah et al., 2023); up to
     20,000 subsets."""
 
-    max_subsets: ClassVar[int] = 20_000
+    max_subsets = 20_000
 
     def best(self, squared_distances: np.ndarray, subsets: np.ndarray) -> np.ndarray:
         capped = np.minimum(squared_distances, 1e200, dtype=np.float64)

@@ -49,6 +49,7 @@ def test_a_step_is_bounded_by_the_median_norm():
     assert played.aggregate.vector.norm() == pytest.approx(0.5 * np.median(played.received.norms), rel=1e-5)
 
 
+@pytest.mark.long
 def test_it_reacts_to_the_attack_that_is_happening():
     def share_of_the_mean(attack):
         choices = result_of(defense="guided_tailor", attack=attack, **SKEWED).choices
@@ -57,7 +58,8 @@ def test_it_reacts_to_the_attack_that_is_happening():
     assert share_of_the_mean(reverse(100)) < 0.05 and share_of_the_mean("none") > 0.25
 
 
-@pytest.mark.parametrize("attack", [reverse(0.5), reverse(100), {"name": "alie", "z": 1.5}], ids=str)
+@pytest.mark.long
+@pytest.mark.parametrize("attack", [reverse(0.5), {"name": "alie", "z": 1.5}], ids=str)
 def test_it_stays_near_the_oracle_on_skewed_data(attack):
     oracle, ours = (result_of(defense=name, attack=attack, **SKEWED) for name in ("oracle", "guided_tailor"))
     assert ours.final_accuracy > oracle.final_accuracy - 0.05

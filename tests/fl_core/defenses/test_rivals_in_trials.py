@@ -12,8 +12,8 @@ from fl_core.material.updates import Layout
 from tests.trials import metric, randn, result_of, rounds_of
 
 FLDETECTOR = {"name": "fldetector", "start": 1, "window": 2}
-REMEMBERING = [{"name": "foolsgold"}, {"name": "bant"}, FLDETECTOR]
-OTHERS = ("boba", "autobant", "simbant", "fedgreed", "signguard", "lasa", "alignins", "flame", "rlr", "weak_dp")
+REMEMBERING = [{"name": "foolsgold"}, {"name": "bant"}, {"name": "autobant", "epochs": 1}, FLDETECTOR]
+OTHERS = ("boba", "simbant", "fedgreed", "signguard", "lasa", "alignins", "flame", "rlr", "weak_dp")
 RIVALS = [*REMEMBERING, *({"name": name} for name in OTHERS)]
 
 
@@ -26,6 +26,7 @@ def context():
     return rounds_of(1)[0].context
 
 
+@pytest.mark.long
 @each(RIVALS)
 def test_it_learns_under_sampling_among_clients_that_send_nan(defense):
     sampled = {"clients": 30, "byzantine": 4, "clients_per_round": 10, "assumed_byzantine": "auto"}
@@ -50,7 +51,7 @@ def test_a_memory_of_clients_is_refused_behind_a_step_that_mixes_them(defense, s
             Settings.parse({"defense": spec}).check()
 
 
-@each(REMEMBERING)
+@each([spec for spec in REMEMBERING if spec["name"] != "autobant"])  # its batches follow the pool's draw
 def test_a_memory_of_clients_is_the_same_behind_clipping_and_in_a_pool(defense):
     pooled = {"name": "uniform_mix", "pool": [defense | {"pre": {"name": "clip", "radius": 1e6}}]}
     settings = {"clients_per_round": 8, "attack": "sign_flip", "public_size": 40}

@@ -35,7 +35,6 @@ def evaluations(monkeypatch):
 
     for module in (payoff, mixture):
         monkeypatch.setattr(module, "member_context", counted)
-    monkeypatch.setattr(payoff, "cache", lambda function: function)  # so that each use asks for its context
     return applied
 
 
@@ -45,6 +44,7 @@ def test_it_applies_the_rule_that_it_drew():
         assert torch.equal(played.aggregate.vector, rule.apply(played.received, played.context).vector)
 
 
+@pytest.mark.long
 def test_draws_follow_the_recorded_probabilities_for_both_players():
     defense = tailor(pool=["mean", "comed"], steps=30)
     rows = result_of(

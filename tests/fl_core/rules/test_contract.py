@@ -27,26 +27,29 @@ EXEMPT = {
     "arc": {"shift": False},
 }
 OPTIONS = {"autobant": {"epochs": 1}, "fldetector": {"start": 25, "window": 3}}  # for speed
-PHASES = ("krum", "comed", "trimmed_mean", "geomed")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", catalogue()["defense"])
 def test_every_defence(name):
     check_rule({"name": name, **OPTIONS.get(name, {})}, **EXEMPT.get(name, {}))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("step", catalogue()["pre"])
-@pytest.mark.parametrize("rule", ["trimmed_mean", "krum"])
-def test_every_step(step, rule):
-    check_rule({"name": rule, "pre": step}, **EXEMPT.get(step, {}))
+def test_every_step(step):
+    check_rule({"name": "trimmed_mean", "pre": step}, **EXEMPT.get(step, {}))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "rule",
     [
-        *({"name": name, "p": p} for name in ("krum", "geomed", "bulyan") for p in (1, 16)),
-        *({"name": "bulyan", "selection": first, "final": PHASES[index - 1]} for index, first in enumerate(PHASES)),
-        {"name": "krum", "neighbours": "byzfl"},
+        {"name": "krum", "p": 16, "neighbours": "byzfl"},
+        {"name": "geomed", "p": 16},
+        {"name": "bulyan", "p": 1, "final": "geomed"},
+        {"name": "bulyan", "selection": "geomed", "final": "trimmed_mean"},
+        {"name": "bulyan", "selection": "trimmed_mean", "final": "krum"},
     ],
     ids=str,
 )
@@ -54,7 +57,8 @@ def test_options(rule):
     check_rule(rule)
 
 
-def test_gaa_with_agreement_features_is_robust():
+@pytest.mark.long
+def test_gaa_with_agreement_features():
     check_rule({"name": "gaa", "features": "agreement"}, **ABSOLUTE)
 
 

@@ -1,11 +1,10 @@
 """Each rule against a slow version written straight from its definition."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, strategies as st
 from scipy.optimize import minimize
 
 from fl_core import Context, Infeasible, Rule, Updates, aggregate
@@ -107,15 +106,16 @@ DEFINITIONS = [
 
 
 @pytest.mark.parametrize(("rule", "definition"), DEFINITIONS, ids=[str(rule) for rule, _ in DEFINITIONS])
-@given(f=st.integers(0, 2), spare=st.integers(1, 3), seed=st.integers(0, 10**6))
-def test_rule_equals_its_definition(rule, definition, f, spare, seed):
-    rows = randn(4 * f + 3 + spare, 7, seed=seed)
-    np.testing.assert_allclose(aggregate(rule, rows, f), definition(rows.double().numpy(), f), atol=2e-5)
+@pytest.mark.filterwarnings("ignore:centered_clipping has a memory")
+def test_rule_equals_its_definition(rule, definition):
+    for f, spare in product((0, 1, 2), (1, 2, 3)):
+        rows = randn(4 * f + 3 + spare, 7, seed=10 * f + spare)
+        np.testing.assert_allclose(aggregate(rule, rows, f), definition(rows.double().numpy(), f), atol=2e-5)
 
 
-@given(n=st.integers(3, 9), d=st.sampled_from([2, 20]), copies=st.integers(1, 3), seed=st.integers(0, 10**6))
-def test_no_point_has_a_smaller_sum_of_distances_than_geomed(n, d, copies, seed):
-    rows = randn(n, d, seed=seed)
+@pytest.mark.parametrize(("n", "d", "copies"), list(product((3, 4, 9), (2, 8), (1, 3))))
+def test_no_point_has_a_smaller_sum_of_distances_than_geomed(n, d, copies):
+    rows = randn(n, d)
     rows[-copies:] = rows[-1].clone()
 
     def cost(point):

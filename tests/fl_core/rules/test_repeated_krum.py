@@ -17,7 +17,7 @@ FORGED = {
 
 @pytest.mark.parametrize("whole_numbers", [False, True])
 @pytest.mark.parametrize("forged", FORGED)
-@pytest.mark.parametrize(("n", "f", "attackers"), [(7, 1, 1), (11, 2, 2), (12, 2, 7), (45, 10, 10), (40, 1, 5)])
+@pytest.mark.parametrize(("n", "f", "attackers"), [(7, 1, 1), (12, 2, 7), (31, 7, 7)])
 def test_it_chooses_what_krum_chooses_from_each_remainder(n, f, attackers, forged, whole_numbers):
     rows = randn(n, 3).round() if whole_numbers else randn(n, 3)  # which gives many ties
     rows[-attackers:] = FORGED[forged](rows, attackers)

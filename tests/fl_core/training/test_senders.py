@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fl_core import Attack, Forgery, Infeasible, Pre, Rule, Settings, Updates
+from fl_core import Aggregate, Attack, Forgery, Infeasible, Pre, Rule, Settings, Updates
 from fl_core.ground.streams import stream
 from fl_core.settings.corrections import corrections
 from tests.trials import new_trial, play, reverse, rounds_of
@@ -85,6 +85,19 @@ def test_a_defence_is_not_handed_the_seed_from_which_the_attackers_follow():
 def test_a_step_that_stacks_afresh_loses_no_sender():
     (played,) = rounds_of(1, defense=Spy(pre=[Doubled()]), clients_per_round=7)
     assert SEEN[-1].senders.tolist() == played.cohort.senders.tolist() and len(SEEN[-1].layout) == 4
+
+
+@pytest.mark.parametrize(
+    "value", [np.complex128(1j), 10**400, "many", torch.ones(2)], ids=lambda each: type(each).__name__
+)
+def test_a_figure_must_be_one_real_number(value):
+    class Reporting(Rule):
+        def combine(self, updates, context):
+            return Aggregate(updates.mean, metrics={"odd": value})
+
+    Reporting.name = "reporting"
+    with pytest.raises(TypeError, match="'odd' must be one number"):
+        new_trial(defense=Reporting()).advance()
 
 
 def test_a_claim_is_cut_to_the_bound():

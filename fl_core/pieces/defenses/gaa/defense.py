@@ -1,6 +1,6 @@
 """The GAA defence: weights from a policy that is learned while the model trains."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -28,7 +28,7 @@ class Gaa(Defense):
     on f. A softmax weight is never zero, so updates that are not finite or far too long get none at all (ours).
     """
 
-    uses_public_data: ClassVar[bool] = True
+    uses_public_data = True
 
     features: Literal["paper", "agreement"] = Field(default="paper", description="the paper's policy, or ours")
     episode: int = Field(default=5, ge=1, le=MOST_STEPS, description="T, the rounds between two steps of the policy")
@@ -77,7 +77,7 @@ class Gaa(Defense):
         weights = alpha.numpy()
         return Aggregate(
             vector=received.weighted_sum(weights[slots] * seen.scales),
-            weights=weights[_senders(updates, context)],
+            weights=weights[updates.senders],
             state=state,
             metrics={"gaa.qv_loss": Measurement(float(step.loss), higher_is_better=False)}
             | ({"gaa.trusted_weight": weights[-1]} if self.trusted_worker else {}),
@@ -94,7 +94,7 @@ class Gaa(Defense):
 
     def _workers(self, updates: Updates, longest: float, context: Context) -> tuple[Updates | None, np.ndarray, int]:
         """The usable updates, if any, their workers' slots, and the number of slots."""
-        slots, workers = _senders(updates, context), context.clients or updates.n
+        slots, workers = updates.senders, context.clients or updates.n
         if self.trusted_worker:
             updates = Updates(torch.cat([updates.rows, context.probe.simulated_updates(1, context.rng)]))
             slots, workers = np.append(slots, workers), workers + 1
@@ -120,7 +120,3 @@ class Gaa(Defense):
 def _new_learner(policy: Tensor) -> dict[str, Tensor]:
     zeros = torch.zeros_like(policy)
     return {"policy": policy, "first": zeros, "second": zeros, "count": policy.new_zeros(())}
-
-
-def _senders(updates: Updates, context: Context) -> np.ndarray:
-    return np.arange(updates.n) if context.senders is None else context.senders

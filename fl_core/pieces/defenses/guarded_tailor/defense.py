@@ -1,7 +1,5 @@
 """Weights fitted to the public gradient, a standing for each client, and a guard against triggers."""
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from pydantic import Field
@@ -18,6 +16,7 @@ from fl_core.pieces.defenses.guarded_tailor.triggers import strongest_trigger
 from fl_core.pieces.defenses.screened import Screened, require_a_sample_a_class
 
 _PER_CLASS = 20
+_CLASSES_NEEDED = 0.8  # their share; a fair draw of public samples may miss one or two
 _MOST_WEIGHT = 1.5
 _MEMORY, _GRUDGE = 0.95, 0.99
 _STEEPNESS, _BLAME_COST = 4, 60
@@ -33,10 +32,10 @@ class GuardedTailor(Screened):
     every class in the public set.
     """
 
-    needs_classes: ClassVar[bool] = True
-    uses_public_data: ClassVar[bool] = True
-    remembers_clients: ClassVar[bool] = True
-    weighting: ClassVar[str | None] = "Every update counts equally in the fit, and the result is scaled by the samples."
+    needs_classes = True
+    uses_public_data = True
+    remembers_clients = True
+    weighting = "Every update counts equally in the fit, and the result is scaled by the samples."
 
     ridge: float = Field(default=1, gt=0, description="how firmly the weights are held to equal ones")
     cap: float | None = Field(
@@ -51,6 +50,11 @@ class GuardedTailor(Screened):
 
     def check_public(self, samples: Samples, classes: int) -> None:
         require_a_sample_a_class(self.name, samples, classes)
+        if (held := len(samples.y.unique())) < _CLASSES_NEEDED * classes:
+            raise Infeasible(
+                f"{self.name} mutes the clients of a class that the public set lacks, and that holds only {held} of "
+                f"{classes} classes: raise public_size, or widen public_classes"
+            )
         if (self.cap or self.tolerance) and not samples.x.is_floating_point():
             raise Infeasible(
                 f"{self.name} cannot search token ids for triggers, nor cap their embeddings, so it would not guard "

@@ -1,7 +1,5 @@
 """Karimireddy, He and Jaggi, "Byzantine-Robust Learning on Heterogeneous Datasets via Bucketing", ICLR 2022."""
 
-from typing import ClassVar
-
 import numpy as np
 from pydantic import Field
 
@@ -14,7 +12,7 @@ from fl_core.material.updates import Updates
 class Bucketing(Pre):
     """The means of random groups of updates; the rule after it must serve f of ⌈n/size⌉ (Karimireddy et al., 2022)."""
 
-    weighting: ClassVar[str | None] = "A group is averaged by its samples, and then holds them all."
+    weighting = "A group is averaged by its samples, and then holds them all."
 
     size: int = Field(default=2, ge=1, description="s, the updates in a group")
 

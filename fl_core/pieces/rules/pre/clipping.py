@@ -1,6 +1,6 @@
 """Steps that bound each update's norm. An update that is not finite becomes zero."""
 
-from typing import ClassVar, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -15,8 +15,8 @@ from fl_core.material.updates import Updates
 class Clip(Pre):
     """Shrinks each update to a given norm at most (Sun et al., 2019)."""
 
-    weighting: ClassVar[str | None] = "Each update keeps its samples."
-    keeps_senders: ClassVar[bool] = True
+    weighting = "Each update keeps its samples."
+    keeps_senders = True
 
     radius: PositiveFloat | Literal["auto"] = Field(default="auto", description="the greatest norm; auto is the median")
 
@@ -28,8 +28,8 @@ class Clip(Pre):
 class AdaptiveRobustClipping(Pre):
     """Shrinks the ⌊2(f/n)(n − f)⌋ longest updates to the norm of the next (Allouah et al., 2025)."""
 
-    weighting: ClassVar[str | None] = "Each update keeps its samples."
-    keeps_senders: ClassVar[bool] = True
+    weighting = "Each update keeps its samples."
+    keeps_senders = True
 
     def rows_left(self, n: int, f: int) -> int:
         if f >= n:

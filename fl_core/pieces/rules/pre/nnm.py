@@ -1,7 +1,5 @@
 """Allouah et al., "Fixing by Mixing", AISTATS 2023."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from fl_core.contracts.defense import Context, Pre
@@ -14,7 +12,7 @@ from fl_core.material.updates import Updates
 class NearestNeighbourMixing(Pre):
     """Each update becomes the mean of its n − f nearest, itself included (Allouah et al., 2023)."""
 
-    weighting: ClassVar[str | None] = "The neighbours are averaged by their samples, and each row keeps its own."
+    weighting = "The neighbours are averaged by their samples, and each row keeps its own."
 
     def rows_left(self, n: int, f: int) -> int:
         if f >= n:
