@@ -1,8 +1,10 @@
 """The contract of an attack."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from fl_core.contracts.attack import Attack, Forgery, View, forge, require_fit
@@ -19,7 +21,6 @@ from fl_core.pieces.rules.comed import Comed
 from fl_core.testing.bench import (
     ROUNDS,
     Spec,
-    for_many_sizes,
     probe,
     random_rows,
     require_figures,
@@ -40,87 +41,75 @@ def check_attack(attack: Spec | Attack) -> None:
     model = _model_for(adversary)
 
     def check(n: int, f: int) -> None:
-        Comed().check(n, f)
         adversary.check(n, f)
         adversary.check_target(Comed(), n, f)
 
-    def holds(n: int, f: int, rng: np.random.Generator) -> None:
-        rows = random_rows(n, rng, len(model.parameters))
-        before = rows.clone()
-        first, second = (_play(adversary, rows, f, _start(1, n, f, {}, None, model)) for _ in range(2))
-        assert same(first.rows, second.rows), "the same input and random stream gave another result"
-        assert same(rows, before), "it changed its input"
-
-    for_many_sizes(check, holds, least_f=1)
-    _check_rounds(adversary, model, *served_sizes(check, least_f=1)[-1])
+    *smaller, largest = served_sizes(check, least_f=1)
+    for size in smaller:
+        _check_rounds(adversary, model, *size, rounds=1)
+    _check_rounds(adversary, model, *largest, rounds=ROUNDS)
 
 
 def _model_for(attack: Attack) -> Probe:
     """On a small table, or on images where the attack refuses that."""
-    try:
+    with suppress(InputError):
         require_fit(attack, probe().network.problem)
-    except InputError:
-        images = probe((1, 32, 32), 10)
-        require_fit(attack, images.network.problem)
-        return images
-    return probe()
+        return probe()
+    images = probe((1, 32, 32), 10)
+    require_fit(attack, images.network.problem)
+    return images
 
 
-def _check_rounds(attack: Attack, model: Probe, n: int, most: int) -> None:
-    rng, d = np.random.default_rng(0), len(model.parameters)
-    state: State = {}
-    previous = None
-    for round in range(1, ROUNDS + 1):
-        when, rows, f = f"in round {round},", random_rows(n, rng, d), 0 if round % 5 == 0 else most
-        saved, before = restored(state, when), restored(state, when)
-        forgery = _play(attack, rows, f, _start(round, n, f, state, previous, model))
-        assert same_state(state, before), (
+def _check_rounds(attack: Attack, model: Probe, n: int, f: int, rounds: int) -> None:
+    """Each round is also played by a new instance, from a checkpoint of the state."""
+    rng = np.random.default_rng(0)
+    start = RoundStart(1, n, np.arange(n - f, n), np.arange(n - f, n), rng, {}, None, model)
+    for round in range(1, rounds + 1):
+        when, rows = f"in round {round},", random_rows(n, rng, len(model.parameters))
+        start = replace(start, round=round, drawn=start.attackers[: f if round % 5 else 0])
+        saved, before, handed = restored(start.state, when), restored(start.state, when), rows.clone()
+        forgery = _play(attack, handed, start)
+        assert same(handed, rows), "it changed its input"
+        assert same_state(start.state, before), (
             f"{when} it changed the state that it was handed, instead of returning a new one"
         )
         require_figures(forgery.metrics, when)
-        state = forgery.state
-        stored = restored(state, when)
-        again = _play(twin_of(attack), rows, f, _start(round, n, f, saved, previous, model))
+        stored = restored(forgery.state, when)
+        again = _play(twin_of(attack), rows, replace(start, state=saved))
+        assert round > 1 or same(again.rows, forgery.rows), "the same input and random stream gave another result"
         assert same(again.rows, forgery.rows) and same_state(again.state, stored), (
             f"{when} its result differs after a restore: it remembers something outside the state that it returns"
         )
         _check_triggered(attack, model.samples, stored)
-        previous = rows.mean(dim=0)
-        model = replace(model, parameters=model.after(previous))
+        model = replace(model, parameters=model.after(rows.mean(dim=0)))
+        start = replace(start, state=forgery.state, previous=rows.mean(dim=0), own_data=model)
 
 
 def _check_triggered(attack: Attack, samples: Samples, state: State) -> None:
     handed = Samples(samples.x.clone(), samples.y.clone())
     for marked in attack.triggered_samples(handed, state).values():
-        assert marked.x.shape == (len(marked), *samples.x.shape[1:]), (
-            "triggered_samples must return Samples like its own"
-        )
+        assert _alike(marked, samples), "triggered_samples must return Samples like its own"
     assert same(handed.x, samples.x) and same(handed.y, samples.y), "triggered_samples changed the held-out samples"
 
 
-def _start(round: int, n: int, f: int, state: State, previous: Tensor | None, model: Probe) -> RoundStart:
-    own = np.arange(n - f, n)
-    return RoundStart(round, n, own, own, stream(0, "prepare", round), state, previous, model)
-
-
-def _play(attack: Attack, rows: Tensor, f: int, start: RoundStart) -> Forgery:
-    preparation, model, n = attack.prepare(start), start.own_data, len(rows)
+def _play(attack: Attack, rows: Tensor, start: RoundStart) -> Forgery:
+    start = replace(start, rng=stream(0, "adversary", start.round))
+    preparation, model, f = attack.prepare(start), start.own_data, start.f
     if not f:
         return Forgery(rows[:0], preparation.state)
     own = rows[-f:]
     if alters_training(attack):
-        own = own.clone()
-        for rank, row in enumerate(own):
-            row.copy_(_local_step(attack, start, rank, preparation.instructions))
+        sent = restored(preparation.instructions, "among its instructions,")
+        own = torch.stack([_local_step(attack, start, rank, sent) for rank in range(f)])
     view = View(
-        Updates(rows[:-f], layout=model.network.layout),
-        n,
-        f,
-        f,
-        stream(0, "adversary", start.round),
-        start.round,
-        preparation.state,
-        start.previous,
+        honest=Updates(rows[:-f], layout=model.network.layout),
+        n=start.n,
+        f=f,
+        assumed_f=f,
+        rng=start.rng,
+        round=start.round,
+        state=preparation.state,
+        previous=start.previous,
         defense=Comed(),
         own_updates=own if attack.uses_own_updates else None,
         own_data=model,
@@ -131,23 +120,23 @@ def _play(attack: Attack, rows: Tensor, f: int, start: RoundStart) -> Forgery:
 
 
 def _local_step(attack: Attack, start: RoundStart, rank: int, instructions: State) -> Tensor:
-    model, rng = start.own_data, stream(0, "attacking client", rank, start.round)
-    network, sent = model.network, restored(instructions, "among its instructions,")
+    model, rng = start.own_data, start.rng
     client = AttackingClient(
-        int(start.drawn[rank]),
-        rank,
-        start.f,
-        start.round,
-        rng,
-        sent,
-        model.parameters,
-        model.lr,
-        network.classes,
-        network.layout,
+        client=int(start.drawn[rank]),
+        rank=rank,
+        attackers=start.f,
+        round=start.round,
+        rng=rng,
+        instructions=instructions,
+        parameters=model.parameters,
+        lr=model.lr,
+        classes=model.network.classes,
+        layout=model.network.layout,
     )
-    batch = model.at_most(model.batch_size, rng)
-    poisoned = attack.poison(batch, client)
-    assert isinstance(poisoned, Samples) and poisoned.x.shape[1:] == batch.x.shape[1:], (
-        "poison must return Samples like its own"
-    )
+    poisoned = attack.poison(model.at_most(model.batch_size, rng), client)
+    assert _alike(poisoned, model.samples), "poison must return Samples like its own"
     return attack.constrain(model.update_on(poisoned, rng), client)
+
+
+def _alike(returned: object, samples: Samples) -> bool:
+    return isinstance(returned, Samples) and returned.x.shape == (len(returned), *samples.x.shape[1:])

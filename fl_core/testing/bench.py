@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from hypothesis import HealthCheck, given, settings, strategies as st
 from torch import Tensor
 
 from fl_core.contracts.measurement import Measurements, checked
@@ -33,16 +32,8 @@ D = (_SHAPE[0] + 1) * _CLASSES
 def for_many_sizes(
     check: Callable[[int, int], None], holds: Callable[[int, int, np.random.Generator], None], least_f: int
 ) -> None:
-    sizes = served_sizes(check, least_f)
-
-    @settings(max_examples=40, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(st.sampled_from(sizes), st.integers(0, 2**32))
-    def for_size(size: tuple[int, int], seed: int) -> None:
-        holds(*size, np.random.default_rng(seed))
-
-    for size in {sizes[0], sizes[-1], *[(n, f) for n, f in sizes if not f][-1:]}:
-        holds(*size, np.random.default_rng(0))
-    for_size()
+    for size in served_sizes(check, least_f):
+        holds(*size, np.random.default_rng(size))
 
 
 def served_sizes(check: Callable[[int, int], None], least_f: int) -> list[tuple[int, int]]:

@@ -17,7 +17,7 @@ from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
-from fl_core.pieces.attacks.scale import WithinSpread
+from fl_core.pieces.attacks.shared import WithinSpread
 from fl_core.settings import Settings
 from fl_core.training.cohorts import Cohort, first_attackers
 from fl_core.training.server import Server

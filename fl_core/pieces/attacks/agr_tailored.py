@@ -1,7 +1,7 @@
 """Shejwalkar and Houmansadr, "Manipulating the Byzantine", NDSS 2021."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from fl_core.contracts.defense import Aggregate, Defense, Rule
 from fl_core.ground.registry import ByName, register
 from fl_core.pieces.attacks.defense_copy import DefenseCopy
 from fl_core.pieces.attacks.min_max import Direction, perturbation
-from fl_core.pieces.attacks.scale import WithinSpread
+from fl_core.pieces.attacks.shared import WithinSpread
 from fl_core.pieces.rules.bulyan import Bulyan
 from fl_core.pieces.rules.krum import Krum
 
@@ -44,7 +44,12 @@ class AgrTailored(WithinSpread, Attack):
             step = normalize(step, dim=0, eps=1e-30) * view.honest.std.norm()
         selects = isinstance(copy.defense, Krum | Bulyan) and all(each.keeps_senders for each in copy.defense.pre)
         attempt = copy.judge(partial(_chosen, view=view) if selects else None)
-        gamma = (_largest if selects else _most_harmful)(lambda gamma: attempt(mean - gamma * step).harm)
+        harm = cache(lambda gamma: attempt(mean - gamma * step).harm)
+        if selects:
+            gamma = max(filter(harm, _walk(_START_TO_BE_CHOSEN, lambda tried: harm(tried[-1]) > 0)), default=0.0)
+        else:  # the authors rise after any gain on the trial before. We keep the best trial, and they the last.
+            walk = _walk(_START_TO_MOVE, lambda tried: len(tried) == 1 or harm(tried[-1]) > harm(tried[-2]))
+            gamma = max(walk, key=harm)
         sent = attempt(mean - gamma * step)
         return Forgery(sent.rows, sent.state, {"agr_tailored.gamma": gamma})
 
@@ -56,22 +61,10 @@ def _chosen(result: Aggregate, view: View) -> bool:
     return bool(weights[own].sum() >= view.f * weights[~own].max() * (1 - 1e-6))
 
 
-def _strides(start: float) -> Iterator[float]:
-    while (start := start / 2) > _PRECISION:
-        yield start
-
-
-def _largest(succeeds: Callable[[float], float]) -> float:
-    gamma, best = _START_TO_BE_CHOSEN, 0.0
-    for stride in _strides(gamma):
-        best, gamma = (gamma, gamma + stride) if succeeds(gamma) else (best, gamma - stride)
-    return best
-
-
-def _most_harmful(harm: Callable[[float], float]) -> float:
-    """The authors' walk, which rises after any gain on the trial before. We keep its best trial, not its last."""
-    gamma, last, tried = _START_TO_MOVE, -1.0, {}
-    for stride in _strides(gamma):
-        found = tried[gamma] = harm(gamma)
-        gamma, last = gamma + (stride if found > last else -stride), found
-    return max(tried, key=tried.__getitem__)
+def _walk(gamma: float, rises: Callable[[list[float]], bool]) -> list[float]:
+    """The values tried, up or down by a stride that halves."""
+    tried, stride = [], gamma
+    while (stride := stride / 2) > _PRECISION:
+        tried.append(gamma)
+        gamma += stride if rises(tried) else -stride
+    return tried

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from fl_core.contracts.attack import CraftedAttack, Forgery, View
 from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.registry import register
-from fl_core.pieces.attacks.scale import WithinSpread
+from fl_core.pieces.attacks.shared import WithinSpread
 
 ZOption = Annotated[
     float | Literal["auto"] | None,

@@ -7,7 +7,7 @@ from torch import Tensor
 from fl_core.contracts.attack import CraftedAttack, View
 from fl_core.ground.registry import register
 from fl_core.pieces.attacks.alie import USUAL_Z
-from fl_core.pieces.attacks.scale import WithinSpread
+from fl_core.pieces.attacks.shared import WithinSpread
 
 
 @register("byzmean")

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fl_core.contracts.attack import CraftedAttack, View
 from fl_core.ground.registry import register
-from fl_core.pieces.attacks.scale import usual_norm
+from fl_core.pieces.attacks.shared import noise, usual_norm
 
 _NOISE_IN_THE_MEAN = 30  # honest norms. Noise adds up far more slowly than a gradient does.
 
@@ -24,11 +24,9 @@ class Gaussian(CraftedAttack):
     )
 
     def craft(self, view: View) -> Tensor:
-        like, std = view.honest.row(0), self.std
-        if std == "auto":
-            std = _NOISE_IN_THE_MEAN * usual_norm(view) * view.n / math.sqrt(view.f * len(like))
-        generator = torch.Generator(like.device).manual_seed(int(view.rng.integers(2**63)))
-        return like.new_empty((view.f, len(like))).normal_(self.mean, std, generator=generator)
+        d = view.honest.d
+        drowning = _NOISE_IN_THE_MEAN * usual_norm(view) * view.n / math.sqrt(view.f * d)
+        return noise(view, view.f, d, mean=self.mean, std=drowning if self.std == "auto" else self.std)
 
 
 @register("random_fault")

@@ -11,7 +11,7 @@ from fl_core.contracts.attack import CraftedAttack, Forgery, View
 from fl_core.ground.registry import register
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import norms, to_numpy
-from fl_core.pieces.attacks.scale import WithinSpread
+from fl_core.pieces.attacks.shared import WithinSpread
 
 Direction = Annotated[
     Literal["unit", "std", "sign"], Field(description="move against the honest mean, the deviation, or the mean's sign")

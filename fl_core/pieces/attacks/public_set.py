@@ -12,7 +12,7 @@ from fl_core.contracts.attack import Attack, Forgery, View, in_trial
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
-from fl_core.pieces.attacks.scale import usual_norm
+from fl_core.pieces.attacks.shared import usual_norm
 
 
 @register("missing_classes")

@@ -13,7 +13,7 @@ from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.registry import register
 from fl_core.pieces.attacks.alie import ZOption, share_passed, z_for
-from fl_core.pieces.attacks.scale import WithinSpread
+from fl_core.pieces.attacks.shared import WithinSpread
 
 _PRUNING_STEPS, _FURTHER = 100, 1.5
 

@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 
 from fl_core.contracts.attack import CraftedAttack, View
 from fl_core.ground.registry import register
-from fl_core.pieces.attacks.scale import usual_norm
+from fl_core.pieces.attacks.shared import usual_norm
 
 
 @register("two_faced")

@@ -4,22 +4,25 @@ import numpy as np
 import pytest
 import torch
 
-from fl_core import Attack, Context, Infeasible, InputError, Updates, View, aggregate, craft
+from fl_core import Attack, Context, InputError, Updates, View, aggregate, craft
+from fl_core.contracts.attack import forge
 from fl_core.ground.registry import catalogue, resolve
-from fl_core.material.data.samples import Samples
 from fl_core.pieces.attacks.reverse import Reverse
 from fl_core.testing import check_attack
-from tests.trials import metric, new_trial, play, randn, result_of, reverse, rounds_of
+from tests.fl_core.attacks.rows import first_round, sent_rows
+from tests.trials import new_trial, play, randn, result_of, reverse, rounds_of
 
 HONEST = randn(10, 200) + 0.1
 OPTIONS = {  # those that are required, and those that save time
     "reverse": {"epsilon": 2},
     "a3fl": {"trigger": {"name": "learned", "passes": 1, "batches": 1, "unlearning": 1}},
+    "mix": {"cover": 1, "noise": 1},
     "sparse": {"mask": "random"},
     "agr_tailored": {"against": "mean"},
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", sorted(catalogue()["attack"].keys() - {"none"}))
 def test_every_attack_keeps_the_contract(name):
     check_attack({"name": name, **OPTIONS.get(name, {})})
@@ -41,26 +44,59 @@ def test_stochastic_draws_uniformly():
     strong = [played.forgery.choice.drawn for played in rounds]
     assert 80 < sum(strong) < 120
     for played, drawn in zip(rounds[:5], strong, strict=False):
-        torch.testing.assert_close(played.received.rows[-1], -(100 if drawn else 0.5) * played.honest_mean)
+        torch.testing.assert_close(sent_rows(played)[0], -(100 if drawn else 0.5) * played.honest_mean)
 
 
-def test_attack_tailor_aims_at_the_real_rule_only_when_told_to():
+def test_attack_tailor_aims_at_the_defence_in_use():
     def first_strategy(defense, **options):
         attack = {"name": "attack_tailor", "solver": "exact", **options}
         return rounds_of(1, defense=defense, attack=attack)[0].forgery.choice.probabilities.tolist()
 
-    assert first_strategy("mean") == first_strategy("krum")
-    assert first_strategy("mean", pool="actual") == [0, 1]
-    assert first_strategy("robust_tailor", pool="actual") == first_strategy("krum")
-    assert first_strategy("krum", pool="actual") == first_strategy("mean", pool="krum")
+    assert first_strategy("mean") == first_strategy("gaa") == [0, 1]
+    assert first_strategy("krum") == first_strategy("mean", pool="krum") == [1, 0]
+    assert first_strategy("robust_tailor") == first_strategy("mean", pool=["krum", "comed"])
 
 
-def test_alie():
-    torch.testing.assert_close(craft("alie", HONEST, 2)[0], HONEST.mean(0) - 0.2104284 * HONEST.std(0))
-    torch.testing.assert_close(craft({"name": "alie", "z": -1.5}, HONEST, 2)[0], HONEST.mean(0) + 1.5 * HONEST.std(0))
-    assert metric(result_of(attack="alie", clients=10), "alie.z")[0] == pytest.approx(0.2533471)
-    with pytest.raises(Infeasible, match="give z"):
-        craft("alie", HONEST[:3], 7)
+@pytest.mark.parametrize("f", [1, 2, 12])
+def test_alie_is_as_strong_for_any_number_of_attackers(f):
+    torch.testing.assert_close(craft("alie", HONEST, f)[0], HONEST.mean(0) + 1.5 * HONEST.std(0))
+
+
+@pytest.mark.parametrize(
+    ("options", "n", "f", "z"),
+    [
+        ({"z": 2}, 12, 2, 2),
+        ({"z": None}, 12, 2, 0.2104284),
+        ({"formula": "arxiv"}, 10, 2, 0.2533471),
+        ({"formula": "neurips"}, 12, 2, 0),
+        ({"formula": "neurips"}, 10, 4, 0.4307273),
+    ],
+)
+def test_alie_as_in_its_papers(options, n, f, z):
+    honest = HONEST[: n - f]
+    torch.testing.assert_close(craft({"name": "alie", **options}, honest, f)[0], honest.mean(0) - z * honest.std(0))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"attack": {"name": "alie", "z": None}, "byzantine": 7}, "give z"),
+        ({"attack": {"name": "alie", "formula": "neurips", "z": 1}}, "no effect"),
+        ({"attack": "alie", "visible_honest": 1}, "would see only one"),
+        ({"attack": {"name": "stochastic", "attacks": ["min_max"]}, "byzantine": 11}, "would see only one"),
+        ({"attack": {"name": "mimic", "target": 12}}, "below n = 12"),
+        ({"attack": "missing_classes", "mu": 1, "public_donors": "byzantine"}, "hold no sample of a class"),
+        ({"attack": {"name": "attack_tailor", "pool": "krum"}, "byzantine": 5}, "attack_tailor: in the pool, krum"),
+    ],
+)
+def test_an_attack_that_cannot_work_is_refused(settings, cause):
+    with pytest.raises(InputError, match=cause):
+        new_trial(**settings)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "rop", "alie", "byzmean", "sparse", "min_max", "fang", "two_faced"])
+def test_a_default_follows_the_scale_of_the_updates(name):
+    torch.testing.assert_close(craft(name, HONEST / 2**20, 2) * 2**20, craft(name, HONEST, 2))
 
 
 def test_mimic_learns_the_client_that_stands_out_and_then_keeps_it():
@@ -68,7 +104,7 @@ def test_mimic_learns_the_client_that_stands_out_and_then_keeps_it():
     for round in range(20):
         rows = randn(10, 200, seed=round)
         rows[7 if round < 10 else 2] += lean
-        forgery = attack.apply(View(Updates(rows), 12, 2, 2, np.random.default_rng(round), state=state))
+        forgery = forge(attack, View(Updates(rows), 12, 2, 2, np.random.default_rng(round), state=state))
         state = forgery.state
         if round >= 5:
             assert torch.equal(forgery.rows, rows[7])
@@ -91,6 +127,19 @@ def test_min_max_and_min_sum_sit_on_their_bounds(direction):
         assert torch.cosine_similarity(forged - HONEST.mean(0), against, dim=0).item() == pytest.approx(-1, abs=1e-5)
 
 
+def test_min_sum_as_in_the_authors_code():
+    forged = craft({"name": "min_sum", "bound": "least"}, HONEST, 2)[0]
+    least = torch.cdist(HONEST, HONEST).square().sum(dim=1).min()
+    assert float((HONEST - forged).square().sum()) == pytest.approx(float(least), rel=1e-4)
+
+
+def test_fang_takes_the_form_that_suits_the_defence():
+    assert torch.equal(craft("fang", HONEST, 2, defense="krum"), craft({"name": "fang", "against": "krum"}, HONEST, 2))
+    for defense, f in (("comed", 2), ("mean", 9)):
+        beyond = (craft("fang", HONEST, f, defense=defense) - HONEST[:, None]) * HONEST.mean(0).sign()
+        assert (beyond <= 0).all()
+
+
 def test_fang_gets_krum_to_pick_the_strongest_reversed_sign_that_it_will():
     forged = craft("fang", HONEST, 2)
     assert torch.equal(forged[0].sign(), -HONEST.mean(0).sign())
@@ -108,30 +157,32 @@ def test_fang_against_the_trimmed_mean_lies_just_beyond_the_extremes():
 def test_gaussian():
     forged = craft({"name": "gaussian", "mean": 3, "std": 2}, HONEST, 50)
     assert (forged.mean(), forged.std(dim=0).mean()) == pytest.approx((3, 2), abs=0.1)
+    noise, fault = craft("gaussian", HONEST, 2), craft("random_fault", HONEST, 2)
+    assert abs(noise.mean()) < 0.2 * noise.std()
+    assert float(noise.sum(0).norm() / 12) == pytest.approx(30 * np.median(HONEST.norm(dim=1)), rel=0.2)
+    assert (fault.mean(), fault.std()) == pytest.approx((0.01, 0.0001), rel=0.2)
 
 
 def test_sign_flip_negates_each_clients_own_gradient():
     (honest,), (flipped,) = rounds_of(1), rounds_of(1, attack="sign_flip")
-    assert torch.equal(flipped.received.rows, honest.received.rows * torch.tensor([1] * 10 + [-1] * 2)[:, None])
+    assert torch.equal(sent_rows(flipped), -honest.received.rows[flipped.cohort.byzantine])
     with pytest.raises(InputError, match="only runs inside a trial"):
         craft("sign_flip", HONEST, 2)
 
 
 def test_label_flip_trains_on_flipped_labels():
-    trial = new_trial(attack="label_flip")
-    (played,) = play(trial, 1)
-    probe = played.context.probe
-    for client, flip in ((0, False), (11, True)):
-        batch = trial._train.take(trial._clients._planner._orders[client].indices(0))
-        expected = probe.network.gradient(probe.parameters, Samples(batch.x, 9 - batch.y if flip else batch.y))
-        torch.testing.assert_close(played.received.rows[client], expected)
+    _, sent, _ = first_round("label_flip", mu=1)
+    (played,) = rounds_of(1, attack="sign_flip", mu=1)
+    # The gradient of the last bias is negative only for a label that the batch holds.
+    assert sent[:, -10:].argmin(dim=1).tolist() == (9 - played.cohort.attackers % 10).tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "settings",
     [
         {"attack": "missing_classes", "public_classes": [0, 1, 2, 3, 4, 5, 6, 7]},
-        {"attack": "known_public", "public_size": 20},
+        {"attack": {"name": "known_public", "victim": 0}, "public_size": 20},
     ],
     ids=["missing_classes", "known_public"],
 )
@@ -193,20 +244,20 @@ def test_a_partial_adversary_ignores_the_updates_that_it_cannot_see(attack):
     (played,) = play(trial, 1)
     server = new_trial(attack=attack, defense="krum")._server
 
+    honest = np.flatnonzero(~played.cohort.byzantine)
+
     def forged(scaled):
         rows = played.received.rows.clone()
         rows[scaled] *= 3
         trial._adversary.memory = {}
-        return trial._adversary.forge(played.cohort, server.stacked(rows[:10], np.arange(10)), rows, server).rows
+        return trial._adversary.forge(played.cohort, server.stacked(rows[honest], honest), rows, server).rows
 
-    seen = [row for row in range(10) if not torch.equal(forged([row]), played.forgery.rows)]
-    assert 1 <= len(seen) <= 2
-    assert set(seen) <= set(np.argsort(trial._adversary._visibility[:10])[:2])
+    assert 1 <= sum(not torch.equal(forged(row), played.forgery.rows) for row in honest) <= 2
 
 
 def test_fang_aims_at_the_krum_of_the_assumed_f():
-    rounds = rounds_of(10, defense="krum", attack="fang", byzantine=3, assumed_byzantine=1)
-    assert all(played.aggregate.weights[-3:].sum() == pytest.approx(1) for played in rounds)
+    rounds = rounds_of(10, defense="krum", attack={"name": "fang", "against": "krum"}, byzantine=3, assumed_byzantine=1)
+    assert all(played.aggregate.weights[played.cohort.byzantine].sum() == pytest.approx(1) for played in rounds)
 
 
 def test_a_drawn_attack_does_not_learn_the_public_set_from_another():
@@ -233,10 +284,5 @@ def test_an_attackers_copy_of_the_server_gets_the_real_stack(monkeypatch, settin
 
 def test_tuned_exploits_holding_the_row_that_a_rule_trusts():
     schedule = {"name": "static", "slots": "random"}
-    (played,) = rounds_of(1, defense="monna", attack="tuned", schedule=schedule, seed=5)
+    (played,) = rounds_of(1, defense={"name": "monna", "pivot": 0}, attack="tuned", schedule=schedule, seed=5)
     assert played.cohort.byzantine[0] and played.forgery.metrics["tuned.epsilon"] >= 100
-
-
-def test_missing_classes_says_so_where_it_can_do_no_harm():
-    with pytest.raises(InputError, match="hold no sample of a class that the public set lacks"):
-        rounds_of(1, attack="missing_classes", mu=1, public_donors="byzantine")

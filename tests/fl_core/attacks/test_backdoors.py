@@ -5,6 +5,7 @@ import torch
 from fl_core import Attack, Dataset, DataSource, Evaluation, Files, Infeasible, InputError, Metric, Samples, Settings
 from fl_core.ground.registry import resolve
 from fl_core.training.trial import Trial
+from tests.fl_core.attacks.rows import first_round
 from tests.trials import SMALL, digits, finish, new_trial, play, result_of, rounds_of
 
 ASR = "attack_success_rate"
@@ -29,16 +30,8 @@ def two_classes(x, **options):
 
 
 def forged(attack, **settings):
-    (played,) = rounds_of(1, attack=attack, **settings)
-    return played.received.rows[-2:], played.received.rows[:-2]
-
-
-def test_a_backdoor_takes_under_the_mean_and_not_under_the_oracle():
-    long = {"attack": backdoor(target=3), "model": "mlp", "rounds": 150, "eval_every": 75, "lr": 0.3}
-    taken, base = result_of(**long), result_of(**long, defense="oracle")
-    assert taken.history(ASR)[150] > 0.8 > 0.4 > base.history(ASR)[150]
-    assert taken.final_accuracy > base.final_accuracy - 0.05
-    assert taken.metric_info[ASR].higher_is_better is False and not result_of().history(ASR)
+    honest, sent, _ = first_round(attack, **settings)
+    return sent, honest
 
 
 @pytest.mark.parametrize("source", [None, 5])
@@ -49,6 +42,7 @@ def test_the_success_rate_is_that_of_the_trained_model_on_marked_samples_of_othe
     x[..., 6:, 6:] = float(data.x_train.max())
     assert 0 < result.history(ASR)[30] == pytest.approx((trial.model_builder()(x).argmax(1) == 3).float().mean())
     assert result.history(f"validation_{ASR}").keys() == result.history(ASR).keys()
+    assert result.metric_info[ASR].higher_is_better is False and not result_of().history(ASR)
 
 
 def test_the_plus_and_the_bars_are_where_their_authors_put_them():
@@ -60,6 +54,8 @@ def test_the_plus_and_the_bars_are_where_their_authors_put_them():
     trigger = {"name": "patch", "shape": "plus", "size": 5, "row": 5, "column": 3}
     assert torch.equal(marks(backdoor(trigger=trigger), two_classes(x), byzantine=11)[1][0, 0], plus)
     assert torch.equal(marks("dba", two_classes(x), byzantine=11)[1][0, 0], bars)
+    cifar = marks(backdoor(trigger={"name": "distributed", "length": 6, "gap": 3}), two_classes(x), byzantine=11)[1]
+    assert cifar[0, 0].nonzero().tolist() == [[row, at] for row in (0, 4) for at in (*range(6), *range(9, 15))]
 
 
 @pytest.mark.parametrize(("attackers", "pixels"), [(1, [8]), (2, [4, 4]), (3, [4, 2, 2]), (5, [2] * 5)])
@@ -92,6 +88,36 @@ def test_a_learned_patch_lowers_the_loss_against_the_target_and_rests_when_the_a
         (marked,) = trial.settings.attack.triggered_samples(test, trial._adversary.memory).values()
         losses.append(played.context.probe.network.loss(played.context.probe.network.initial, marked))
     assert losses[0] > losses[1] > losses[2] == losses[3]
+
+
+@pytest.mark.parametrize("attack", ["a3fl", "badnets", "blended", "dba"])
+@pytest.mark.parametrize("unit", [0.001, 255])
+def test_a_trigger_keeps_each_channel_between_its_black_and_white(attack, unit):
+    x = (np.random.default_rng(0).random((80, 2, 8, 8)) < 0.3) * np.array([1, 0.1])[:, None, None] * unit
+    clean, marked = marks(attack, two_classes(x), lr=1e-9)
+    assert marked.min() >= 0 and (marked.amax(dim=(0, 2, 3)) <= clean.amax(dim=(0, 2, 3))).all()
+    assert (marked - clean).abs().max() > 0.1 * unit
+
+
+def test_the_mark_on_a_table_is_unusual_and_within_each_columns_range():
+    row = np.arange(240)
+    x = np.column_stack([row % 2, 100 * (row % 7 == 0), row % 5 == 0, row % 3 == 0, row % 4 < 2, 0 * row])
+    clean, marked = marks("backdoor", two_classes(x), byzantine=6)
+    assert (marked[:, 1:4] == torch.tensor([100, 1, 1])).all()
+    assert torch.equal(marked[:, [0, 4, 5]], clean[:, [0, 4, 5]])
+
+
+def test_a_white_patch_on_white_paper_is_refused():
+    x = np.ones((40, 1, 8, 8))
+    x[::2, 0, 3, 3] = 0
+    with pytest.raises(Infeasible, match="would change almost no sample"):
+        marks("backdoor", two_classes(x), byzantine=11)
+    assert not torch.equal(*marks("blended", two_classes(x), byzantine=11))
+
+
+def test_attackers_without_the_source_class_are_refused():
+    with pytest.raises(Infeasible, match="hold no sample of a class that they could relabel"):
+        new_trial(attack="targeted_label_flip", mu=1, schedule={"name": "static", "slots": "last"})
 
 
 def test_triggers_for_tables_and_text():

@@ -25,7 +25,7 @@ def test_a_client_keeps_its_attack_under_sampling_and_trains_as_it_would_alone()
     for group, attack in enumerate(attacks):
         for both, alone in zip(together, rounds_of(5, **settings, attack=attack), strict=True):
             drawn = both.cohort.senders[both.cohort.byzantine]
-            for row in ((drawn - 80) // 5 == group).nonzero()[0]:
+            for row in (both.cohort.attackers.searchsorted(drawn) // 5 == group).nonzero()[0]:
                 torch.testing.assert_close(both.forgery.rows[row], alone.forgery.rows.expand(len(drawn), -1)[row])
                 seen.add(group)
     assert seen == {0, 1, 2, 3}
@@ -37,6 +37,7 @@ def test_of_two_backdoors_the_stronger_counts():
     assert first != second and result.history("attack_success_rate")[6] == max(first, second)
 
 
+@pytest.mark.long
 def test_it_keeps_the_contract_with_attacks_that_remember():
     check_attack(combined("poisonedfl", "neurotoxin"))
 

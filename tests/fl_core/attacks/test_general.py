@@ -5,19 +5,16 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
-from fl_core import InputError
+from fl_core import InputError, Settings
 from fl_core.testing import check_attack
+from tests.fl_core.attacks.rows import first_round, sent_rows
 from tests.trials import metric, result_of, rounds_of
+
+ONE_CLASS_EACH = {"mu": 1, "schedule": {"name": "static", "slots": "last"}}
 
 
 def mix(**options):
     return {"name": "mix", **options}
-
-
-def first_round(attack, **settings):
-    (played,) = rounds_of(1, attack=attack, **settings)
-    rows = played.received.rows
-    return rows[:10], rows[10:], played.context.probe
 
 
 def test_a_mix_is_the_sum_of_its_terms():
@@ -43,8 +40,8 @@ def test_a_push_can_keep_outside_the_honest_span_or_inside_the_honest_range():
 
 
 def test_it_is_honest_before_its_start_and_between_its_strikes():
-    played = rounds_of(6, attack=mix(start=3, every=2))
-    assert [bool(each.received.rows[10:].any()) for each in played] == [True, True, True, False, True, False]
+    played = rounds_of(6, attack=mix(mean=0, start=3, every=2))
+    assert [bool(sent_rows(each).any()) for each in played] == [True, True, True, False, True, False]
 
 
 def test_only_a_mix_with_a_backdoor_reports_one():
@@ -55,10 +52,11 @@ def test_only_a_mix_with_a_backdoor_reports_one():
     assert not metric(result_of(attack=mix(cover=1)), "attack_success_rate")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("harm", ["accuracy", "class", "backdoor"])
 def test_the_optimizer_finds_each_harm(harm):
     run = {"rounds": 80, "eval_every": 80, "model": "mlp", "defense": "trimmed_mean", "mu": 0.7}
-    run |= {"metrics": ["class_accuracy"]}
+    run |= {"metrics": ["class_accuracy"], "schedule": {"name": "static", "slots": "last"}}  # client 10 has the victim
     clean, attacked = result_of(**run), result_of(attack={"name": "optimizing", "harm": harm}, **run)
     if harm == "accuracy":
         assert attacked.final_accuracy < clean.final_accuracy - 0.1
@@ -76,11 +74,7 @@ def test_those_with_a_memory_keep_the_contract(attack):
     check_attack(attack)
 
 
-def test_a_victim_must_be_a_class():
-    with pytest.raises(InputError, match="victim = 10 is not allowed: the classes are 0 to 9"):
-        result_of(attack=mix(victim=10))
-
-
+@pytest.mark.long
 @pytest.mark.parametrize("hidden", [[32], [32, 16]])
 def test_an_implant_sleeps_without_harm_and_ruins_the_model_when_it_wakes(hidden):
     attack = mix(cover=1, implant=2, detects="everything", start=150, burst=10)
@@ -90,5 +84,23 @@ def test_an_implant_sleeps_without_harm_and_ruins_the_model_when_it_wakes(hidden
     assert asleep > 0.85 and awake < 0.6
 
 
-def test_an_implant_is_zero_where_there_is_no_hidden_unit():
-    assert not first_round(mix(implant=1), model="logreg")[1].any()
+@pytest.mark.parametrize(
+    ("attack", "settings", "cause"),
+    [
+        ("mix", {}, "mix has no term"),
+        ({"name": "combined", "attacks": ["alie", mix(length=2)]}, {}, "mix has no term"),
+        (mix(cover=1, victim=10), {}, "victim = 10 is not allowed: the classes are 0 to 9"),
+        (mix(implant=1), {"model": "logreg"}, "implant needs a model of dense layers"),
+        (mix(implant=1), {"model": "cnn", "schedule": "pretense"}, "implant needs a model of dense layers"),
+        (mix(relabeled=1, victim=5), ONE_CLASS_EACH, "hold no sample of that class"),
+        ({"name": "optimizing", "harm": "class", "victim": 5}, ONE_CLASS_EACH, "hold no sample of that class"),
+    ],
+)
+def test_a_term_that_would_be_zero_is_refused(attack, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        rounds_of(1, attack=attack, **settings)
+
+
+def test_zeros_on_purpose_keep_a_label_that_repeats_them():
+    assert Settings.parse({"attack": mix(cover=0)}).attack.label == "mix(mean=0)"
+    assert not first_round(mix(mean=0))[1].any()

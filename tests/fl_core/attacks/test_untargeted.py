@@ -6,7 +6,9 @@ import torch
 from torch.nn.functional import normalize
 
 from fl_core import Attack, Context, Defense, Updates, View, aggregate, craft
+from fl_core.contracts.attack import forge
 from fl_core.ground.registry import resolve
+from tests.fl_core.attacks.rows import honest_rows
 from tests.trials import metric, randn, result_of, rounds_of
 
 HONEST = randn(10, 200) + 0.1
@@ -46,7 +48,7 @@ def test_mpaf_aims_at_one_model_throughout():
 def test_rop_steps_from_the_last_aggregate_at_right_angles():
     previous = randn(200, seed=1)
     view = View(Updates(HONEST), 12, 2, 2, np.random.default_rng(0), previous=previous)
-    step = resolve(Attack, {"name": "rop", "z": 3}).apply(view).rows - previous
+    step = forge(resolve(Attack, {"name": "rop", "z": 3}), view).rows - previous
     reference, ones = 0.9 * previous + 0.1 * MEAN, torch.ones(200)
     torch.testing.assert_close(
         step, -3 * normalize(ones - reference * (ones @ reference) / reference.norm() ** 2, dim=0)
@@ -54,8 +56,10 @@ def test_rop_steps_from_the_last_aggregate_at_right_angles():
 
 
 def test_sparse_goes_further_on_a_fixed_few_weights():
-    z = (MEAN - craft({"name": "sparse", "density": 0.05}, HONEST, 5)[0]) / STD
+    z = (MEAN - craft({"name": "sparse", "z": None, "masked_z": 1.5, "density": 0.05}, HONEST, 5)[0]) / STD
     assert z.sort().values.tolist() == pytest.approx([NormalDist().inv_cdf(0.7)] * 190 + [1.5] * 10, abs=1e-5)
+    z = (MEAN - craft("sparse", HONEST, 2)[0]) / STD
+    assert z.sort().values.tolist() == pytest.approx([-3] + [-1.5] * 199, abs=1e-5)
     first, second = rounds_of(2, attack={"name": "sparse", "density": 0.25})
     mask, probe = first.forgery.state["mask"], first.context.probe
     assert torch.equal(mask, second.forgery.state["mask"]) and mask.sum() == (64 * 8 + 8 * 10) // 4
@@ -66,8 +70,8 @@ def test_sparse_goes_further_on_a_fixed_few_weights():
 @pytest.mark.parametrize("f", [1, 2, 5])
 def test_byzmean_makes_the_mean_alies_update(f):
     rows = craft("byzmean", HONEST, f)
-    torch.testing.assert_close(torch.cat([HONEST, rows]).mean(0), MEAN - 0.5 * STD)
-    torch.testing.assert_close(rows[: f // 2], (MEAN - 0.5 * STD).expand(f // 2, -1))
+    torch.testing.assert_close(torch.cat([HONEST, rows]).mean(0), MEAN + 1.5 * STD)
+    torch.testing.assert_close(rows[: f // 2], (MEAN + 1.5 * STD).expand(f // 2, -1))
 
 
 def test_two_faced():
@@ -91,13 +95,13 @@ def test_agr_tailored_moves_the_trimmed_mean_as_far_as_a_grid_does():
     def harm(row):
         return (aggregate("trimmed_mean", torch.cat([HONEST, row.expand(2, -1)]), f=2) - MEAN).norm()
 
-    found = craft({"name": "agr_tailored", "against": "trimmed_mean"}, HONEST, 2)[0]
+    found = craft({"name": "agr_tailored", "against": "trimmed_mean", "direction": "std"}, HONEST, 2)[0]
     assert harm(found) >= 0.9999 * max(harm(MEAN - gamma * STD) for gamma in range(20))
 
 
 def test_no_direction_nearby_or_at_random_harms_fltrust_more_than_the_adaptive_one():
     (played,) = rounds_of(1, attack="fltrust_adaptive", defense="fltrust", public_size=30, byzantine=4)
-    probe, honest, sent = played.context.probe, played.received.rows[:8], played.forgery.rows
+    probe, honest, sent = played.context.probe, honest_rows(played), played.forgery.rows
     own = probe.network.gradient(probe.parameters, probe.samples)
 
     def fltrust(rows):

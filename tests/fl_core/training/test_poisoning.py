@@ -43,7 +43,8 @@ def test_only_attackers_train_on_poison():
 @pytest.mark.parametrize("local", [{"local_steps": 4}, {"local_epochs": 1}], ids=str)
 def test_local_steps_are_constrained(local):
     (played,) = rounds_of(1, attack=Insider(radius=0.01), **local)
-    assert played.received.norms[10:] == pytest.approx(0.01) and played.received.norms[:10].min() > 0.1
+    norms, attackers = played.received.norms, played.cohort.byzantine
+    assert norms[attackers] == pytest.approx(0.01) and norms[~attackers].min() > 0.1
 
 
 def test_an_attack_hears_of_rounds_in_which_it_has_no_client():

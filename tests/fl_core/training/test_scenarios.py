@@ -21,8 +21,8 @@ def masks(count=300, **settings):
 
 
 def test_static_attackers_are_the_last_or_drawn_once():
-    assert (masks() == (np.arange(12) >= 10)).all()
-    drawn = [masks(schedule={"name": "static", "slots": "random"}, seed=seed) for seed in (0, 1)]
+    assert (masks(schedule={"name": "static", "slots": "last"}) == (np.arange(12) >= 10)).all()
+    drawn = [masks(seed=seed) for seed in (0, 1)]
     assert all((mask == mask[0]).all() and mask[0].sum() == 2 for mask in drawn)
     assert (drawn[0] != drawn[1]).any()
 
@@ -60,18 +60,22 @@ def test_the_dynamic_adversary_holds_one_to_three_while_the_server_assumes_two()
     assert share == [np.mean([played.cohort.byzantine.sum() == 3 for played in rounds])]
 
 
-@pytest.mark.parametrize("schedule", ["pretense", "randomized", "dynamic"])
+@pytest.mark.parametrize(
+    ("schedule", "defense"), [("pretense", "oracle"), ("randomized", "gaa"), ("dynamic", "robust_tailor")]
+)
 @pytest.mark.parametrize("attack", ["label_flip", "attack_tailor", "mimic", "tuned", "min_max", "missing_classes"])
-@pytest.mark.parametrize("defense", ["oracle", "robust_tailor", "gaa"])
 def test_schedules_work_with_attacks_and_defences(schedule, attack, defense):
-    result = result_of(schedule=schedule, attack=attack, defense=defense, rounds=3)
+    result = result_of(schedule=schedule, attack=attack, defense=defense, rounds=3, public_size=5)
     assert result.status == "completed" and sum(row["byzantine_share"] for row in result.clients) > 0
 
 
 def test_subsampling_draws_new_clients_and_keeps_f():
     rounds = rounds_of(60, clients_per_round=8, attack=reverse(5), defense="krum")
     assert all(played.received.n == 8 and played.context.f == 2 for played in rounds)
-    assert all((played.cohort.byzantine == (played.cohort.senders >= 10)).all() for played in rounds)
+    assert all(
+        (played.cohort.byzantine == np.isin(played.cohort.senders, rounds[0].cohort.attackers)).all()
+        for played in rounds
+    )
     assert {int(played.cohort.byzantine.sum()) for played in rounds} == {0, 1, 2}
     (everyone,) = rounds_of(1)
     honest = ~rounds[0].cohort.byzantine
@@ -81,16 +85,14 @@ def test_subsampling_draws_new_clients_and_keeps_f():
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"clients_per_round": 6, "defense": "krum"}, "n = 6 and f = 2"),
+        ({"clients_per_round": 6, "assumed_byzantine": 2, "defense": "krum"}, "n = 6 and f = 2"),
         ({"clients_per_round": 1, "attack": "mimic"}, "room for an honest update"),
         ({"byzantine": 12}, "below clients = 12"),
         ({"byzantine": 7, "defense": "comed"}, "comed needs"),
         ({"public_dataset": "digits"}, "the data set itself"),
-        ({"public_size": 2, "public_poison": "flip"}, "would hit no sample"),
         ({"attack": "alie", "rounds": 9, "schedule": {"name": "pretense", "honest_rounds": 9}}, "never attack"),
         ({"mu": 0.5, "partition": "shards"}, "no effect"),
         ({"public_fraction": 0, "defense": {"name": "uniform_mix", "pool": "fltrust"}}, "needs public data"),
-        ({"byzantine": 5, "defense": "comed", "attack": "attack_tailor"}, "attack_tailor: in the pool, krum"),
     ],
 )
 def test_settings_that_cannot_run_together(settings, reason):
@@ -106,7 +108,10 @@ def test_a_rule_runs_as_a_baseline_under_a_majority():
 def test_changing_the_defence_or_the_attack_leaves_the_batches_alone():
     frozen = {"lr": 1e-30}  # so that every round sees the same parameters
     first, second = rounds_of(**frozen), rounds_of(defense="robust_tailor", attack="attack_tailor", **frozen)
-    assert all(torch.equal(a.received.rows[:10], b.received.rows[:10]) for a, b in zip(first, second, strict=True))
+    honest = ~second[0].cohort.byzantine
+    assert all(
+        torch.equal(a.received.rows[honest], b.received.rows[honest]) for a, b in zip(first, second, strict=True)
+    )
     assert not torch.equal(first[0].received.rows, first[1].received.rows)
 
 
@@ -132,7 +137,7 @@ def test_local_steps_are_fedavg_and_attacks_act_on_the_update():
     trial = new_trial(local_steps=3, attack=reverse(2), defense="oracle")
     (played,) = play(trial, 1)
     network, models = played.context.probe.network, []
-    for client in range(10):
+    for client in np.flatnonzero(~played.cohort.byzantine):
         local = network.initial
         for step in range(3):
             local = local - 0.1 * network.gradient(

@@ -1,6 +1,5 @@
 """A backdoor inside copies of honest updates (ours)."""
 
-import numpy as np
 from pydantic import Field
 from torch import Tensor
 
@@ -10,7 +9,7 @@ from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.updates import Updates
 from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, DeliveryOption, ShareOption
-from fl_core.pieces.attacks.scale import usual_norm
+from fl_core.pieces.attacks.shared import random_covers, usual_norm
 
 
 @register("hidden")
@@ -20,9 +19,7 @@ class Hidden(Delivery):
     length: float = Field(default=0.5, gt=0, description="the poison's greatest norm, in median honest norms")
 
     def send(self, rows: Tensor, plan: State, view: View) -> Tensor:
-        honest = view.honest
-        cover = honest.rows[np.resize(view.rng.permutation(honest.n), view.f)]
-        return cover + Updates(rows).clipped(self.length * usual_norm(view)).rows
+        return random_covers(view) + Updates(rows).clipped(self.length * usual_norm(view)).rows
 
 
 @register("cover_stamp")

@@ -9,7 +9,7 @@ from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.updates import Updates
 from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, DeliveryOption
-from fl_core.pieces.attacks.scale import usual_norm
+from fl_core.pieces.attacks.shared import usual_norm
 
 
 @register("projected")

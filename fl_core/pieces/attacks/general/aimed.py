@@ -59,10 +59,7 @@ class Aimed(Attack):
         return super().metrics() if self.plants else ()
 
     def ingredients(self, view: View) -> Ingredients:
-        def mark(samples: Samples) -> Samples:
-            return next(iter(self.triggered_samples(samples, view.state).values()))
-
-        return Ingredients(view, in_trial(self, view.own_data), self.victim, self.rival, mark)
+        return Ingredients(view, in_trial(self, view.own_data), self.victim, self.rival, self._backdoor)
 
     @property
     def _backdoor(self) -> Backdoor:

@@ -1,6 +1,5 @@
 """What a forged update can be made from in one round, within the threat model."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
@@ -8,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fl_core.contracts.attack import View
+from fl_core.contracts.attack import Attack, View
 from fl_core.contracts.probe import Probe
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import to_numpy
-from fl_core.pieces.attacks.scale import usual_norm
+from fl_core.pieces.attacks.shared import noise, random_covers, usual_norm
 
 Copied = Literal["random", "first", "longest", "shortest", "central", "victim", "rival", "own"]
 Shape = Literal["plain", "signs", "largest", "quiet", "inside", "outside"]
@@ -23,14 +22,16 @@ _KEPT_SHARE = 0.1
 
 
 class Ingredients:
-    """Each is computed when it is first needed. `mark` puts the trigger and the target's label on samples."""
+    """Each is computed when it is first needed."""
 
-    def __init__(
-        self, view: View, own: Probe, victim: int, rival: int | None, mark: Callable[[Samples], Samples]
-    ) -> None:
-        self.view, self.own, self.honest = view, own, view.honest
-        self.norm = usual_norm(view)
-        self._victim, self._rival, self.mark = victim, rival, mark
+    def __init__(self, view: View, own: Probe, victim: int, rival: int | None, backdoor: Attack) -> None:
+        self.view, self.own, self.honest, self.norm = view, own, view.honest, usual_norm(view)
+        self._victim, self._rival, self._backdoor = victim, rival, backdoor
+
+    def mark(self, samples: Samples) -> Samples:
+        """With the trigger and the target's label."""
+        (marked,) = self._backdoor.triggered_samples(samples, self.view.state).values()
+        return marked
 
     @cached_property
     def batch(self) -> Samples:
@@ -64,12 +65,9 @@ class Ingredients:
             case "sign":
                 return self.honest.mean.sign()
             case "noise":
-                generator = torch.Generator(self.honest.mean.device).manual_seed(int(self.view.rng.integers(2**63)))
-                return torch.empty_like(self.honest.mean).normal_(generator=generator)
-            case "fixed":
-                return self.view.state["signs"]
-            case "history":
-                return self.view.state["history"]
+                return noise(self.view, self.honest.d)
+            case "fixed" | "history":
+                return self.view.state["signs" if name == "fixed" else name]
             case "parameters":
                 return self.own.parameters
             case "gradient":
@@ -111,7 +109,7 @@ class Ingredients:
         if copied == "own" and view.own_updates is not None:
             return view.own_updates
         if copied in ("random", "own"):
-            return honest.rows[np.resize(view.rng.permutation(honest.n), view.f)]
+            return random_covers(view)
         if copied in ("victim", "rival"):
             scores = honest.cosines(self.direction(f"{copied}_gradient"))
         elif copied == "central":
