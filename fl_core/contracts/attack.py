@@ -55,10 +55,7 @@ class View(Holdings, Seating):
 
     def received(self, forged: Tensor) -> Updates:
         """The stack that the server would get, as far as the adversary can tell, with each row in its place."""
-        stack = self.imagined.joined(forged, self.f)
-        if self.byzantine is not None and not self.byzantine[self.n - self.f :].all():
-            stack = stack.subset(np.argsort(np.argsort(self.byzantine, kind="stable")))
-        return stack.sent_by(self.participants, self.counts)
+        return self.imagined.joined(forged, self.f, self.byzantine).sent_by(self.participants, self.counts)
 
     def as_server(self, state: State | None = None) -> Context:
         """A context in which to run a copy of the defence, on the best data that the adversary has."""

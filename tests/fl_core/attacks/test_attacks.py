@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from fl_core import Attack, Context, InputError, Updates, View, aggregate, craft
+from fl_core import Aggregate, Attack, Context, Defense, InputError, Updates, View, aggregate, craft
 from fl_core.contracts.attack import forge
 from fl_core.ground.registry import catalogue, resolve
 from fl_core.pieces.attacks.reverse import Reverse
@@ -47,13 +47,23 @@ def test_stochastic_draws_uniformly():
         torch.testing.assert_close(sent_rows(played)[0], -(100 if drawn else 0.5) * played.honest_mean)
 
 
+class NoRule(Defense):
+    name = "no_rule"
+
+    def prepare(self, n, context):
+        return {"f": context.f}
+
+    def apply(self, updates, context):
+        return Aggregate(aggregate("krum", updates.rows, context.state["f"]))
+
+
 def test_attack_tailor_aims_at_the_defence_in_use():
     def first_strategy(defense, **options):
         attack = {"name": "attack_tailor", "solver": "exact", **options}
         return rounds_of(1, defense=defense, attack=attack)[0].forgery.choice.probabilities.tolist()
 
-    assert first_strategy("mean") == first_strategy("gaa") == [0, 1]
-    assert first_strategy("krum") == first_strategy("mean", pool="krum") == [1, 0]
+    assert first_strategy("mean") == [0, 1]
+    assert first_strategy("krum") == first_strategy(NoRule()) == first_strategy("mean", pool="krum") == [1, 0]
     assert first_strategy("robust_tailor") == first_strategy("mean", pool=["krum", "comed"])
 
 

@@ -66,6 +66,7 @@ def test_the_optimizer_finds_each_harm(harm):
         assert metric(attacked, "attack_success_rate")[0] > 0.5
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "attack",
     [mix(fixed=1, history=-1, relabeled=1, cover=1, copies="rival"), mix(backdoor=1, contrast=1, shape="quiet")],
