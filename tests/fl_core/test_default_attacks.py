@@ -18,9 +18,9 @@ SLOW, MIDDLE, _ = TRACK["learning_rates"]
 UNTARGETED = {
     "mean": [
         *("alie", "byzmean", "combined", "gaussian", "label_flip", "line_search", "mimic", "mpaf", "nonfinite"),
-        *("optimizing", "poisonedfl", "rop", "sign_flip", "stochastic", "two_faced"),
+        *("optimizing", "poisonedfl", "rop", "sign_flip", "stochastic", "attack_tailor", "two_faced"),
     ],
-    "krum": ["agr_tailored", "attack_tailor", "fang", "random_fault", "tuned"],
+    "krum": ["agr_tailored", "fang", "random_fault", "tuned"],
     "multi_krum": ["min_max", "min_sum"],
     "trimmed_mean": ["sparse"],
     "fltrust": ["fltrust_adaptive"],
