@@ -18,9 +18,12 @@ _BY_VARIANT = "(set by the variant)"
 
 
 def pivots(
-    selection: Selection, metric: ShownMetric, rows: Labels, columns: Labels, worst_over: Labels = ()
+    selection: Selection, metrics: Sequence[ShownMetric], rows: Labels, columns: Labels, worst_over: Labels = ()
 ) -> list[Pivot]:
-    """One for each combination of the settings that vary and are neither on an axis nor the seed."""
+    """One for each combination of the settings that vary and are neither on an axis nor the seed.
+
+    Of `metrics`, a second is shown beside the first.
+    """
     axes = rows + columns + worst_over
     if not rows or not columns:
         raise InputError("rows and columns each need at least one setting")
@@ -29,7 +32,7 @@ def pivots(
     if not (cells := with_options(selection.cells, axes)):
         return []
     read = {key: _axis_reader(cells, key, axes) for key in axes}
-    splitting = _splitting(cells, axes, metric)
+    splitting = _splitting(cells, axes, timed=any(metric.name == TIME for metric in metrics))
     read |= {key: readings[0] for key, readings in splitting.items()}
     ranks = {key: _ranks(map(reading, cells)) for key, reading in read.items()}
 
@@ -45,7 +48,8 @@ def pivots(
         _refuse_unlike(placed.values())
         down, across = in_order((at[0] for at in placed), rows), in_order((at[1] for at in placed), axes[len(rows) :])
         split = dict(zip(splitting, labels, strict=True))
-        made.append(_completed(Pivot(metric, rows, columns, worst_over, down, across, placed, split), selection))
+        table = Pivot(metrics[0], rows, columns, worst_over, down, across, placed, split)
+        made.append(_completed(table, selection, *metrics[1:]))
     return made
 
 
@@ -56,7 +60,7 @@ def _axis_reader(cells: list[CellResult], key: str, axes: Labels) -> Reader:
     return (lambda cell: cell.method) if key == "defense" and "variant" not in axes else readers(cells, key)[0]
 
 
-def _splitting(cells: list[CellResult], axes: Labels, metric: ShownMetric) -> dict[str, list[Reader]]:
+def _splitting(cells: list[CellResult], axes: Labels, timed: bool) -> dict[str, list[Reader]]:
     def unless_named(key: str, reading: Reader) -> Reader:
         return lambda cell: _BY_VARIANT if key in cell.named else reading(cell)
 
@@ -69,7 +73,7 @@ def _splitting(cells: list[CellResult], axes: Labels, metric: ShownMetric) -> di
         elif key in varying and varies(free := [cell for cell in cells if key not in cell.named], key):
             splitting[key] = [unless_named(key, reading) for reading in readers(free, key)]
     # Other figures agree between devices, but times do not.
-    if metric.name == TIME and len(devices := {cell.device for cell in cells if cell.done}) > 1:
+    if timed and len(devices := {cell.device for cell in cells if cell.done}) > 1:
         splitting["device"] = [lambda cell: cell.device if cell.done else min(devices)]
     return splitting
 
@@ -98,14 +102,15 @@ def _refuse_unlike(entries: Iterable[Sequence[CellResult]]) -> None:
             raise InputError(f"different cells share the name {cells[0].method!r}: rename that variant")
 
 
-def _completed(table: Pivot, selection: Selection) -> Pivot:
+def _completed(table: Pivot, selection: Selection, second: ShownMetric | None = None) -> Pivot:
     """A task without an accuracy shows its error instead, and a backdoor's success stands beside an accuracy."""
     figures = selection.figures
     if table.metric.name == DEFAULT_METRIC and not table.has_figures and any(cell.done for cell in table.cells):
         table = _if_it_has(table, figures, "rmse") or _if_it_has(table, figures, "test_loss") or table
     table = replace(table, context=context(table, selection), remarks=remarks(table, selection))
-    of_accuracy = table.metric.name in (DEFAULT_METRIC, "tail_accuracy")
-    return replace(table, second=_if_it_has(table, figures, SUCCESS) if of_accuracy else None)
+    if second is None and table.metric.name in (DEFAULT_METRIC, "tail_accuracy"):
+        return replace(table, second=_if_it_has(table, figures, SUCCESS))
+    return replace(table, second=second and table.showing(second))
 
 
 def _if_it_has(table: Pivot, figures: MetricValues, name: str) -> Pivot | None:

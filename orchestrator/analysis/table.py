@@ -80,11 +80,11 @@ def tabulate(
         down = _first_free(("defense", "attack", "dataset"), across + over)
     if columns is None:
         across = _first_free(("attack", "defense", "dataset"), down + over)
-    tables = pivots(selection, selection.figures.find(metric), down, across, over)
-    _require_a_figure(tables)
-    if also:
-        tables = [replace(table, second=table.showing(selection.figures.find(also))) for table in tables]
-        _require_a_figure([table.second for table in tables if table.second])
+    metrics = [selection.figures.find(name) for name in ([metric, also] if also else [metric])]
+    tables = pivots(selection, metrics, down, across, over)
+    for shown in (tables, [table.second for table in tables if table.second]):
+        if any(cell.done for table in shown for cell in table.cells) and not any(table.has_figures for table in shown):
+            raise InputError(f"none of these runs has a {shown[0].metric.name}{shown[0].metric.needs}")
     return tables, find_baseline(baseline, tables) if baseline is not None and tables else None
 
 
@@ -95,8 +95,3 @@ def _keys(selection: Selection, axis: Axis) -> Labels:
 
 def _first_free(keys: Labels, taken: Labels) -> Labels:
     return tuple(key for key in keys if key not in taken)[:1]
-
-
-def _require_a_figure(tables: list[Pivot]) -> None:
-    if any(cell.done for table in tables for cell in table.cells) and not any(table.has_figures for table in tables):
-        raise InputError(f"none of these runs has a {tables[0].metric.name}{tables[0].metric.needs}")

@@ -16,7 +16,8 @@ from orchestrator.analysis.pivot import WORST, Labels, Pivot
 def plots(data: PlotData) -> Iterator[Plot]:
     for pivot in data.by_attack() if data.metric.name != TIME else ():
         attack, times = _timed_attack(pivot.showing(data.selection.figures.find(TIME)))
-        if sum(bool(pivot.entry(row, WORST).estimate) for row in times) > 1:
+        devices = {cell.device for cell in pivot.cells if cell.done}
+        if len(devices) == 1 and sum(bool(pivot.entry(row, WORST).estimate) for row in times) > 1:
             yield Plot(pivot.title, partial(_draw, data, pivot, attack, times))
 
 

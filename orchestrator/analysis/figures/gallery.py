@@ -19,7 +19,7 @@ _KINDS = {
     "tradeoff": (tradeoff.plots, "a run under a backdoor attack, and an accuracy as the metric"),
     "choices": (choices.plots, "a defence or an attack that chooses among actions, such as robust_tailor"),
     "weights": (weights.plots, "a defence that weighs or selects clients"),
-    "cost": (cost.plots, "at least two defences with a run that is done"),
+    "cost": (cost.plots, "at least two defences with a run that is done, all on one device"),
 }
 DEFAULT_LIMIT = 12
 _LONGEST_NAME = 100

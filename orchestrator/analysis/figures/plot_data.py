@@ -53,7 +53,7 @@ class PlotData:
     def by_attack(self, *keys: str) -> list[Pivot]:
         """The tables that hold any figure, with methods and `keys` as rows."""
         if keys not in self._tables:
-            self._tables[keys] = pivots(self.selection, self.metric, ("defense", *keys), ("attack",))
+            self._tables[keys] = pivots(self.selection, [self.metric], ("defense", *keys), ("attack",))
         return [table for table in self._tables[keys] if table.has_figures]
 
     def rows(self, table: str, cells: Iterable[CellResult], columns: Sequence[str]) -> pd.DataFrame:

@@ -327,6 +327,7 @@ def test_times_from_two_devices_are_not_averaged(sweep):
     sweep.add()
     sweep.add(seed=1, run={"device": "H100", "train_seconds": 3.0})
     assert means(sweep.open(), metric="seconds_per_round") == [0.01, 0.03]
+    assert row(make_table(sweep.open(), also="seconds_per_round"), "mean")[::2] == ["90.0 / 10.00", "90.0 / 30.00"]
 
 
 def test_a_cell_whose_assumed_f_is_its_f_is_in_the_table_of_that_value_too(sweep):
