@@ -1,7 +1,7 @@
 """Differences from a baseline, paired by seed: runs with one seed share their split, start and batches."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.estimate import Estimate, estimate
@@ -29,10 +29,15 @@ class Difference:
         return estimate([value - theirs[seed] for seed, value in ours.items() if seed in theirs])
 
     @property
+    def interval(self) -> Estimate | None:
+        found = self.estimate
+        return None if self.is_baseline else found and replace(found, margin=self.margin)
+
+    @property
     def leads(self) -> bool:
         """Against the best: it is the best, or cannot be told from it."""
-        if self.is_baseline or not self.entry.estimate or _standing(self.entry) < _standing(self.against):
-            return self.is_baseline and bool(self.entry.estimate)
+        if not self.entry.estimate or _standing(self.entry) < _standing(self.against):
+            return False
         return self.entry.estimate == self.against.estimate if self.p_value is None else self.p_value >= LEVEL
 
 
@@ -46,8 +51,8 @@ class Best:
             raise InputError(f"no row is best in {pivot.metric.name}: it does not say whether more is better")
         found = {}
         for column in (*pivot.columns, WORST):
-            entries = [pivot.entry(row, column) for row in pivot.rows]
-            found |= dict(zip(((row, column) for row in pivot.rows), self._in_column(entries), strict=True))
+            differences = self._in_column([pivot.entry(row, column) for row in pivot.rows])
+            found |= {(row, column): each for row, each in zip(pivot.rows, differences, strict=True)}
         return found
 
     def _in_column(self, entries: list[Entry]) -> list[Difference]:
@@ -95,8 +100,9 @@ class Named:
             pairs = [(pivot.entry(row, column), self._against(pivot, row, column)) for row in pivot.rows]
             tests = [PairedTests([_cases(entry), _cases(against)]) for entry, against in pairs]
             raw = [math.nan if a is b else test.p_differs(0, 1) for (a, b), test in zip(pairs, tests, strict=True)]
-            for row, pair, test, p_value in zip(pivot.rows, pairs, tests, holm(raw), strict=True):
-                found[row, column] = Difference(*pair, test.margin(0, 1), p_value)
+            for row, (entry, against), test, p_value in zip(pivot.rows, pairs, tests, holm(raw), strict=True):
+                itself = entry.place == against.place
+                found[row, column] = Difference(entry, against, test.margin(0, 1), None if itself else p_value)
         return found
 
     def _against(self, pivot: Pivot, row: Labels, column: Labels) -> Entry:

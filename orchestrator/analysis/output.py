@@ -10,12 +10,15 @@ from orchestrator.store.remote import upload
 Location = str | os.PathLike[str]
 
 
-def write_in_results(folder: Folder, name: str, content: bytes) -> str:
+def write(content: bytes, results: Folder, name: str, out: Location | None, name_in_out: str = "") -> str:
+    """As `name` in the results, unless the user chose another place."""
+    if out is not None:
+        return write_elsewhere(out, content, name_in_out)
     try:
-        folder.write(name, content)
+        results.write(name, content)
     except StoreError as error:
         raise InputError(f"{error}. Choose another place with --out") from None
-    return folder.shown(name)
+    return results.shown(name)
 
 
 def write_elsewhere(location: Location, content: bytes, name: str = "") -> str:

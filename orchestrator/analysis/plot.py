@@ -7,7 +7,7 @@ from orchestrator.analysis.figures.canvas import rendered
 from orchestrator.analysis.figures.gallery import DEFAULT_LIMIT, choose, file_name
 from orchestrator.analysis.figures.plot_data import PlotData
 from orchestrator.analysis.metrics import DEFAULT_METRIC
-from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
+from orchestrator.analysis.output import Location, write
 from orchestrator.analysis.selection import Where, select
 from orchestrator.store.results import Results
 
@@ -46,8 +46,5 @@ def write_plots(
     for kind, plot in chosen:
         for suffix, content in rendered(plot.draw, ("png", "pdf"), for_print=bool(data.width)).items():
             name = f"{file_name(data, kind, plot)}.{suffix}"
-            if out is None:
-                paths.append(write_in_results(data.selection.contents.folder, f"plots/{name}", content))
-            else:
-                paths.append(write_elsewhere(out, content, name))
+            paths.append(write(content, data.selection.contents.folder, f"plots/{name}", out, name))
     return paths, notes

@@ -15,7 +15,7 @@ from orchestrator.analysis.figures.canvas import rendered
 from orchestrator.analysis.figures.gallery import DEFAULT_LIMIT, choose
 from orchestrator.analysis.figures.plot_data import PlotData
 from orchestrator.analysis.metrics import DEFAULT_METRIC, LIFESPAN
-from orchestrator.analysis.output import Location, write_elsewhere, write_in_results
+from orchestrator.analysis.output import Location, write
 from orchestrator.analysis.selection import Selection, Where, filter_phrases, select
 from orchestrator.analysis.status import Status
 from orchestrator.analysis.table import tabulate
@@ -62,9 +62,7 @@ def make_report(
         as_yaml=_as_yaml,
         at_most=at_most,
     ).encode()
-    if out is None:
-        return write_in_results(results.folder, "report.html", content)
-    return write_elsewhere(out, content)
+    return write(content, results.folder, "report.html", out)
 
 
 def _as_yaml(space: dict[str, Any]) -> str:

@@ -105,7 +105,7 @@ def _differences(pivot: Pivot, baseline: Baseline, style: Style) -> TextTable:
     seeds = _usual_seeds(each.estimate for each in differences.values() if not each.is_baseline)
 
     def text(difference: Difference) -> EntryText:
-        entry, against, found = difference.entry, difference.against, difference.estimate
+        entry, against = difference.entry, difference.against
         if difference.is_baseline:
             return EntryText("baseline")
         remarks = entry.remarks
@@ -116,8 +116,7 @@ def _differences(pivot: Pivot, baseline: Baseline, style: Style) -> TextTable:
             remarks += ["no seed in common"] * entry.values.keys().isdisjoint(against.values)
         if (style.p_values or of_best) and (p := difference.p_value) is not None:
             remarks.insert(0, "p<0.001" if p < 0.001 else f"p={p:.3f}")
-        if found and not style.deviation:
-            found = replace(found, margin=difference.margin)
+        found = difference.estimate if style.deviation else difference.interval
         return _text(entry, found, seeds, remarks, style, difference=True)
 
     if of_best:

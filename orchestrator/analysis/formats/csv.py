@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -45,10 +44,8 @@ def _lines(pivot: Pivot, baseline: Baseline | None, notes: list[str], style: Sty
             "worst_at": ", ".join(entry.place[1] if entry.values and column == WORST else ()),
         }
         if difference := differences.get((row, column)):
-            found = None if difference.is_baseline else difference.estimate
-            found = found and replace(found, margin=difference.margin)
             line["baseline"] = (baseline or Best).name
-            line |= _figures(found, metric.difference_limits, "difference", "difference_", "pairs")
+            line |= _figures(difference.interval, metric.difference_limits, "difference", "difference_", "pairs")
             line["difference_incomplete"] = not (entry.complete and difference.against.complete)
             line["p_value"] = difference.p_value
         if second := pivot.second:

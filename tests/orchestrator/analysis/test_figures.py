@@ -26,6 +26,7 @@ def words(figure):
     return " ".join(" ".join(text.get_text() for text in figure.texts).split())
 
 
+@pytest.mark.long
 def test_files_are_written_and_names_stay_text(sweep):
     sweep.seeds(0.8, 0.9, variant=r"_a $\nosuch^$", keys=["defense"], attack="$x^$")
     png, pdf = map(Path, make_plots(sweep.open()))
@@ -175,6 +176,7 @@ def test_only_what_the_data_supports(sweep):
         make_plots(sweep.open(), kinds="curve")
 
 
+@pytest.mark.long
 def test_figures_past_the_limit_are_named(sweep, tmp_path):
     for lr in (0.1, 0.2, 0.3):
         sweep.add(lr=lr)
@@ -207,6 +209,7 @@ def test_accuracy_against_success(sweep):
     np.testing.assert_allclose(drawn(sweep.open(), "tradeoff").axes[0].containers[0][0].get_xydata(), [[30, 80]])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("width", "inches"), [("one", 3.3), ("two", 6.9)])
 def test_a_figure_fits_a_papers_columns(sweep, width, inches):
     sweep.seeds(0.8, 0.9)

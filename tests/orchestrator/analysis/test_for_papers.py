@@ -70,6 +70,7 @@ def test_a_caption_gives_what_can_flip_a_ranking(sweep):
     assert "The server holds 1,200 public samples. Ours has lr=0.1; Theirs has lr=0.01." in text
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_with_a_caption_and_a_label_compiles(four, tmp_path):
     options = {"bold": True, "baseline": "best", "also": "tail_accuracy", "caption": "100% & more", "label": "tab:a_b"}

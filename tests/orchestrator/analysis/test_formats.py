@@ -56,6 +56,7 @@ def test_csv_holds_no_formula(results):
     assert list(dict.fromkeys(line["defense"] for line in found)) == names
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 def test_latex_compiles_and_fits_the_page(results, tmp_path):
     tables = make_table(results, format="latex", baseline=NAMES[0])

@@ -70,6 +70,7 @@ def test_a_diverged_run_is_worse_than_a_harmed_one(sweep, metric, worst):
     assert row(make_table(sweep.open(), metric=metric), "mean")[-1].startswith(f"{worst} (diverged")
 
 
+@pytest.mark.long
 def test_accuracy_and_success_stand_together_each_with_its_own_worst_case(sweep):
     for attack, accuracy, success in (("backdoor", 0.85, 0.99), ("dba", 0.8, 0.4)):
         sweep.add(accuracy, attack=attack, metrics={SUCCESS: (0, success)}, info={SUCCESS: (False, True, True)})
@@ -82,6 +83,7 @@ def test_accuracy_and_success_stand_together_each_with_its_own_worst_case(sweep)
     assert "85.0 / 99.0" in Path(make_report(results, limit=1)).read_text("utf-8")
 
 
+@pytest.mark.long
 def test_the_report_gives_a_lifespan_and_says_where_it_is_a_lower_bound(sweep):
     figures = {"backdoor_lifespan": (20, 70), "backdoor_lifespan.at_least": (1, 1)}
     sweep.add(attack="backdoor", metrics=figures, info=dict.fromkeys(figures, LOWER))
@@ -89,6 +91,7 @@ def test_the_report_gives_a_lifespan_and_says_where_it_is_a_lower_bound(sweep):
     assert "<span>70</span>" in page and "In 1 run(s) the backdoor still worked" in page
 
 
+@pytest.mark.long
 def test_the_caption_gives_the_share_of_crowded_rounds(tmp_path):
     crowded = {"clients": 6, "byzantine": 4, "clients_per_round": 2, "assumed_byzantine": 0, "rounds": 25}
     results = stored(tmp_path, {"base": SMALL | crowded | {"eval_every": 10}, "grid": {"attack": ["none", reverse(1)]}})
@@ -99,6 +102,7 @@ def test_the_caption_gives_the_share_of_crowded_rounds(tmp_path):
     assert f"{alone:.1%} of the rounds had attackers only" in make_table(results)
 
 
+@pytest.mark.long
 def test_a_regression_shows_its_error(tmp_path):
     (tmp_path / "line.csv").write_text("x,y\n" + "".join(f"{x / 7},{3 * x + x % 7 / 9}\n" for x in range(300)))
     data = {"task": "regression", "dataset": {"name": "table", "path": str(tmp_path / "line.csv"), "label": "y"}}
@@ -109,6 +113,7 @@ def test_a_regression_shows_its_error(tmp_path):
     assert "Root mean squared error" in Path(make_report(results, limit=1)).read_text("utf-8")
 
 
+@pytest.mark.long
 class TestOptions:
     @pytest.fixture(scope="class", params=["as written", "format 1", "no manifest"])
     @classmethod
@@ -152,6 +157,7 @@ def test_the_values_recovered_from_format_1_give_its_labels(name):
     assert {label_text(label.value) for label in labels} == labels
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [0, 1])
 def test_a_run_from_before_a_correction_is_never_averaged_with_a_corrected_one(tmp_path, monkeypatch, seed):
     base = SMALL | {"rounds": 1, "defense": "zeno", "weight_decay": 0.1}

@@ -100,3 +100,15 @@ def test_an_erratic_best_row_does_not_shelter_one_that_another_clearly_beats(swe
     text = make_table(sweep.open(), bold=True)
     assert [row(text, name)[0].startswith("**") for name in ("wild", "steady", "poor")] == [True, True, False]
     assert row(text, "once")[0] == "20.0 (n=1, untested)"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("baseline", ["best", "krum", "attack=none"])
+def test_infinite_and_missing_figures_are_compared_without_a_test(sweep, baseline):
+    error = {"metrics": {"rmse": (9, 3)}, "info": {"rmse": (False,)}}
+    sweep.seeds(None, None, defense="krum", **error)
+    sweep.seeds(None, None, defense="mean", status="diverged", **error)
+    sweep.add(defense="krum", attack="alie", status="missing")
+    found = lines(sweep.open(), metric="rmse", baseline=baseline, bold=True)
+    assert {each["p_value"] for each in found} == {""}
+    assert [each["bold"] for each in found] == ["True", "False", "True", "False", "False", "False"]
