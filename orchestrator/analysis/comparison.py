@@ -49,7 +49,7 @@ class Best:
     def differences(self, pivot: Pivot) -> dict[Place, Difference]:
         if pivot.metric.higher_is_better is None:
             raise InputError(f"no row is best in {pivot.metric.name}: it does not say whether more is better")
-        found = {}
+        found: dict[Place, Difference] = {}
         for column in (*pivot.columns, WORST):
             differences = self._in_column([pivot.entry(row, column) for row in pivot.rows])
             found |= {(row, column): each for row, each in zip(pivot.rows, differences, strict=True)}

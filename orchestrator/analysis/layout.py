@@ -110,7 +110,7 @@ def _completed(table: Pivot, selection: Selection, second: ShownMetric | None = 
     table = replace(table, context=context(table, selection), remarks=remarks(table, selection))
     if second is None and table.metric.name in (DEFAULT_METRIC, "tail_accuracy"):
         return replace(table, second=_if_it_has(table, figures, SUCCESS))
-    return replace(table, second=second and table.showing(second))
+    return replace(table, second=table.showing(second) if second else None)
 
 
 def _if_it_has(table: Pivot, figures: MetricValues, name: str) -> Pivot | None:

@@ -71,4 +71,4 @@ def _line(panel: Axes, data: PlotData, method: str, places: list[float], entries
     elif len(known := means[~np.isnan(means)]) == 1:
         panel.axhline(known[0], **look)
     else:
-        panel.plot(places, means, **look | {"marker": "_"})
+        panel.plot(places, means, **look)[0].set_marker("_")

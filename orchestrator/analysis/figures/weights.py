@@ -43,8 +43,8 @@ def _draw(data: PlotData, pivot: Pivot, cells: list[CellResult]) -> Figure:
         roles = _mesh(left, grids["byzantine_share"], drawn, "Reds", (0, 1))
         weights = _mesh(right, grids["weight"], drawn, "cividis", limits)
     canvas.label_axes("Round", "Client", grid=False)
-    for mesh, label in ((roles, "Share of rounds as an attacker"), (weights, "Weight")):
-        canvas.figure.colorbar(mesh, ax=mesh.axes, label=label, location="bottom", aspect=25)
+    for mesh, panel, label in ((roles, left, "Share of rounds as an attacker"), (weights, right, "Weight")):
+        canvas.figure.colorbar(mesh, ax=panel, label=label, location="bottom", aspect=25)
     basis = "One seed each. A column is the mean since the evaluation before, so faster changes of role blur."
     if rows["weight"].isna().any():
         basis += " It is blank where a rule without weights was drawn."

@@ -103,6 +103,13 @@ def test_the_caption_gives_the_share_of_crowded_rounds(tmp_path):
 
 
 @pytest.mark.long
+def test_a_real_sweep_with_and_without_sampling_is_one_table(tmp_path):
+    results = stored(tmp_path, {"base": SMALL | {"rounds": 1}, "grid": {"clients_per_round": [None, 4, 5]}})
+    found = lines(results, columns="clients_per_round")
+    assert [each["clients_per_round"] for each in found] == ["4", "5", "none", "worst case"]
+
+
+@pytest.mark.long
 def test_a_regression_shows_its_error(tmp_path):
     (tmp_path / "line.csv").write_text("x,y\n" + "".join(f"{x / 7},{3 * x + x % 7 / 9}\n" for x in range(300)))
     data = {"task": "regression", "dataset": {"name": "table", "path": str(tmp_path / "line.csv"), "label": "y"}}
