@@ -50,10 +50,20 @@ def api() -> str:
     """Directives for mkdocstrings. The functions come first, since more readers need them."""
     blocks, classes = [], []
     for package in (orchestrator, fl_core, fl_core.testing):
-        blocks.append(f"## Functions of `{package.__name__}`")
-        for public in (getattr(package, name) for name in package.__all__):
-            (classes if inspect.isclass(public) else blocks).append(f"::: {public.__module__}.{public.__name__}")
-    return "\n\n".join([*blocks, "## Classes of `fl_core`", *classes])
+        publics = [getattr(package, name) for name in sorted(package.__all__)]
+        blocks += [f"## Functions of `{package.__name__}`", *map(_directive, filter(inspect.isfunction, publics))]
+        classes += [each for public in filter(inspect.isclass, publics) for each in (public, *_capabilities(public))]
+    return "\n\n".join([*blocks, "## Classes of `fl_core`", *map(_directive, dict.fromkeys(classes))])
+
+
+def _capabilities(public: type) -> list[type]:
+    """The bases from which a class such as `Attack` has its optional members."""
+    ours = [base for base in public.__bases__ if base.__module__.startswith(("fl_core.contracts", "fl_core.material"))]
+    return [base for base in ours if base.__name__ not in fl_core.__all__]
+
+
+def _directive(public: Any) -> str:
+    return f"::: {public.__module__}.{public.__name__}"
 
 
 def _command(command: Any) -> str:

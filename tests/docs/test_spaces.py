@@ -48,8 +48,8 @@ def data(tmp_path_factory):
     (folder / "reviews").mkdir()
     for shop in "abc":
         (folder / "reviews" / f"{shop}.csv").write_text("review,stars\n" + "good,5\nbad,1\n" * 5)
-    for source in ("yelp", "amazon_cells"):
-        (folder / "sentiment" / f"{source}_labelled.txt").write_text("good good\t1\nbad bad\t0\n" * 150)
+    for source, pairs in {"yelp": 150, "amazon_cells": 100}.items():
+        (folder / "sentiment" / f"{source}_labelled.txt").write_text("good good\t1\nbad bad\t0\n" * pairs)
     (folder / "book.txt").write_text("good bad " * 200)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
