@@ -12,13 +12,14 @@ from fl_core.ground.registry import unregister
 from orchestrator.cli import app
 from tests.manual import FILES, ROOT, all_blocks, shell_lines, write_files
 
-WITHOUT_RAY = ["training.md", "own-data.md", "extending.md"]
+ON_TRIALS = ["training.md", "own-data.md", "extending.md"]
 ON_THE_DEMO = ["README.md", "analysis.md", "results-format.md"]
 ON_SWEEPS = ["search-spaces.md"]
 ON_AN_AUDIT = ["tutorial.md", "audit.md"]
+ON_A_CLUSTER = ["clusters.md"]
 
 RECIPES = dict(re.findall(r"^([\w-]+):.*\n((?:\t.*\n)+)", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE))
-SHORT = {"rounds": 4, "seed": 0, "resources.clients_per_actor": 0}
+SHORT = {"rounds": 4, "seed": 0}
 SHORTER = {"run": SHORT, "tune": SHORT, "search": SHORT | {"search.trials": 2, "search.asha": "{min_rounds: 2}"}}
 
 
