@@ -13,14 +13,20 @@ from orchestrator.cli import app
 from tests.manual import FILES, ROOT, all_blocks, shell_lines, write_files
 
 ON_TRIALS = ["training.md", "own-data.md", "extending.md"]
-ON_THE_DEMO = ["README.md", "analysis.md", "results-format.md"]
+ON_THE_DEMO = ["README.md", "analysis.md"]
 ON_SWEEPS = ["search-spaces.md"]
 ON_AN_AUDIT = ["tutorial.md", "audit.md"]
-ON_A_CLUSTER = ["clusters.md"]
+ON_A_CLUSTER = ["clusters.md", "results-format.md"]
 
 RECIPES = dict(re.findall(r"^([\w-]+):.*\n((?:\t.*\n)+)", (ROOT / "Makefile").read_text("utf-8"), re.MULTILINE))
-SHORT = {"rounds": 4, "seed": 0}
-SHORTER = {"run": SHORT, "tune": SHORT, "search": SHORT | {"search.trials": 2, "search.asha": "{min_rounds: 2}"}}
+SHORT = ["--set=rounds=4", "--set=seed=0", "--set=resources.clients_per_actor=0"]
+SHORTER = {
+    "run": SHORT,
+    "tune": SHORT,
+    "search": [*SHORT, "--set=search.trials=2", "--set=search.asha={min_rounds: 2}"],
+    "plot": ["--where=defense=comed"],
+    "report": ["--where=defense=comed"],
+}
 
 
 @pytest.fixture
@@ -42,10 +48,7 @@ def needs_the_outside(words):
 
 
 def tailorbench(*arguments):
-    shorter = SHORTER.get(arguments[0], {})
-    given = {argument.partition("=")[0] for argument in arguments}
-    pairs = [f"--set={key}={value}" for key, value in shorter.items() if key not in given]
-    done = CliRunner().invoke(app, [*arguments, *pairs], catch_exceptions=False)
+    done = CliRunner().invoke(app, [*arguments, *SHORTER.get(arguments[0], [])], catch_exceptions=False)
     assert done.exit_code == 0, f"{shlex.join(arguments)}\n{done.output}"
     return done.stdout
 

@@ -24,7 +24,7 @@ from tests.docs.reader import (  # noqa: F401
 from tests.manual import PAGES, ROOT, blocks, shell_lines
 from tests.orchestrator.without_ray import without_ray  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("readers_folder", "without_ray")
+pytestmark = pytest.mark.usefixtures("readers_folder")
 
 LINES = [(page, words) for page in PAGES for block in blocks(page, "sh") for words in shell_lines(block)]
 
@@ -57,6 +57,7 @@ def test_the_example_pieces_keep_their_contracts():
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("without_ray")
 def test_the_demo_and_its_analysis():
     names = follow(*ON_THE_DEMO)
     assert len(names["done"]) == len(load_results("results/both").runs) == 10
@@ -65,14 +66,16 @@ def test_the_demo_and_its_analysis():
 
 
 @pytest.mark.long
+@pytest.mark.usefixtures("without_ray")
 def test_sweeps_tuning_and_searches():
     names = follow(*ON_SWEEPS)
     assert names["swept"].results.runs["mu"].tolist() == [0.9]
-    assert names["tuned"].final.results.runs["lr"].tolist() == [0.1]
+    assert names["tuned"].final.results.runs.query("origin == 'grid'")["lr"].tolist() == [0.1]
     assert names["found"].best.keys() == {"attack.z"}
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_ray")
 def test_the_tutorial_and_its_audit():
     names = follow(*ON_AN_AUDIT)
     assert names["result"].final_accuracy < names["verdict"]["clean_accuracy"]

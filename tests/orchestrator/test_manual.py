@@ -13,7 +13,7 @@ from tests.manual import blocks
 pytestmark = pytest.mark.usefixtures("readers_folder")
 
 
-def test_two_sweeps_share_a_cluster(cluster):
+def test_sweeps_share_a_cluster_and_keep_their_models(cluster):
     follow(*ON_A_CLUSTER)
     assert sorted(load_results("results/skew").runs["mu"]) == [0, 0.9]
 
