@@ -132,7 +132,7 @@ def _number_type(value: Any) -> Hashable:
     if _is_constant(value):
         return None
     tensor = _tensor(value)
-    return type(value), tensor.dtype, tensor.device, tensor.layout
+    return type(value).__name__, tensor.dtype, tensor.device, tensor.layout
 
 
 def _usual(values: list[Any], key: Callable[[Any], Hashable]) -> Any:

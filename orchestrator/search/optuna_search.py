@@ -113,6 +113,6 @@ def _journal_name(block: SearchBlock, metric: str, corners: list[Cell]) -> str:
     """By what the search asks, so that a changed space or default starts anew, while a larger budget goes on."""
     asha = block.asha and (block.asha.min_rounds, block.asha.reduction)
     over = {key: values if isinstance(values, list) else dict(values) for key, values in block.over.items()}
-    question = [block.goal, block.sampler_seed, asha, over, sorted({cell.run_id for cell in corners})]
+    question: list[object] = [block.goal, block.sampler_seed, asha, over, sorted({cell.run_id for cell in corners})]
     question += [metric] * (metric != "validation_accuracy")  # format 1 named searches without it
     return hashlib.sha256(json.dumps(question, sort_keys=True, default=str).encode()).hexdigest()[:16]

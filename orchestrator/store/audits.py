@@ -116,7 +116,7 @@ class Verdict(_Part):
 
     @classmethod
     def read(cls, folder: Folder) -> Self | None:
-        def parse(document: dict[str, Any], version: int) -> Self:
+        def parse(document: dict[str, Any], version: int) -> Any:
             try:
                 return cls.model_validate(document)
             except ValidationError as error:

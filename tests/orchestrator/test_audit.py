@@ -208,6 +208,15 @@ def test_a_verdict_of_an_earlier_release_keeps_its_meaning(tmp_path):
     assert (meant.schedule.slots, meant.assumed_f, spec_of(meant.defense.pool[0].radius)) == ("last", 2, 100)
 
 
+def test_each_shipped_verdict_still_names_the_runs_that_it_measured():
+    for path in AUDITS.rglob("audit.json"):
+        stored, audit = json.loads(path.read_text()), load_verdict(path)
+        for key, attack in stored["attacks"].items():
+            meant = identifying_spec(Settings.parse(audit["settings"] | {"attack": audit["attacks"][key], "seed": 0}))
+            assert meant.pop("attack") in (attack, attack["name"] * (len(attack) == 1))
+            assert meant.items() <= stored["settings"].items()
+
+
 @pytest.mark.parametrize(
     ("path", "value"),
     [
