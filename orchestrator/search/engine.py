@@ -80,7 +80,7 @@ def trials(title: str, settings: Sequence[Values]) -> Script[list[Recorded | Non
 
 
 def winners(
-    title: str, contests: Mapping[str, Sequence[Candidate]], score: Callable[[Candidate], float]
+    title: str, contests: Mapping[str, Sequence[Candidate]], score: Callable[[Candidate], Any]
 ) -> Script[dict[str, Candidate]]:
     """A stage, and the candidate with the highest score in each contest. A tie goes to the one listed first."""
     yield Stage(title, [candidate for candidates in contests.values() for candidate in candidates])

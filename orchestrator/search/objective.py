@@ -86,8 +86,8 @@ class Objective:
         return values[max(values)] if values else None
 
     def score(self, candidate: Candidate) -> float | None:
-        """Its worst case, once its cells have ended."""
-        values = {run_id: self.last(recorded) for run_id, recorded in candidate.runs.items()}
+        """Its worst case over the points of the grid that it has finished."""
+        values = {run_id: self.last(recorded) for run_id, recorded in candidate.runs.items() if not recorded.error}
         return candidate.worst_case(values, self.higher_is_better)
 
     @property

@@ -67,9 +67,11 @@ def run_tuning(
     launch.check(feasible(probes or cells))
     objective.check(launch, feasible([*probes, *cells]))
     with launch.writing(), ExitStack() as cluster:
-        won = run_script(launch, winners("Tuning", contests, partial(_score, objective)), cluster)
+        won = run_script(launch, winners("Tuning", contests, partial(_merit, objective)), cluster)
         best = {name: dict(winner.settings) for name, winner in won.items()}
         for name, chosen in best.items():
+            if len(contests[name]) > 1 and objective.score(won[name]) is None:
+                raise InputError(f"{name} cannot be tuned, since none of its runs has a {objective.name}")
             launch.display.say(f"{name}: {', '.join(_phrase(key, each, tried[key]) for key, each in chosen.items())}")
         grids = [grid for name, own in rows.items() for grid in _final_grids(name, own, best.get(name, {}))]
         final = loaded.with_cells({}, grids)
@@ -124,11 +126,10 @@ def _candidates(cells: list[Cell], over: Mapping[str, list[Any]], seeds: list[in
     return [Candidate(dict(zip(keys, values, strict=True)), cases) for values in combinations]
 
 
-def _score(objective: Objective, candidate: Candidate) -> float:
-    """A candidate that cannot finish one of the row's cases loses."""
-    if candidate.problem or (score := objective.score(candidate)) is None:
-        return -inf
-    return score if objective.higher_is_better else -score
+def _merit(objective: Objective, candidate: Candidate) -> tuple[int, float]:
+    """A candidate loses to one that finishes more of the row's cases."""
+    score, sign = objective.score(candidate), 1 if objective.higher_is_better else -1
+    return sum(not run.error for run in candidate.runs.values()), -inf if score is None else sign * score
 
 
 def _phrase(key: str, value: Any, tried: list[Any]) -> str:

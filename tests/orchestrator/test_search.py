@@ -2,6 +2,7 @@
 import html
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fl_core.ground.errors import InputError
-from orchestrator import load_results, make_report, make_table, run_search, run_sweep
+from orchestrator import load_results, make_report, make_table, run_search, run_sweep, run_tuning
 from orchestrator.cli import app
 from orchestrator.search.candidates import Candidate
 from orchestrator.search.halving import Rungs
@@ -31,7 +32,9 @@ from fl_core import Rule, register
 @register("broken")
 class Broken(Rule):
     def combine(self, updates, context):
-        raise KeyError("slip")
+        if updates.norms.max() > 1e6:
+            raise KeyError("slip")
+        return updates.mean
 """
 
 
@@ -149,13 +152,22 @@ def test_a_stored_score_counts_only_for_the_runs_that_gave_it(without_ray, tmp_p
 
 def test_a_failed_candidate_cannot_win_and_is_tried_again(without_ray, tmp_path):
     (tmp_path / "broken.py").write_text(BROKEN)
-    document = space(SHORT | {"attack": "none"}, over={"defense": ["broken", "comed"]}, trials=3) | {
+    document = space(SHORT | {"attack": reverse(1e9)}, over={"defense": ["broken", "comed"]}, trials=3) | {
         "plugins": [str(tmp_path / "broken.py")]
     }
     for trained in (3, 4):
         outcome = run_search(document, tmp_path)
         assert (outcome.best, len(without_ray.trained)) == ({"defense": "comed"}, trained)
         assert ("failed", "KeyError: 'slip'") in [(each["state"], each["note"]) for each in outcome.candidates]
+
+
+def test_tuning_never_passes_off_its_first_value_as_the_best(without_ray, tmp_path):
+    (tmp_path / "broken.py").write_text(BROKEN)
+    grid = space(SHORT | {"defense": "broken"}, {"attack": ["none", reverse(1e9)]}) | {"search": None}
+    tuned = partial(run_tuning, grid | {"plugins": [str(tmp_path / "broken.py")]}, {"lr": [1e-6, 0.3]}, tmp_path)
+    assert tuned().best == {"broken": {"lr": 0.3}}  # although every candidate fails under one attack
+    with pytest.raises(InputError, match="broken cannot be tuned, since none of its runs has a detection_auc"):
+        tuned(metric="detection_auc")
 
 
 @pytest.mark.parametrize(("goal", "order"), [("maximize", ["<b>", "krum"]), ("minimize", ["krum", "<b>"])])
