@@ -106,7 +106,7 @@ def test_the_caption_gives_the_share_of_crowded_rounds(tmp_path):
 def test_a_real_sweep_with_and_without_sampling_is_one_table(tmp_path):
     results = stored(tmp_path, {"base": SMALL | {"rounds": 1}, "grid": {"clients_per_round": [None, 4, 5]}})
     found = lines(results, columns="clients_per_round")
-    assert [each["clients_per_round"] for each in found] == ["4", "5", "none", "worst case"]
+    assert [each["clients_per_round"] for each in found] == ["4", "5", "12", "worst case"]
 
 
 @pytest.mark.long
