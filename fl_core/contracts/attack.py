@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 import numpy as np
 from torch import Tensor
 
-from fl_core.contracts.capabilities import Holdings, Knowledge, Limits, Poisoning, Scoring, Seating, alters_training
+from fl_core.contracts.capabilities import Holdings, Knowledge, Limits, Poisoning, Scoring, Seating
 from fl_core.contracts.defense import Choice, Context, Defense
 from fl_core.contracts.measurement import Measurements
 from fl_core.ground.errors import InputError
@@ -100,20 +100,6 @@ class Attack(Limits, Poisoning, Scoring, Knowledge, Component):
     @abstractmethod
     def craft(self, view: View) -> Tensor | Forgery:
         """An `(f, d)` stack, or one `(d,)` vector for all. It is called only in rounds where f is at least 1."""
-
-    @property
-    def alters_training(self) -> bool:
-        return alters_training(self)
-
-    @property
-    def checks_classes(self) -> bool:
-        return self.overrides("check_classes")
-
-    def apply(self, view: View) -> Forgery:
-        return forge(self, view)
-
-    def require_fit(self, problem: Problem) -> None:
-        require_fit(self, problem)
 
 
 class CraftedAttack(Attack):

@@ -41,7 +41,8 @@ class AttackTailor(Player, Attack):
 
     def check_target(self, defense: Defense, n: int, assumed_f: int) -> None:
         try:
-            Pooled(pool=self._rules(defense) or Mean()).check_members(n, assumed_f)
+            if rules := self._rules(defense):
+                Pooled(pool=rules).check_members(n, assumed_f)
         except Infeasible as error:
             raise Infeasible(f"attack_tailor: {error}") from None
 

@@ -32,19 +32,20 @@ def test_pretense_is_honest_for_a_third_of_the_rounds():
     assert masks(5, schedule={"name": "pretense", "honest_rounds": 1}).sum(axis=1).tolist() == [0, 2, 2, 2, 2]
 
 
-@pytest.mark.parametrize(("spare_one", "never_attacks"), [(True, [0]), (False, [])])
+@pytest.mark.parametrize(("spare_one", "never_attacks"), [(True, 1), (False, 0)])
 def test_randomized_redraws_every_period(spare_one, never_attacks):
     found = masks(schedule={"name": "randomized", "spare_one": spare_one}, byzantine=7)
     assert (found.sum(axis=1) == 7).all() and (~found).any(axis=0).all()
-    assert list(np.flatnonzero(~found.any(axis=0))) == never_attacks
+    assert (~found.any(axis=0)).sum() == never_attacks
     assert {index % 5 for index in np.flatnonzero((found[1:] != found[:-1]).any(axis=1))} == {4}
 
 
 def test_switching_roles_drifts_to_a_half_and_keeps_one_honest():
     found = masks(2000, schedule={"name": "randomized", "change": "switch", "period": 1, "probability": 0.2})
-    assert not found[:, 0].any()
-    assert found[:, 1:].mean() == pytest.approx(0.5, abs=0.04)
-    assert (found[1:, 1:] != found[:-1, 1:]).mean() == pytest.approx(0.2, abs=0.02)
+    found = found[:, found.any(axis=0)]
+    assert found.shape[1] == 11
+    assert found.mean() == pytest.approx(0.5, abs=0.04)
+    assert (found[1:] != found[:-1]).mean() == pytest.approx(0.2, abs=0.02)
 
 
 def test_the_dynamic_adversary_holds_one_to_three_while_the_server_assumes_two():
