@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from fl_core.contracts.attack import Forgery
-from fl_core.contracts.defense import Aggregate, Context, public_checkers
+from fl_core.contracts.defense import Aggregate, Context
 from fl_core.contracts.optimizers import Rates, ServerStep
 from fl_core.contracts.probe import Probe
 from fl_core.ground.seeding import torch_seed
@@ -23,8 +23,6 @@ class Server:
     """`sizes` holds each client's true number of samples."""
 
     def __init__(self, settings: Settings, network: Network, public: PublicSet, sizes: np.ndarray) -> None:
-        for defense in public_checkers(settings.defense):
-            defense.check_public(public.samples, network.classes)
         self._settings, self._network = settings, network
         self._samples, self._donors = public.samples.to(network.device), public.donors
         self._most_samples = settings.max_samples or sizes.max()

@@ -13,9 +13,7 @@ from fl_core.material.updates.layout import Layout
 from fl_core.material.updates.provenance import Provenance
 from fl_core.material.updates.sorting import sort_columns
 from fl_core.material.updates.ties import content_ranks, remoteness, sort_keys
-from fl_core.material.updates.vectors import clamped, mean_row
-
-_COPIED_AT_ONCE = 1_000_000  # values
+from fl_core.material.updates.vectors import clamped, mean_among, mean_row
 
 
 class Updates:
@@ -278,25 +276,20 @@ class _Subset(Updates):
     def __init__(self, whole: Updates, indices: np.ndarray) -> None:
         self.n, self.d, self.weighted, self._layout = len(indices), whole.d, whole.weighted, whole.layout
         self._whole, self._indices, self._provenance = whole.rows, indices, whole._provenance.subset(indices)
+        self._leading = bool((indices == np.arange(self.n)).all())
 
     @cached_property
     def rows(self) -> Tensor:
-        return self._taken(self._whole)
+        if self._leading:
+            return self._whole[: self.n]
+        return self._whole.index_select(0, torch.as_tensor(self._indices, device=self._whole.device))
 
     def row(self, index: int) -> Tensor:
         return self._whole[self._indices[index]]
 
     @cached_property
     def mean(self) -> Tensor:
-        width = max(_COPIED_AT_ONCE // self.n // 64 * 64, 64)
-        if width >= self.d or not self._whole.is_cpu:
-            return mean_row(self.rows)
-        return torch.cat([mean_row(self._taken(block)) for block in self._whole.split(width, dim=1)])
-
-    def _taken(self, rows: Tensor) -> Tensor:
-        if (self._indices == np.arange(self.n)).all():
-            return rows[: self.n]
-        return rows.index_select(0, torch.as_tensor(self._indices, device=rows.device))
+        return mean_row(self.rows) if self._leading else mean_among(self._whole, self._indices)
 
 
 class _WithCopies(Updates):

@@ -18,6 +18,19 @@ def mean_row(rows: Tensor) -> Tensor:
     return torch.from_numpy(total)
 
 
+@np.errstate(all="ignore")
+def mean_among(rows: Tensor, chosen: np.ndarray) -> Tensor:
+    """Without copying the chosen rows together, which would cost several times as much."""
+    if not in_numpy(rows):
+        return rows[chosen].mean(dim=0)
+    values = rows.numpy()
+    total = values[chosen[0]].copy()
+    for index in chosen[1:]:
+        total += values[index]
+    total /= len(chosen)
+    return torch.from_numpy(total)
+
+
 def clamped(vector: Tensor, floor: Tensor | None, ceiling: Tensor | None) -> Tensor:
     """NaN counts as the greatest value."""
     if not in_numpy(vector):

@@ -65,7 +65,7 @@ def test_its_guard_is_what_stops_a_backdoor():
     assert 3 * metric(guarded, "attack_success_rate")[-1] < metric(unguarded, "attack_success_rate")[-1]
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_its_cap_is_what_stops_an_implant():
     settings = SKEWED | {"attack": {"name": "mix", "implant": 0.5, "trigger": PATCH}, "lr": 0.4, "rounds": 240}
     capped, free = (result_of(defense={"name": "guarded_tailor", "cap": each}, **settings) for each in (3, None))

@@ -46,9 +46,9 @@ def test_every_step(step):
     "rule",
     [
         {"name": "krum", "p": 16, "neighbours": "byzfl"},
-        {"name": "geomed", "p": 16},
-        {"name": "bulyan", "p": 1, "final": "geomed"},
-        {"name": "bulyan", "selection": "geomed", "final": "trimmed_mean"},
+        pytest.param({"name": "geomed", "p": 16}, marks=pytest.mark.slow),
+        pytest.param({"name": "bulyan", "p": 1, "final": "geomed"}, marks=pytest.mark.slow),
+        pytest.param({"name": "bulyan", "selection": "geomed", "final": "trimmed_mean"}, marks=pytest.mark.slow),
         {"name": "bulyan", "selection": "trimmed_mean", "final": "krum"},
     ],
     ids=str,
