@@ -18,8 +18,11 @@ def sort_keys(rows: Tensor) -> list[list[float]]:
 def content_ranks(keys: list[list[float]], row: Callable[[int], Tensor]) -> np.ndarray:
     """Each row's place; identical rows share one. Whole rows are compared only where their `keys` agree."""
     compare = cache(lambda first, second: _compare_rows(row(first), row(second)))
-    whole = cmp_to_key(lambda first, second: compare(first, second) if first < second else -compare(second, first))
-    places = [(key, whole(index)) for index, key in enumerate(keys)]
+
+    def either_way(first: int, second: int) -> int:
+        return compare(first, second) if first < second else -compare(second, first)
+
+    places = [(key, cmp_to_key(either_way)(index)) for index, key in enumerate(keys)]
     order, ranks = sorted(range(len(keys)), key=places.__getitem__), np.empty(len(keys), int)
     for rank, (_, identical) in enumerate(groupby(order, places.__getitem__)):
         ranks[list(identical)] = rank
