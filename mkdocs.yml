@@ -8,6 +8,7 @@ theme:
     - {media: "(prefers-color-scheme: light)", scheme: default}
     - {media: "(prefers-color-scheme: dark)", scheme: slate}
 extra_css: [site.css]
+extra_javascript: [site.js]
 hooks: [scripts/mkdocs_hooks.py]
 validation:
   omitted_files: warn
