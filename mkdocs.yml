@@ -33,6 +33,7 @@ plugins:
             show_root_heading: true
             show_signature_annotations: true
             show_source: false
+            signature_crossrefs: true
 nav:
   - Home: index.md
   - Tutorial: tutorial.md

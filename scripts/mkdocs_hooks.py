@@ -21,7 +21,8 @@ def on_files(files: Files, config: Any) -> Files:
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
     """Links are written for the repository. In the site, all pages lie in one folder."""
-    return filled(re.sub(r"\]\((?:docs/|\.\./)?([^)#]+)", _link_in_site, markdown))
+    page = filled(re.sub(r"\]\((?:docs/|\.\./)?([^)#]+)", _link_in_site, markdown))
+    return page.replace(" ± ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}")  # a figure stays on one line
 
 
 def _link_in_site(link: re.Match[str]) -> str:

@@ -111,5 +111,5 @@ def _piece(piece: type[Component]) -> str:
 
 
 def _table(options: list[Option]) -> str:
-    rows = [(f"`{option.name}`", option.default, option.allowed, option.meaning) for option in options]
-    return markdown_table(["Name", "Default", "Allowed", "Meaning"], rows)
+    rows = [(f"`{option.name}`", option.meaning, option.default, option.allowed) for option in options]
+    return markdown_table(["Name", "Meaning", "Default", "Allowed"], rows)

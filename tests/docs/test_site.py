@@ -1,5 +1,6 @@
 """The built site, in Chromium."""
 
+import json
 import re
 import shutil
 import threading
@@ -47,6 +48,8 @@ def test_every_page_fits_a_phone_and_a_laptop_and_loads_cleanly(site, address, t
     tab.on("pageerror", lambda error: faults.append((tab.url, str(error))))
     tab.on("console", lambda message: message.type == "error" and faults.append((tab.url, message.text)))
     tab.route(re.compile(f"^(?!{address})"), lambda route: (faults.append(route.request.url), route.abort()))
+    index = json.loads((site / "search" / "search_index.json").read_text("utf-8"))
+    tab.route("**/search_index.json", lambda route: route.fulfill(json=index | {"docs": []}))  # costly on each page
     for page in sorted(site.rglob("index.html")):
         tab.goto(address + page.relative_to(site).as_posix())
         for width in (390, 1280):
@@ -57,14 +60,16 @@ def test_every_page_fits_a_phone_and_a_laptop_and_loads_cleanly(site, address, t
         faults += [(tab.url, "stray backslash", line) for line in prose.splitlines() if "\\" in line]
         paragraphs = tab.locator("article p").all_text_contents()
         faults += [(tab.url, "a list inside a paragraph", text) for text in paragraphs if "\n- " in text]
+    tab.unroute("**/search_index.json")
     assert faults == []
 
 
-@pytest.mark.parametrize(("query", "page"), [("lr", "catalogue"), ("mu", "glossary"), ("--quick", "audit")])
-def test_the_search_finds_short_names_and_options(address, tab, query, page):
+def test_the_search_finds_short_names_and_options(address, tab):
     tab.set_viewport_size({"width": 1280, "height": 800})
     tab.goto(address)
-    tab.get_by_placeholder("Search").press_sequentially(query)
-    tab.locator(f".md-search-result__link[href*='/{page}/'][href*='{query.strip('-')}']").first.wait_for(
-        state="attached"
-    )
+    box = tab.get_by_placeholder("Search")
+    for query, anchor in {"lr": "settings", "mu": "mu", "--quick": "audit"}.items():
+        box.clear()
+        box.press_sequentially(query)
+        found = tab.locator(f".md-search-result__link[href$='h={query.strip('-')}#{anchor}']")
+        found.first.wait_for(state="attached")
