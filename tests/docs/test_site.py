@@ -6,6 +6,7 @@ import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 
 import pytest
 
@@ -50,18 +51,17 @@ def test_every_page_fits_a_phone_and_a_laptop_and_loads_cleanly(site, address, t
     tab.route(re.compile(f"^(?!{address})"), lambda route: (faults.append(route.request.url), route.abort()))
     index = json.loads((site / "search" / "search_index.json").read_text("utf-8"))
     tab.route("**/search_index.json", lambda route: route.fulfill(json=index | {"docs": []}))  # costly on each page
-    for page in sorted(site.rglob("index.html")):
+    for width, page in product((390, 1280), sorted(site.rglob("index.html"))):
+        tab.set_viewport_size({"width": width, "height": 800})
         tab.goto(address + page.relative_to(site).as_posix())
-        for width in (390, 1280):
-            tab.set_viewport_size({"width": width, "height": 800})
-            if tab.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth"):
-                faults.append((tab.url, f"scrolls sideways at {width} px"))
+        if tab.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth"):
+            faults.append((tab.url, f"scrolls sideways at {width} px"))
         prose = "\n".join(tab.locator("article :is(p, li, td, th)").all_text_contents())
         faults += [(tab.url, "stray backslash", line) for line in prose.splitlines() if "\\" in line]
         paragraphs = tab.locator("article p").all_text_contents()
         faults += [(tab.url, "a list inside a paragraph", text) for text in paragraphs if "\n- " in text]
     tab.unroute("**/search_index.json")
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
 
 
 def test_the_search_finds_short_names_and_options(address, tab):
