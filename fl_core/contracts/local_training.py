@@ -50,9 +50,12 @@ class LocalTraining:
             if constrain:
                 row.copy_(constrain(row))
         gradient = torch.empty_like(rows[:1])
+        reused = torch.empty_like(self.parameters) if plain else None  # an optimiser may keep what it is handed
         for step in range(1, steps):
             for index, (row, batch) in enumerate(zip(rows, batches(step).split(len(rows)), strict=True)):
-                local = network.layout.with_positive_variances(torch.add(self.parameters, row, alpha=-self.lr))
+                local = network.layout.with_positive_variances(
+                    torch.add(self.parameters, row, alpha=-self.lr, out=reused)
+                )
                 shift = network.write_gradients(local, batch, [rng_of(index)].__getitem__, gradient).get(0)
                 states[index] = self._redirect(gradient[0], shift, step + 1, local, states[index], rng_of(index))
                 row += gradient[0]

@@ -91,17 +91,25 @@ def corrections_of(module: nn.Module) -> set[str]:
     return vars(module).setdefault("_tailorbench_corrections", set())
 
 
-_PLAIN_LAYERS = (nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d, nn.ReLU, nn.Tanh, nn.GELU)
+_PLAIN_LAYERS = (
+    *(nn.Sequential, nn.Flatten, nn.Linear, nn.Conv2d, nn.MaxPool2d, nn.AvgPool2d),
+    *(nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.Dropout),
+)
 
 
 def is_plain(module: nn.Module) -> bool:
-    """Whether it is known to draw nothing, to remember nothing, and to run the same kernels in every call."""
+    """Whether it is made of known layers alone, so that it remembers nothing and draws only for dropout."""
     return not any(each._backward_hooks for each in module.parameters()) and all(
-        (type(layer) in _PLAIN_LAYERS or vars(type(layer)).get("plain"))
+        type(layer) in _PLAIN_LAYERS
         and not (layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks or layer._backward_pre_hooks)
         and "forward" not in vars(layer)
         for layer in module.modules()
     )
+
+
+def may_draw(module: nn.Module) -> bool:
+    """Without draws, a plain module runs the same kernels in every call, and in either mode."""
+    return not is_plain(module) or any(isinstance(layer, nn.Dropout) for layer in module.modules())
 
 
 def is_dense(module: nn.Module, classes: int) -> bool:

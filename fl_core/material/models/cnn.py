@@ -4,23 +4,13 @@ from typing import Annotated
 
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
 from fl_core.ground.limits import MOST_WIDTH, require_few_parameters
 from fl_core.ground.registry import register
 from fl_core.material.models.base import Model
 
 _MOST_PIXELS = 200
-
-
-class FirstConv(nn.Conv2d):
-    """On the CPU, convolution and pooling are much faster where channels come last in memory. Later layers follow."""
-
-    plain = True
-
-    def forward(self, input: Tensor) -> Tensor:
-        # Not `contiguous`, which leaves an image of one channel as it is.
-        return super().forward(input.clone(memory_format=torch.channels_last) if input.is_cpu else input)
 
 
 @register("cnn")
@@ -49,12 +39,7 @@ class Cnn(Model):
         depth, height, width = shape
         layers: list[nn.Module] = []
         for channels in self.channels:
-            # Pooling first gives the same function as ReLU first, on a quarter of the values.
-            layers += [
-                (nn.Conv2d if layers else FirstConv)(depth, channels, self.kernel, padding=self.padding),
-                nn.MaxPool2d(2),
-                nn.ReLU(),
-            ]
+            layers += [nn.Conv2d(depth, channels, self.kernel, padding=self.padding), nn.MaxPool2d(2), nn.ReLU()]
             depth, height, width = channels, (height - shrink) // 2, (width - shrink) // 2
         head = [nn.Linear(depth * height * width, self.hidden), nn.ReLU(), nn.Linear(self.hidden, classes)]
         return nn.Sequential(*layers, nn.Flatten(), *head)

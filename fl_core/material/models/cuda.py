@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from fl_core.material.models.base import is_plain
+from fl_core.material.models.base import may_draw
 
 _MOST_GRAPHS = 16
 _LARGEST_REPLAYED = 2_000_000  # parameters. A larger model keeps the GPU busy, and a graph would pin its activations
@@ -28,7 +28,7 @@ def repeatable(device: torch.device, cudnn: bool = True) -> Iterator[None]:
 
 def is_replayable(module: nn.Module) -> bool:
     """Whether it is small and known to launch the same kernels every time. A replay runs none of its Python."""
-    return is_plain(module) and sum(parameter.numel() for parameter in module.parameters()) <= _LARGEST_REPLAYED
+    return not may_draw(module) and sum(parameter.numel() for parameter in module.parameters()) <= _LARGEST_REPLAYED
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from torch import nn
 
 from fl_core.ground.registry import register
 from fl_core.material.models.base import Model
-from fl_core.material.models.cnn import FirstConv
 
 
 @register("dropout_cnn")
@@ -15,8 +14,8 @@ class DropoutCnn(Model):
         self.require_images(shape, 6)
         depth, height, width = shape
         return nn.Sequential(
-            FirstConv(depth, 32, 3),
-            nn.ReLU(inplace=True),
+            nn.Conv2d(depth, 32, 3),
+            nn.ReLU(),
             nn.Conv2d(32, 64, 3),
             nn.MaxPool2d(2),
             nn.ReLU(),

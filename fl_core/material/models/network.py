@@ -56,12 +56,10 @@ class Network:
         self.device_name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         self.initial = self._runner.initial
         self._seed, self._plain = seed, self._runner.plain
-        self._draws = not (self._plain and is_built_in(type(task)))
+        self._draws = self._runner.draws or not is_built_in(type(task))
         self._chunk = min(max(_MOST_OUTPUTS // prod(problem.output_shape), 1), _MOST_SAMPLES)
-        on_gpu, usual = (
-            device.type == "cuda",
-            type(task) in (Classification, Regression) and not self._inspection.corrections,
-        )
+        on_gpu = device.type == "cuda"
+        usual = type(task) in (Classification, Regression) and not self._inspection.corrections
         by_hand = usual and not on_gpu and is_dense(self.module, self.classes)
         self._dense = Dense(weight_shapes(self.module)) if by_hand else None
         self._replay = Replay(device) if usual and on_gpu and task.has_classes and is_replayable(self.module) else None
@@ -123,6 +121,7 @@ class Network:
             elif self._replay:
                 row = self._replay(self._batched_gradients, parameters, x[None], y[None])[0]
             else:
+                self._runner.load(parameters, training=False)
                 self._write_by_autograd(parameters, chunk, row)
                 row[self.layout.trainable_size :] = 0
             total.add_(row, alpha=share)
@@ -161,6 +160,8 @@ class Network:
             if y.shape[1] == 1 and self._normalises_batches():  # torch refuses; twice the sample has its statistics
                 x, y = x.repeat_interleave(2, dim=1), y.repeat_interleave(2, dim=1)
             for index, row in enumerate(rows):
+                if index == 0 or not self._plain:
+                    self._runner.load(parameters, training=True)
                 self._write_by_autograd(parameters, Samples(x[index], y[index]), row, rng_of(index))
                 if not self._plain and (shift := self._runner.shift(parameters)) is not None:
                     shifts[index] = shift
@@ -203,8 +204,6 @@ class Network:
     def _write_by_autograd(
         self, parameters: Tensor, batch: Samples, row: Tensor, rng: np.random.Generator | None = None
     ) -> None:
-        """With a client's `rng` it is a training pass."""
-        self._runner.load(parameters, training=rng is not None)
         with torch.enable_grad(), self._seeded(rng):
             self.task.loss(self._runner(batch.x), self._targets(batch)).backward()
         self._runner.write_gradient(parameters, row)

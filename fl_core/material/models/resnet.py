@@ -3,10 +3,9 @@
 from functools import partial
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 from torch import nn
 
-from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.models.base import Model
 
@@ -16,14 +15,7 @@ class ResNet18(Model):
     """ResNet-18 for small images (a 3 × 3 stem, no first pooling), by default with GroupNorm."""
 
     norm: Literal["group", "batch"] = Field(default="group", description="GroupNorm, or the paper's BatchNorm")
-    groups: int = Field(default=2, ge=1, description="of each GroupNorm; it must divide 64")
-
-    @field_validator("groups")
-    @classmethod
-    def _divides_the_channels(cls, groups: int) -> int:
-        if 64 % groups:
-            raise InputError(f"{groups} is not allowed: it must divide 64")
-        return groups
+    groups: Literal[1, 2, 4, 8, 16, 32, 64] = Field(default=2, description="of each GroupNorm")
 
     def build(self, shape: tuple[int, ...], classes: int) -> nn.Module:
         from torchvision.models import resnet18  # slow to import, and seldom needed

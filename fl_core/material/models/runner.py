@@ -13,7 +13,7 @@ from torch.func import functional_call
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.seeding import generators_among, seeded_globally
-from fl_core.material.models.base import is_plain
+from fl_core.material.models.base import is_plain, may_draw
 from fl_core.material.models.cuda import repeatable
 from fl_core.material.updates import Layout
 
@@ -26,7 +26,10 @@ class Runner:
         types = [each.dtype for each in module.parameters() if each.is_floating_point()]
         self.input_type = types[0] if types and torch.float32 not in types else torch.float32
         self.input_needs_gradient = False
-        self.plain = is_plain(module)
+        self.plain, self.draws = is_plain(module), may_draw(module)
+        for layer in module.modules():
+            if self.plain and isinstance(layer, nn.ReLU | nn.Dropout):
+                layer.inplace = False  # or it could overwrite what the backward pass needs
         self._generators = generators_among(attributes(module).values())
         self._recurrent = any(isinstance(layer, nn.RNNBase) for layer in module.modules())
 
@@ -66,7 +69,7 @@ class Runner:
     @torch.no_grad()
     def put(self, values: Mapping[str, Tensor], *, training: bool) -> None:
         """The mode is set last, since a layer may derive something from its weights when it leaves training."""
-        if not self.plain:
+        if self.draws:
             self.module.train()
         for name, value in values.items():
             own = self._tensor(name)
@@ -79,7 +82,7 @@ class Runner:
                 value = value.clamp(0, 2**30)
             own.copy_(value if own.is_floating_point() or not value.is_floating_point() else value.round())
             own.grad = None
-        if not (training or self.plain):
+        if self.draws and not training:
             self.module.eval()
 
     @contextmanager
@@ -102,7 +105,10 @@ class Runner:
 
     def candidates(self, x: Tensor, tensors: dict[str, Tensor] | None = None) -> dict[Any, Tensor]:
         """What it returns as `logits`, or else all that has their shape, by key or position."""
-        returned = self.module(x) if tensors is None else functional_call(self.module, tensors, (x,))
+        if tensors is not None:
+            returned = functional_call(self.module, tensors, (x,))
+        else:
+            returned = _with_channels_last(self.module, x) if self.plain and x.is_cpu else self.module(x)
         members, needed = _members(returned), (len(x), *self.output_shape)
         # `squeeze` drops a batch of one, or a single output.
         found = {key: each.reshape(needed) for key, each in members.items() if _squeezed(each.shape, needed)}
@@ -162,6 +168,21 @@ def attributes(module: nn.Module) -> dict[str, Any]:
 def same(first: Tensor, second: Tensor) -> bool:
     first, second = first.to_dense(), second.to_dense()
     return torch.equal(first, second) or (first.shape == second.shape and first.allclose(second, 0, 0, equal_nan=True))
+
+
+def _with_channels_last(module: nn.Module, x: Tensor) -> Tensor:
+    """A plain module's outputs. On the CPU, convolution and pooling are much faster in this order of memory."""
+    if isinstance(module, nn.Sequential):
+        layers = list(module)
+        for index in range(len(layers) - 1):
+            if (type(layers[index]), type(layers[index + 1])) == (nn.ReLU, nn.MaxPool2d):  # the same, on fewer values
+                layers.insert(index, layers.pop(index + 1))
+        for layer in layers:
+            x = _with_channels_last(layer, x)
+        return x
+    if isinstance(module, nn.Conv2d) and x.dim() == 4 and x.stride(1) != 1:
+        x = x.clone(memory_format=torch.channels_last)  # `contiguous` would leave an image of one channel as it is
+    return module(x.contiguous() if isinstance(module, nn.Dropout) else x)  # its mask follows the order of memory
 
 
 def _members(returned: Any) -> dict[Any, Tensor]:

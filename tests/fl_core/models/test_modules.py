@@ -209,7 +209,10 @@ REFUSED = {
     "hidden state": (partial(recurrent, nn.GRU, torch.detach), "hidden"),
     "own generator": (lambda: Net(lambda net, x: net.logits(x) * np.random.default_rng().random()), "cannot be seeded"),
     "detached": (lambda: Net(lambda net, x: net.logits(x).detach()), "no gradient can pass"),
-    "overwrites what backward needs": (lambda: stack(nn.Sigmoid(), nn.ReLU(inplace=True)), "inplace operation"),
+    "overwrites what backward needs": (
+        lambda: Net(lambda net, x: net.head(net.features(x).relu_())),
+        "inplace operation",
+    ),
     "features first": (lambda: Net(lambda net, x: (net.first(x)[:, :2], net.logits(x))), "not its final answer"),
     "auxiliary head first": (
         lambda: Net(lambda net, x: (auxiliary(net, x), net.logits(x))[not net.training :], extra=nn.Linear(4, 2)),

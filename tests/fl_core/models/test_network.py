@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from fl_core import InputError, Model, Problem
 from fl_core.ground.registry import resolve
+from fl_core.ground.seeding import seeded_globally
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.cuda import is_replayable
 from fl_core.material.models.network import Network
@@ -157,6 +158,20 @@ def test_a_server_that_imitates_local_steps_gets_the_same_update_by_hand_and_by_
     by_hand = probe.update_on(batch, np.random.default_rng(0))
     probe.network._dense = None
     torch.testing.assert_close(by_hand, probe.update_on(batch, np.random.default_rng(0)))
+
+
+class Convolutional(Model):
+    def build(self, shape, classes):
+        features = nn.Sequential(nn.Conv2d(1, 4, 3), nn.ReLU(), nn.Conv2d(4, 5, 3), nn.MaxPool2d(2), nn.Dropout())
+        return nn.Sequential(features, nn.Flatten(), nn.Linear(20, classes))
+
+
+def test_the_order_of_memory_changes_no_gradient_and_no_dropout_mask():
+    Convolutional.name = "convolutional"
+    network = network_of(Convolutional())
+    found = gradients(network, count=1)[0]
+    with seeded_globally(np.random.default_rng(0), network.device):
+        torch.testing.assert_close(found, plain_gradient(network, BATCHES))
 
 
 def test_frozen_layers_stay_out_of_the_updates():

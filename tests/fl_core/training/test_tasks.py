@@ -102,7 +102,7 @@ def test_the_figures_of_a_regression_are_scikit_learns():
 
 
 def test_next_token_learns_to_count_and_passes_over_padding():
-    result = run_trial(LANGUAGE | {"defense": "krum", "attack": "sign_flip", "rounds": 30})
+    result = run_trial(LANGUAGE | {"defense": "krum", "attack": "sign_flip", "rounds": 20, "clients": 7})
     assert result.final_accuracy == 1
     assert 1 < last(result, "perplexity") == pytest.approx(math.exp(result.rounds[-1]["test_loss"]))
     assert result.model()(torch.arange(1, 8)).argmax(dim=1).tolist() == [2, 3, 4, 5, 6, 7, 1]
