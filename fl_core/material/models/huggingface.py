@@ -67,12 +67,13 @@ class HuggingFace(FineTuned):
         if problem.vocabulary > own or (per_token and problem.vocabulary < own):
             with _quietly():
                 module.resize_token_embeddings(problem.vocabulary)
+        config = module.config
         counts_positions = problem.padded_in_front and "position_ids" in signature(module.forward).parameters
         module = self.fine_tuned(module, problem, new, "CAUSAL_LM" if per_token else "SEQ_CLS")
         if problem.padding is None:
             return module
-        module.config.pad_token_id = problem.padding
-        reads_last = not per_token and module.config.model_type == "xlnet"
+        config.pad_token_id = problem.padding
+        reads_last = not per_token and config.model_type == "xlnet"
         if problem.padded_in_front or reads_last:
             corrections_of(module).add("padding")
             if not per_token:
@@ -118,7 +119,8 @@ class HuggingFace(FineTuned):
         return module.float(), new
 
     def _changes(self, config: Any, problem: Problem) -> dict[str, Any]:
-        changes = {"use_cache": False} if len(problem.output_shape) > 1 else {"num_labels": problem.output_shape[0]}
+        per_token = len(problem.output_shape) > 1
+        changes: dict[str, Any] = {"use_cache": False} if per_token else {"num_labels": problem.output_shape[0]}
         if problem.vocabulary is not None and not self.pretrained:
             changes["vocab_size"] = problem.vocabulary
         fits = problem.padding is not None and problem.padding < changes.get(
