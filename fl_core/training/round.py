@@ -1,6 +1,5 @@
 """One round of federated training."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch import Tensor
 from fl_core.contracts.attack import Forgery
 from fl_core.contracts.defense import Aggregate, Context
 from fl_core.material.updates import Updates
+from fl_core.material.updates.vectors import is_finite
 from fl_core.settings import Settings
 from fl_core.training.adversary import Adversary
 from fl_core.training.cohorts import Cohort
@@ -56,5 +56,5 @@ def play_round(settings: Settings, cohort: Cohort, clients: Clients, adversary: 
 
 
 def _require_finite(vector: Tensor) -> None:
-    if not math.isfinite(vector.sum()) and not vector.isfinite().all():  # the sum is many times quicker
+    if not is_finite(vector):
         raise Diverged

@@ -13,7 +13,7 @@ from fl_core.material.updates.layout import Layout
 from fl_core.material.updates.provenance import Provenance
 from fl_core.material.updates.sorting import sort_columns
 from fl_core.material.updates.ties import content_ranks, remoteness, sort_keys
-from fl_core.material.updates.vectors import clamped, mean_among, mean_row
+from fl_core.material.updates.vectors import clamped, mean_among, mean_row, products
 
 
 class Updates:
@@ -326,9 +326,9 @@ class _WithCopies(Updates):
     def geometry(self) -> Geometry:
         known, m = self._honest.geometry, self._honest.n
         if not known.centred:
-            gram = np.full((m + 1, m + 1), float(self._forged @ self._forged))
+            gram = np.full((m + 1, m + 1), products(self._forged, self._forged))
             gram[:m, :m] = known.gram
-            gram[m, :m] = gram[:m, m] = to_numpy(self._honest.rows @ self._forged)
+            gram[m, :m] = gram[:m, m] = products(self._honest.rows, self._forged)
             if quick := from_gram(gram[np.ix_(self._sources, self._sources)], self.twins):
                 return quick
         return about_centre(self.rows, self.median, self.twins)

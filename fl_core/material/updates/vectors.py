@@ -1,5 +1,7 @@
 """Passes over whole vectors that every round makes. On the CPU, NumPy's calls cost a fraction of torch's."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,6 +31,18 @@ def mean_among(rows: Tensor, chosen: np.ndarray) -> Tensor:
         total += values[index]
     total /= len(chosen)
     return torch.from_numpy(total)
+
+
+@np.errstate(all="ignore")
+def is_finite(vector: Tensor) -> bool:
+    quick = np.dot(values := vector.numpy(), values) if in_numpy(vector) else vector.sum()
+    return math.isfinite(quick) or bool(vector.isfinite().all())
+
+
+@np.errstate(all="ignore")
+def products(rows: Tensor, vector: Tensor) -> np.ndarray:
+    """Each row's inner product with `vector`."""
+    return rows.numpy() @ vector.numpy() if in_numpy(rows) and in_numpy(vector) else (rows @ vector).cpu().numpy()
 
 
 def clamped(vector: Tensor, floor: Tensor | None, ceiling: Tensor | None) -> Tensor:
