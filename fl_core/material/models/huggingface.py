@@ -94,12 +94,11 @@ class HuggingFace(FineTuned):
             with _quietly():
                 config = transformers.AutoConfig.from_pretrained(problem.folder, **safe)
                 labels = _labels_in(config)
-                config.update(self._changes(config, problem))
-                module, new = (
-                    self._pretrained(auto, config, problem)
-                    if self.pretrained
-                    else (auto.from_config(config, **safe), [])
-                )
+                config.update(self._changes(problem))
+                if self.pretrained:
+                    module, new = self._pretrained(auto, config, problem)
+                else:
+                    module, new = auto.from_config(config, **safe), []
         except Exception as error:  # transformers, safetensors and json each have errors of their own
             cause = str(error).partition("\n")[0].replace(str(problem.folder), self.source)
             raise InputError(f"model {self.name}: {self.source!r} cannot be loaded for {kind}: {cause}") from None
@@ -118,26 +117,27 @@ class HuggingFace(FineTuned):
         module.name_or_path = module.config.name_or_path = self.source
         return module.float(), new
 
-    def _changes(self, config: Any, problem: Problem) -> dict[str, Any]:
+    def _changes(self, problem: Problem) -> dict[str, Any]:
         per_token = len(problem.output_shape) > 1
         changes: dict[str, Any] = {"use_cache": False} if per_token else {"num_labels": problem.output_shape[0]}
         if problem.vocabulary is not None and not self.pretrained:
             changes["vocab_size"] = problem.vocabulary
-        fits = problem.padding is not None and problem.padding < changes.get(
-            "vocab_size", config.get_text_config().vocab_size
-        )
-        return changes | ({"pad_token_id": problem.padding} if fits else {})
+        # Padding that was added to the vocabulary has no row yet.
+        if problem.padding is not None and not (self.pretrained and (problem.names or ())[-1:] == (PADDING,)):
+            changes["pad_token_id"] = problem.padding
+        return changes
 
     def _pretrained(self, auto: Any, config: Any, problem: Problem) -> tuple[Any, list[str]]:
         options = {"ignore_mismatched_sizes": True, "output_loading_info": True, "use_safetensors": True}
         load = partial(auto.from_pretrained, problem.folder, config=config, trust_remote_code=False, **options)
         module, report = load()
-        if report["missing_keys"]:
-            unwrapped = {name: re.sub(WRAPPERS, "", name) for name in report["unexpected_keys"]}
-            prefix = prefix_of(unwrapped.values(), report["missing_keys"])
-            renamed = {name: each.removeprefix(prefix) for name, each in unwrapped.items()}
-            if set(renamed.values()) & set(report["missing_keys"]):
-                module, report = load(key_mapping={f"^{re.escape(name)}$": each for name, each in renamed.items()})
+        body = f"{module.base_model_prefix}."
+        lacking = {name.removeprefix(body) for name in report["missing_keys"] if name.startswith(body)}
+        unwrapped = {name: re.sub(WRAPPERS, "", name) for name in report["unexpected_keys"]}
+        prefix = prefix_of(unwrapped.values(), lacking).removesuffix(body)
+        renamed = {name: each.removeprefix(prefix) for name, each in unwrapped.items()}
+        if mapping := {f"^{re.escape(name)}$": each for name, each in renamed.items() if each != name}:
+            module, report = load(key_mapping=mapping)
         return module, [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
 
     def _require_own_tokenizer(self, problem: Problem, size: int) -> None:
@@ -150,10 +150,13 @@ class HuggingFace(FineTuned):
         if names[:2] == (PADDING, UNKNOWN):
             fault = "the data's vocabulary is made from its own texts"
         elif count <= size and names and has_vocabulary(files_in(problem.folder)):
-            pairs = zip(token_names(load_tokenizer(self.source, problem.folder)), names, strict=False)
-            if not (differing := [(number, *pair) for number, pair in enumerate(pairs) if pair[0] != pair[1]]):
+            own = token_names(load_tokenizer(self.source, problem.folder))
+            if names[: len(own)] == own:
                 return
-            fault = "the id {} is its token {!r}, and the data's {!r}".format(*differing[0])
+            for number, (its, theirs) in enumerate(zip(own, names, strict=False)):
+                if its != theirs:
+                    fault = f"the id {number} is its token {its!r}, and the data's {theirs!r}"
+                    break
         elif 0.9 * size <= count <= size:  # many models have a few spare rows
             return
         remedy = "" if names else f", or if the ids are its own already, vocabulary: {size}"

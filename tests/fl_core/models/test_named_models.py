@@ -163,13 +163,15 @@ def test_a_head_whose_names_say_nothing_about_the_classes_is_refused(data, tmp_p
 
 
 @pytest.mark.parametrize("prefix", ["module.", "_orig_mod.", "model.net."])
-def test_a_wrapped_transformers_weights_load(prefix, data, tmp_path):
-    path = shutil.copytree(data / "classifier", tmp_path / "wrapped") / "model.safetensors"
+@pytest.mark.parametrize("source", ["classifier", "bert"])
+def test_a_wrapped_transformers_weights_load(source, prefix, data, tmp_path):
+    path = shutil.copytree(data / source, tmp_path / "wrapped") / "model.safetensors"
     save_file({prefix + name: value.clone() for name, value in load_file(path).items()}, path, {"format": "pt"})
     twin, network = (
-        network_of(data, CLASSIFIER | each, dataset=OPINIONS) for each in ({}, {"source": str(path.parent)})
+        network_of(data, CLASSIFIER | {"source": each}, dataset=OPINIONS) for each in (source, str(path.parent))
     )
-    assert torch.equal(network.initial, twin.initial)
+    body = slice(-(8 + 1) * 3 if source == "bert" else None)  # without its new head
+    assert torch.equal(network.initial[body], twin.initial[body])
 
 
 def renamed(weights, old, new):
@@ -272,6 +274,7 @@ def test_the_weights_are_part_of_the_run_id(data, tmp_path):
         (CLASSIFIER, {"dataset": OPINIONS | {"tokenizer": "same_size"}}, "id 5 is its token 'the', and the data's '.'"),
         (CLASSIFIER, {"dataset": OPINIONS | {"tokenizer": "characters"}}, "made from its own texts"),
         (CLASSIFIER | {"source": "bert"}, {"dataset": OPINIONS | {"tokenizer": "small"}}, "13 tokens and the data 8"),
+        (CLASSIFIER, {"dataset": OPINIONS | {"tokenizer": "small"}}, "13 tokens and the data 8"),
         (CLASSIFIER | {"labels": ["pro"]}, {"dataset": OPINIONS}, "each of the data's classes once"),
         (SQUEEZENET | {"freeze": "layer1"}, {}, "'layer1' names no part. It has features.0"),
         (SQUEEZENET | {"lora_targets": "features"}, {}, "give lora"),
