@@ -3,12 +3,13 @@
 import json
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
 import typer
 
-from orchestrator import load_results
+from orchestrator import load_results, run_audit
 from orchestrator.cli import app
 from tests.docs.reader import (  # noqa: F401
     ON_A_CLUSTER,
@@ -81,6 +82,9 @@ def test_the_tutorial_and_its_audit():
     assert names["result"].final_accuracy < names["verdict"]["clean_accuracy"]
     for table in re.findall(r"\\input\{(\w+)\}", *blocks("tutorial.md", "latex")):
         assert r"median\_clip" in Path(f"{table}.tex").read_text("utf-8")
+
+    # test_notebook.py leaves out the notebook's audit. It is the one just made, but for where the rule is defined.
     notebook = json.loads((ROOT / "examples" / "tutorial.ipynb").read_text("utf-8"))
-    exec("".join(notebook["cells"][-1]["source"]), names)  # its audit, which test_notebook.py leaves out
-    assert names["verdict"]["defense"] == "median_clip"
+    in_notebook = {"run_audit": partial(run_audit, plugins=["median_clip.py"])}
+    exec("".join(notebook["cells"][-1]["source"]), in_notebook)
+    assert in_notebook["verdict"]["worst_accuracy"] == names["verdict"]["worst_accuracy"]
