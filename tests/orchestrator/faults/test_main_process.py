@@ -47,14 +47,14 @@ def test_signals_lose_nothing_and_leave_nothing_behind_in_awkward_surroundings(r
     assert statuses(tmp_path / first)["a"] == "completed"
     assert not scratch.exists()
 
-    process, scratch = run_until("b-driver-5", first, BIN / "uv", "run", "--offline", "--no-sync", "--no-cache")
-    os.kill(process.pid, signal.SIGTERM)
+    process, scratch = run_until("b-driver-5", first)
+    os.killpg(process.pid, signal.SIGTERM)  # as `timeout` does
     assert "Interrupted" in process.ends_with(130)
     assert not scratch.exists()
 
     (tmp_path / first).rename(tmp_path / moved)
     process, scratch = run_until("writing-runs", moved)
-    second = run(moved)
+    second = run(moved, BIN / "uv", "run", "--offline", "--no-sync", "--no-cache")
     second.until_it_says("Another sweep is writing to")
     assert scratch.exists() and statuses(tmp_path / moved) == {"a": "completed"}
     os.kill(process.pid, signal.SIGKILL)

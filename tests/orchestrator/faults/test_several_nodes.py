@@ -74,9 +74,11 @@ def test_joining_waiting_losing_a_node_and_submitting_a_job(short_home, rig, sta
     assert "going on from its checkpoint at round 4" in sweep.ends_with(0)
     assert {visit["gpus"] for visit in rig.visits(role="client")} == {0.75}
 
-    job = BIN / "tailorbench", "run", rig.file("ab", base), "--out", rig.out
+    nodes.add_worker()  # three CPUs fit neither node, so one client actor is far from its driver
+    job = BIN / "tailorbench", "run", rig.file("ab", base, clients_per_actor=2, cpus_per_actor=1), "--out", rig.out
     output = start(BIN / "ray", "job", "submit", "--address", nodes.jobs, "--", *job, **nodes.environment).ends_with(0)
     assert "1 to run, 1 done" in output
+    assert len({visit["node"] for visit in rig.visits(cell="b")}) == 2
     assert {visit["cluster"] for visit in rig.visits()} == {nodes.address}
     assert not any(visit["keys"] for visit in rig.visits())
     assert_unbroken(rig.out, "ab")
