@@ -15,6 +15,7 @@ from tests.manual import PAGES, ROOT, blocks
 
 COMMANDS = typer.main.get_command(app).commands
 PROSE = "".join(re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE) for text in PAGES.values())
+EXAMPLES = "".join(block for page in PAGES for block in blocks(page, "python"))
 CODE_IN_PROSE = " ".join(re.findall(r"`([^`]+)`", PROSE))
 
 
@@ -39,8 +40,11 @@ def test_the_options_that_it_names_exist():
     assert set(re.findall(r"--[a-z][\w-]*", CODE_IN_PROSE)) - ours - of_other_programs == {"--help"}
 
 
-def test_the_classes_that_it_names_are_public():
-    assert set(re.findall(r"`((?:[A-Z][a-z]+)+)`", PROSE)) <= set(fl_core.__all__)
+def test_the_classes_that_it_names_are_public_and_used_in_an_example():
+    named = set(re.findall(r"`((?:[A-Z][a-z]+)+)`", PROSE))
+    assert named <= set(fl_core.__all__)
+    handed = {"Context", "View"}  # a piece gets them as arguments
+    assert [name for name in named - handed if not re.search(rf"\b{name}\b", EXAMPLES)] == []
 
 
 def test_the_methods_to_write_are_the_abstract_ones():
@@ -52,9 +56,8 @@ def test_the_methods_to_write_are_the_abstract_ones():
 
 
 def test_an_example_calls_every_public_function():
-    examples = "".join(block for page in PAGES for block in blocks(page, "python"))
     functions = [name for package in (orchestrator, fl_core, fl_core.testing) for name in package.__all__]
-    assert [name for name in functions if name.islower() and f"{name}(" not in examples] == []
+    assert [name for name in functions if name.islower() and f"{name}(" not in EXAMPLES] == []
 
 
 def test_an_example_shows_every_command():
