@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Repeats the audits of docs/leaderboard.md, and keeps their verdicts in results/audits. It can be stopped and run again.
+# Audits the defences of docs/leaderboard.md on today's tracks, and replaces the verdicts in results/audits.
+# It can be stopped and run again. The README's block names the version of the track that it shows.
 # TAILORBENCH_DATA must hold Fashion-MNIST.
 set -euo pipefail
 cd "$(dirname "$0")/.."
