@@ -5,13 +5,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import settings
 
 from fl_core.ground.plugins import use_plugins
 from fl_core.ground.threads import pin_threads
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
-settings.load_profile("seeded")
 pin_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
 

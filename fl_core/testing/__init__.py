@@ -1,6 +1,6 @@
 """The contract that every piece must keep, as checks that a plug-in's author can run too.
 
-They need Hypothesis. They are seeded, so a failure repeats.
+They are seeded, so a failure repeats.
 """
 
 from fl_core.testing.attacks import check_attack

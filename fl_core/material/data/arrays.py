@@ -20,6 +20,8 @@ from fl_core.material.data.reading import ReadingLog, listing
 from fl_core.material.data.scaling import harmed_by_float32, scaled_like
 from fl_core.material.files import Files, blaming
 
+_ALL_BUT_ZERO = 1e-14
+
 
 @dataclass(frozen=True)
 class Arrays:
@@ -127,7 +129,8 @@ class ArraySource(FileSource):
     def _scaled(self, train: np.ndarray, *others: np.ndarray, rows: RowChoice, axis: int | None) -> list[np.ndarray]:
         if self.standardise:
             return scaled_like(train, *others, rows=rows, axis=axis)
-        if harmed := harmed_by_float32(train):
+        # A feature that is all but zero, like the dead units of an embedding, has no detail to lose.
+        if harmed := [each for each in harmed_by_float32(train) if np.abs(train[:, each]).max() > _ALL_BUT_ZERO]:
             raise InputError(
                 f"float32 would lose the detail of feature or channel {listing(harmed)} beside its size: "
                 "take its offset off, or leave standardise on"

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from fl_core import InputError
+from fl_core import Files, InputError
+from fl_core.material.data.npz import Npz
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 Y = np.arange(40) % 2
@@ -145,3 +146,9 @@ def on_noise(x):
 def test_grey_pictures_with_a_dark_edge_keep_one_scale(npz, files, form):
     x = form(load_digits().images[:40])
     np.testing.assert_allclose(npz(x).load(files).x_test[:, 0], (x[30:] - x[:30].mean()) / x[:30].std(), atol=1e-5)
+
+
+def test_unscaled_embeddings_may_have_dead_units(tmp_path):
+    x = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32) * np.float32([1, 1e-33, 1])
+    np.savez(tmp_path / "vectors.npz", x_train=x, y_train=np.arange(40) % 2, x_test=x, y_test=np.arange(40) % 2)
+    assert np.array_equal(Npz(path="vectors.npz", standardise=False).load(Files(tmp_path)).x_train, x)
