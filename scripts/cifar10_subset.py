@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torchvision.datasets import CIFAR10
@@ -13,7 +14,8 @@ def first_of_each_class(images: np.ndarray, labels: np.ndarray, count: int) -> t
 
 
 if __name__ == "__main__":
-    folder, arrays = Path(sys.argv[1]), {}
+    folder = Path(sys.argv[1])
+    arrays: dict[str, Any] = {}
     for part, count in (("train", 800), ("test", 200)):
         whole = CIFAR10(folder, train=part == "train", download=True)
         arrays[f"x_{part}"], arrays[f"y_{part}"] = first_of_each_class(whole.data, np.array(whole.targets), count)

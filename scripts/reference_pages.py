@@ -59,7 +59,7 @@ def api() -> str:
 def _capabilities(public: type) -> list[type]:
     """The bases from which a class such as `Attack` has its optional members."""
     ours = [base for base in public.__bases__ if base.__module__.startswith(("fl_core.contracts", "fl_core.material"))]
-    return [base for base in ours if base.__name__ not in fl_core.__all__]
+    return [base for base in ours if not hasattr(fl_core, base.__name__)]
 
 
 def _directive(public: Any) -> str:
