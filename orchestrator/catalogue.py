@@ -55,7 +55,7 @@ def spaces() -> list[Description]:
 
 def _option(name: str, field: FieldInfo) -> Option:
     kinds = list(alternatives(field.annotation))
-    words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
+    words = [str(word) for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
     others = [kind for kind in kinds if get_origin(kind) is not Literal and kind is not type(None)]
     if words and others and not allowed_range(field):
         words.insert(0, _in_words(others[0]))

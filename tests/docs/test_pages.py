@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import fl_core
 import fl_core.testing
 import orchestrator
+from orchestrator.catalogue import pieces
 from orchestrator.cli import app
 from scripts.blocks import refreshed
 from tests.manual import PAGES, ROOT, blocks
@@ -70,3 +71,12 @@ def test_help_has_no_stray_backslash(name):
     shown = CliRunner().invoke(app, [name, "--help"]).output
     assert "\\" not in shown
     assert name != "audit" or "[default: skewed]" in " ".join(shown.split())
+
+
+@pytest.mark.parametrize(
+    ("piece", "allowed"),
+    [("resnet18", "1, 2, 4, 8, 16, 32, 64"), ("backdoor", "a name, auto"), ("gaa", "paper, agreement")],
+)
+def test_the_catalogue_says_what_an_option_allows(piece, allowed):
+    (entry,) = [entry for kind in ("model", "attack", "defense") for entry in pieces(kind) if entry.name == piece]
+    assert allowed in [option.allowed for option in entry.options]
