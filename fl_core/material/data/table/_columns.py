@@ -1,6 +1,7 @@
 """A table's columns, and what a cell means: a number, a missing value or a category."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +11,15 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data.reading import ReadingLog, listing
-from fl_core.material.data.table._dates import readings
 from fl_core.material.data.table._options import TableFile, name_key, tidy
 
 MISSING = ""
-LARGEST = 1e100  # squares must stay finite
+MAX_CELLS = 100_000_000
+_LARGEST = 1e100  # squares must stay finite
 _MARKS = {"point": (".", ", '’"), "comma": (",", ". '’")}
 NUMBERS = {
     decimal: re.compile(
@@ -27,6 +29,8 @@ NUMBERS = {
     for decimal, (mark, thousands) in _MARKS.items()
 }
 _TO_PLAIN = {decimal: str.maketrans(mark + "−", ".-", thousands) for decimal, (mark, thousands) in _MARKS.items()}
+_ONE_READING = ("ISO8601", "%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 DECORATED = re.compile(
     r"(?P<sign>[-+−]?)(?P<before>\D*?)(?P<number>[-+−]?(?:(?<!\w)[.,])?\d+(?:[.,'’]\d+| \d{3})*(?:[eE][-+]?\d+)?)"
     r"(?P<after>\D*|\D*[a-z^][23])"
@@ -43,7 +47,14 @@ class Column:
     rows: np.ndarray
     """For each row, its number in the file."""
     floats: np.ndarray | None = None
-    """Every row, where pandas found plain decimals only. The cells are then those of the first rows alone."""
+    """Every row, where pandas found plain numbers only. The cells are then those of the first rows alone."""
+
+    @classmethod
+    def of(cls, name: str, cells: pd.Series, rows: np.ndarray) -> "Column":
+        codes, distinct = cells.factorize(use_na_sentinel=False)
+        return cls(
+            name, [MISSING if gap else str(v) for v, gap in zip(distinct, distinct.isna(), strict=True)], codes, rows
+        )
 
     @cached_property
     def values(self) -> list[str]:
@@ -76,6 +87,9 @@ class RawTable:
         self._date_formats: tuple[str, ...] = getattr(options, "date_format", ())
         self.columns: dict[str, Column] = {}
         for position, column in enumerate(columns, 1):
+            if not column.name and column.floats is None and not any(column.values):
+                continue  # a delimiter at the end of each row
+            column = column if column.name else replace(column, name=f"unnamed_{position}")
             if (earlier := self.columns.setdefault(name_key(column.name), column)) is not column:
                 raise InputError(
                     f"column {position}, {column.name!r}, has the same name as an earlier one, "
@@ -124,7 +138,7 @@ class RawTable:
             )
         plain = (value.translate(_TO_PLAIN[self.decimal]) for value in column.values)
         numbers = np.array([np.nan if gap else float(value) for value, gap in zip(plain, absent, strict=True)])
-        if (huge := np.abs(numbers) > LARGEST).any():
+        if (huge := np.abs(numbers) > _LARGEST).any():
             raise InputError(f"{column.cite(huge)}, which is too large: correct it, or add it to missing")
         return numbers[column.codes]
 
@@ -133,7 +147,7 @@ class RawTable:
         absent = self.absent(column)
         # pandas would read `today` as well.
         values = pd.Series(column.values, dtype=object).where(~absent & column.matching(re.compile(r".*\d.*")))
-        (form, moments), *others = readings(values, self._date_formats).items()
+        (form, moments), *others = _date_readings(values, self._date_formats)
         if (wrong := ~absent & moments.isna().to_numpy()).any():
             raise InputError(
                 f"{column.cite(wrong)}, which looks like a date or time, but is not in the format {form}: "
@@ -177,6 +191,16 @@ class RawTable:
             return value.casefold()
         number = Decimal(plain)
         return f"{number.to_integral_value():f}" if number == number.to_integral_value() else plain
+
+
+def check_cells(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"it has {cells:,} cells or more, and the limit is {MAX_CELLS:,}: use fewer rows, or npz")
+
+
+def plain_numbers(cells: pd.Series) -> bool:
+    """Whether pandas has read every cell as a number that needs no further check."""
+    return str(cells.dtype).lower() in ("float64", "int64") and not (cells.abs() > _LARGEST).any()
 
 
 def is_number(value: str) -> bool:
@@ -229,6 +253,22 @@ def _refuse_case_as_meaning(column: Column, spellings: dict[str, set[str]]) -> N
                 f"column {column.name!r} holds {listing(common)}, which differ only in case, and may be one value or "
                 "several: spell them alike, or give them names that differ in more"
             )
+
+
+def _date_readings(values: pd.Series, given: Sequence[str]) -> list[tuple[str, pd.Series]]:
+    """The format that fits the most values, with its reading. A second means that day and month could be swapped."""
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(v.split()[0], first) for v in values.dropna()[:20] for first in (True, False)]
+    guessed = [form + time for form in guesses if form and not given for time in _TIMES]
+    formats = dict.fromkeys([*given, *_ONE_READING, *guessed])
+    readings = []
+    for form in formats:
+        readings.append((form, moments := pd.to_datetime(values, format=form, errors="coerce", utc=True)))
+        if form not in guessed and moments.count() == values.count():
+            break
+    most = max(moments.count() for _, moments in readings)
+    best = [(form, moments) for form, moments in readings if moments.count() == most]
+    return best[:1] if given or best[0][0] in _ONE_READING else best
 
 
 def _plain(value: str, decimal: str) -> str | None:

@@ -73,6 +73,11 @@ def test_a_date_is_the_time_that_has_passed(load, form):
     assert_same(load(csv(days)), load(csv(NUMBERS[:10])))
 
 
+def test_noon_and_afternoon_are_told_from_morning(load):
+    times = ["12:30 AM", "9:30 AM", "12:30 PM", "9:30 PM"] * 3
+    assert_same(load(csv([f"7/17/2024 {time}" for time in times])), load(csv([0, 9, 12, 21] * 3)))
+
+
 def test_day_and_month_are_never_guessed(load):
     content = csv(["01/02/2023", "01/03/2023", "02/02/2023"] * 4)
     with pytest.raises(InputError, match=r"row 2, .* ambiguous, .* set date_format"):
@@ -125,7 +130,7 @@ def test_a_workbook_equals_its_csv(load):
     assert_same(load(workbook([["notes"]], second=rows), sheet="second"), load(workbook(rows)))
 
 
-@pytest.mark.parametrize(("cell", "message"), [("#DIV/0!", "row 2, column 'v'"), ("=1+1", "A2 has no result")])
+@pytest.mark.parametrize(("cell", "message"), [("#DIV/0!", "row 2, column 'v'"), ("=1+1", "formulas have no results")])
 def test_a_broken_cell_of_a_workbook_is_not_taken_as_missing(load, cell, message):
     with pytest.raises(InputError, match=message):
         load(workbook([["v", "outcome"], [cell, 0], *([n, n % 2] for n in NUMBERS)]))
@@ -171,7 +176,11 @@ def test_a_long_file_gives_what_numpy_computes(load, numbers, form):
         (LONG / 7, "inf,0", "row 1202, column 'v' holds 'inf'"),
         (LONG / 7, '"1,5",0', "mixes decimal marks"),
         (LONG / 7, "1.5", "row 1202 has 1 cells"),
-        (LONG / 7, "v,outcome", "row 1202 repeats the header"),
+        (LONG / 7, "v,outcome", "row 1202, .* repeats the header"),
+        (LONG / 7, "1.5,0,1", "row 1202 has 3 cells"),
+        (LONG / 7, '"1.5,0', "row 1202 opens a quote"),
+        (LONG / 7, "\n,\nx,0", "row 1204, column 'v' holds 'x'"),
+        (LONG, '"007",0', "row 1202, column 'v' holds '007', with a leading zero"),
         (LONG, "007,0", "row 1202, column 'v' holds '007', with a leading zero"),
     ],
 )

@@ -11,7 +11,7 @@ import pytest
 
 from fl_core import InputError
 from fl_core.material.data import reading
-from fl_core.material.data.table import _reading
+from fl_core.material.data.table import _columns
 
 HEADER = ["age", "net income", "city", "outcome"]
 ROWS = [
@@ -61,7 +61,6 @@ SAME = {
     "title that is the label": "Outcome,,,\n" + CLEAN,
     "separator line": "sep=;\n" + saved(delimiter=";"),
     "delimiter after each row": CLEAN.replace("\n", ",\n"),
-    "delimiter after data rows": CLEAN.replace("ll\n", "ll,\n"),
     "all quoted": saved(cell=lambda cell: f'"{cell}"'),
     "padded": saved(cell=lambda cell: f" {cell} "),
     "names in another style": saved(header=["AGE", "Net_Income", "City", "Outcome"]),
@@ -75,9 +74,7 @@ def test_gives_the_clean_result(load, form):
     assert_same(load(SAME[form]), load(CLEAN))
 
 
-@pytest.mark.parametrize(
-    "content", [saved(None), CLEAN, saved(None).replace("\n", ",\n")], ids=["none", "same", "comma"]
-)
+@pytest.mark.parametrize("content", [saved(None), CLEAN], ids=["none", "same"])
 def test_columns_names_a_file_without_a_header(load, content):
     assert_same(load(content, columns=HEADER), load(CLEAN))
 
@@ -98,8 +95,9 @@ REFUSED = {
     "row 4, column 'outcome' is empty": with_cell(4, "outcome", ""),
     "row 4, column 'outcome' holds 'wel', the only row": with_cell(4, "outcome", "wel"),
     "row 3 has 5 cells where 4 are expected": with_cell(3, "city", "Paris, Texas"),
-    "row 14 has 2 cells where 4 are expected: it ends before column 'city'": CLEAN + "31,1200\n",
-    "row 14 repeats the header": CLEAN + CLEAN,
+    "row 14 has 2 cells where 4 are expected": CLEAN + "31,1200\n",
+    "row 2 has 5 cells where 4 are expected": CLEAN.replace("ll\n", "ll,\n"),
+    "row 14, column 'age' holds 'age': the row repeats the header": CLEAN + CLEAN,
     "row 3 opens a quote": with_cell(3, "city", '"Paris'),
     "row 2, column 'net income' holds '1.987', where the mark": with_incomes(lambda x: f"1.{int(x) % 1000:03}"),
     "row 3, column 'net income' holds '1,288', where the mark": with_incomes(lambda x: f'"{int(x):,}"', ","),
@@ -108,7 +106,7 @@ REFUSED = {
     "same name as an earlier one": saved(["age", "Age", "city", "outcome"]),
     "Did you mean 'outcomes'?": CLEAN.replace("outcome", "outcomes"),
     "If the file has no header": saved(header=None),
-    "row 1 above it is as full": "a,b,c,d\n" + CLEAN,
+    "a row above it is as full": "a,b,c,d\n" + CLEAN,
     "row 2 is not Windows-1252": CLEAN.replace("Zürich", "Москва").encode("cp1251"),
     "not UTF-8 throughout": CLEAN.encode() + "20,1,Zürich,ill\n".encode("cp1252"),
     "byte-order mark": CLEAN.encode("utf-16-le"),
@@ -173,6 +171,6 @@ def test_size_limit_counts_unpacked_bytes(load, monkeypatch, pack):
 
 @pytest.mark.parametrize("parquet", [False, True])
 def test_cell_limit(load, monkeypatch, parquet):
-    monkeypatch.setattr(_reading, "MAX_CELLS", 30)
+    monkeypatch.setattr(_columns, "MAX_CELLS", 30)
     with pytest.raises(InputError, match="the limit is 30"):
         load(pd.read_csv(io.StringIO(CLEAN)).to_parquet() if parquet else CLEAN)
