@@ -4,15 +4,16 @@ import json
 import logging
 import re
 from contextlib import suppress
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml import YAML, nodes
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.parser import ParserError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.scanner import ScannerError
+from ruamel.yaml.tokens import TagToken
 
 from fl_core.ground.decoding import decode
 from fl_core.ground.errors import InputError
@@ -23,6 +24,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 500_000
 """With every alias written out."""
 
+_TOO_DEEP = f"nesting is deeper than the limit of {MAX_DEPTH}"
 _WHOLE_NUMBER_LISTS = re.compile(r"(seeds?|clients|byzantine|classes|hidden|channels|rounds|size|steps|target)$")
 _FREE_TEXT = {"name", "label", "description", "path", "missing"}
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -54,11 +56,13 @@ def parse_document(text: str, origin: str) -> Any:
         if isinstance(json.loads(text), dict):  # JSON may be indented with tabs, and has no decimal commas
             text = _JSON_STRING_OR_COMMA.sub(lambda found: found[1] or ", ", text.replace("\t", " "))
     try:
-        _check_size(text)
-        yaml = _yaml()
-        root = yaml.compose(text)
-        if root is None:
+        yaml = YAML(typ="safe", pure=True)
+        if (root := yaml.compose(text)) is None:
             return None
+        for token in yaml.scan(text):
+            if isinstance(token, TagToken) and token.value != ("!!", "str"):
+                raise _refuse("tags such as !!python are not allowed: a search space is plain data", token.start_mark)
+        _check_size(root)
         _check_node(root, "")
         return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
@@ -66,6 +70,8 @@ def parse_document(text: str, origin: str) -> Any:
     except ReaderError as error:
         line = text.count("\n", 0, error.position)
         raise InputError(f"{origin}, line {line + 1}: it holds a control character, so it is not plain text") from None
+    except RecursionError:
+        raise InputError(f"{origin}: {_TOO_DEEP}") from None
     except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{origin}: {error}") from None
 
@@ -83,45 +89,23 @@ def _explain(error: MarkedYAMLError, text: str) -> str:
     return f"line {line + 1}: {problem}"
 
 
-def _yaml() -> YAML:
-    return YAML(typ="safe", pure=True)
-
-
 def _refuse(problem: str, mark: Any) -> MarkedYAMLError:
     return MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def _check_size(text: str) -> None:
-    """On the stream of events, before anything recursive sees the document."""
-    count = 0
-    anchors: dict[str, tuple[int, int]] = {}  # the values and the depth that each stands for
-    open_collections: list[list[Any]] = []  # the anchor, the count at its start, and the depth below it
-    for event in _yaml().parse(text):
-        height = 0
-        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str"):
-            raise _refuse("tags such as !!python are not allowed: a search space is plain data", event.start_mark)
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in anchors:
-                raise _refuse(f"*{event.anchor} refers to nothing, or to itself", event.start_mark)
-            size, height = anchors[event.anchor]
-            count += size
-        elif isinstance(event, events.ScalarEvent):
-            count += 1
-            anchors[event.anchor] = (1, 0)
-        elif isinstance(event, events.CollectionStartEvent):
-            anchors.pop(event.anchor, None)  # a name that is used again must not come to hold itself
-            open_collections.append([event.anchor, count, 0])
-            count += 1
-        elif isinstance(event, events.CollectionEndEvent):
-            anchor, start, below = open_collections.pop()
-            height = below + 1
-            anchors[anchor] = (count - start, height)
-        if open_collections:
-            open_collections[-1][2] = max(open_collections[-1][2], height)
-        if len(open_collections) + height > MAX_DEPTH:
-            raise _refuse(f"nesting is deeper than the limit of {MAX_DEPTH}", event.start_mark)
-        if count > MAX_VALUES:
-            raise _refuse(f"with aliases written out, it exceeds the limit of {MAX_VALUES:,} values", event.start_mark)
+def _check_size(root: nodes.Node) -> None:
+    """Level by level, so that an alias counts wherever it is used."""
+    level, count = [root], 0
+    for _ in range(MAX_DEPTH + 1):
+        below: list[nodes.Node] = []
+        for node in level:
+            if isinstance(node, nodes.CollectionNode):
+                below += chain.from_iterable(node.value) if isinstance(node, nodes.MappingNode) else node.value
+            if count + len(below) > MAX_VALUES:
+                raise InputError(f"with aliases written out, it exceeds the limit of {MAX_VALUES:,} values")
+        level, count = below, count + len(below)
+    if level:
+        raise InputError(f"{_TOO_DEEP}, or an alias refers to itself")
 
 
 def _check_node(node: nodes.Node, key: str) -> None:

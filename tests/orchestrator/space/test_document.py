@@ -93,8 +93,7 @@ def test_no_and_off_are_false(ids, word):
         ("seed: [1]", "attack.epsilon: [0,5]", "line 10: 0,5 has a comma"),
         ("seed: [1]", "attack.epsilon: [1,5, 100]", "line 10: 1,5 has a comma"),
         ("200", "2\x0000", "line 5: it holds a control character"),
-        ("[1]", "*seeds", r"line 10: \*seeds refers to nothing"),
-        ("[1]", "[&a 1, &a [*a]]", r"line 10: \*a refers to nothing, or to itself"),
+        ("[1]", "*seeds", "line 10: found undefined alias 'seeds'"),
         ("[1]", "!!bool perhaps", "line 10: tags"),
         ("[krum, multi_krum]", "[krum, multi_krum", "line 9: "),
     ],
@@ -122,9 +121,10 @@ def test_commas_without_spaces_can_still_separate(text, values):
 LEVELS = [f"k{level}: &k{level} [{', '.join([f'*k{level - 1}'] * 10)}]" for level in range(1, 12)]
 PAST_LIMITS = {
     "limit of 1,000,000 bytes": "#" * (MAX_BYTES + 1),
-    "nesting is deeper than the limit of 20": "[" * 100_000,
+    "nesting is deeper than the limit of 20": "- " * 100_000,
     "limit of 500,000 values": "\n".join(["k0: &k0 0", *LEVELS]),
-    "line 21: nesting is deeper": "\n".join(["k0: &k0 0", *(f"k{i}: &k{i} [*k{i - 1}]" for i in range(1, 30))]),
+    "an alias refers to itself": "grid: &a [*a]",
+    "nesting is deeper": "\n".join(["k0: &k0 0", *(f"k{i}: &k{i} [*k{i - 1}]" for i in range(1, 30))]),
     "1,030,301 cells, and the limit is 1,000,000": f"grid: {{seed: &a {list(range(1, 102))}, rounds: *a, lr: *a}}",
 }
 
