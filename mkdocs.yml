@@ -22,6 +22,9 @@ plugins:
   - search:
       # Words also end at these marks, so that `lr` is found in `--over lr=0.1`.
       separator: '[\s\-,:;=!?\[\]{}()"`/]+|\.(?!\d)'
+      fields:
+        title: {boost: 3}  # by default, any heading outranks the page that explains the word
+        text: {boost: 1}
   - mkdocstrings:
       handlers:
         python:

@@ -1,6 +1,8 @@
-// The search reads a leading dash as "leave this word out", and fails on two. Readers mean an option, such as --quick.
+// The search fails on an option such as --quick, and takes a short name such as mu for the start of any longer word.
+// A leading + asks it for exactly that word.
+const exact = (query) => query.replace(/(^|\s)--(?=\w)/g, "$1+").replace(/^\w\w$/, "+$&");
+
 const post = Worker.prototype.postMessage;
 Worker.prototype.postMessage = function (message) {
-  const isQuery = typeof message.data === "string";
-  post.call(this, isQuery ? { ...message, data: message.data.replace(/(^|\s)--/g, "$1") } : message);
+  post.call(this, typeof message.data === "string" ? { ...message, data: exact(message.data) } : message);
 };

@@ -27,10 +27,12 @@ _KINDS: dict[str, Callable[..., str]] = {
     "families": result_tables.families,
 }
 _BLOCK = re.compile(r"^<!-- (?P<call>.+) -->\n(?P<committed>(?:(?!<!--).*\n)*<!-- end -->\n)?", re.MULTILINE)
+_FIGURE = re.compile(r"\d\.\d (?:[±/] \d|\[[\d.]+, [\d.]+\])")
 
 
 def filled(page: str) -> str:
-    return _BLOCK.sub(lambda block: f"{_text(block)}\n", page)
+    """For the site, where a figure stays on one line with its interval."""
+    return _BLOCK.sub(lambda block: _FIGURE.sub(_unbroken, _text(block)) + "\n", page)
 
 
 def refreshed(page: str) -> str:
@@ -38,6 +40,10 @@ def refreshed(page: str) -> str:
         return f"<!-- {block['call']} -->\n\n{_text(block)}\n\n<!-- end -->\n" if block["committed"] else block[0]
 
     return _BLOCK.sub(refresh, page)
+
+
+def _unbroken(figure: re.Match[str]) -> str:
+    return figure[0].replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def _text(block: re.Match[str]) -> str:

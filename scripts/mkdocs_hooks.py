@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
 
 from scripts.blocks import filled
 
 ROOT = Path(__file__).parents[1]
 _PAGES_IN_ROOT = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
+# In the search, pages that repeat a word many times must not outrank the page that explains it.
+_SEARCH_BOOSTS = {"commands.md": 3, "api.md": 0.5, "leaderboard.md": 0.1, "replication-tables.md": 0.1}
 
 
 def on_files(files: Files, config: Any) -> Files:
@@ -19,11 +22,11 @@ def on_files(files: Files, config: Any) -> Files:
     return files
 
 
-def on_page_markdown(markdown: str, **_: Any) -> str:
-    """Links are written for the repository. In the site, all pages lie in one folder."""
-    page = filled(re.sub(r"\]\((?:docs/|\.\./)?([^)#]+)", _link_in_site, markdown))
-    return page.replace(" ± ", "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}")  # a figure stays on one line
+def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
+    page.meta["search"] = {"boost": _SEARCH_BOOSTS.get(page.file.src_uri, 1)}
+    return filled(re.sub(r"\]\((?:docs/|\.\./)?([^)#]+)", _link_in_site, markdown))
 
 
 def _link_in_site(link: re.Match[str]) -> str:
+    """Links are written for the repository. In the site, all pages lie in one folder."""
     return f"]({_PAGES_IN_ROOT.get(link[1], link[1])}"
