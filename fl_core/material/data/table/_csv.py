@@ -60,7 +60,7 @@ class Csv:
         whole = [place for place in wanted if not decimal_evidence([head[place]])]
         if whole and re.search(rf'0(?<=[{re.escape(self.delimiter)}\n "]0)[0-9]'.encode(), self.body):  # such as 007
             wanted = [place for place in wanted if place not in whole]
-        mark = options.decimal or next(iter(decimal_evidence(head[place] for place in wanted)), None)
+        mark = options.decimal or max(decimal_evidence(head[place] for place in wanted), default="")
         frame, settled = self._frame(wanted, mark, options), mark or self.delimiter == ","
         floats = [place for place in wanted if plain_numbers(frame[place]) and (settled or frame[place].dtype == int)]
         if floats != wanted:
@@ -78,7 +78,7 @@ class Csv:
             for place, column in enumerate(head)
         ]
 
-    def _frame(self, floats: list[int], mark: str | None, options: TableFile) -> pd.DataFrame:
+    def _frame(self, floats: list[int], mark: str, options: TableFile) -> pd.DataFrame:
         places = range(len(self.names))
         try:
             with warnings.catch_warnings(action="ignore"):  # of columns that turn out not to be numbers
