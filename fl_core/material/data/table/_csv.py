@@ -60,7 +60,8 @@ class Csv:
         whole = [place for place in wanted if not decimal_evidence([head[place]])]
         if whole and re.search(rf'0(?<=[{re.escape(self.delimiter)}\n "]0)[0-9]'.encode(), self.body):  # such as 007
             wanted = [place for place in wanted if place not in whole]
-        mark = options.decimal or max(decimal_evidence(head[place] for place in wanted), default="")
+        marks: list[str] = [options.decimal] if options.decimal else [*decimal_evidence(head[n] for n in wanted)]
+        mark = max(marks, default="")
         frame, settled = self._frame(wanted, mark, options), mark or self.delimiter == ","
         floats = [place for place in wanted if plain_numbers(frame[place]) and (settled or frame[place].dtype == int)]
         if floats != wanted:
