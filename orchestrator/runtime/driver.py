@@ -47,6 +47,7 @@ class TrialProgress:
 class Driver(tune.Trainable):
     """Whatever the trial raises is reported as its result. Only a lost process is raised, to be tried again."""
 
+    _sent: TrialProgress
     _saved_at: float
 
     @classmethod

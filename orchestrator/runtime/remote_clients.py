@@ -34,11 +34,13 @@ class RemoteClients:
         self._links: list[ActorLink] = []
         self._homes = {client: index for index, clients in enumerate(placement.groups) for client in clients}
         group: Any = ray.util.get_current_placement_group()
-        remote = ray.remote(enable_task_events=False)(ClientActor)
+        remote = ray.remote(ClientActor)
         for index, (clients, bundle) in enumerate(zip(placement.groups, placement.actors, strict=True)):
             name = f"client {clients[0]}" if len(clients) == 1 else f"clients {clients[0]}-{clients[-1]}"
             strategy = PlacementGroupSchedulingStrategy(group, placement_group_bundle_index=index + 1)
-            placed = remote.options(num_cpus=bundle.cpus, num_gpus=bundle.gpus, scheduling_strategy=strategy)
+            placed = remote.options(
+                num_cpus=bundle.cpus, num_gpus=bundle.gpus, scheduling_strategy=strategy, enable_task_events=False
+            )
             self._actors.append(placed.remote(f"{name} of {owner}"))
 
     def begin(self, assignment: Assignment, settings: Settings, shards: Shards, network: Network) -> "RemoteClients":

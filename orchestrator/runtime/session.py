@@ -186,7 +186,7 @@ class Session:
     def _data(self, settings: Settings) -> SharedData:
         data, kept = self.setup.preflight.data(settings), self._shared_data
         key = data_key(settings), fit_key(settings, data)
-        kept[key] = kept.pop(key, None) or SharedData.put(fitted(settings, data))
+        kept[key] = kept.pop(key) if key in kept else SharedData.put(fitted(settings, data))
         if len(kept) > _DATA_SETS_KEPT:
             del kept[next(iter(kept))]  # the one that was used longest ago
         return kept[key]
