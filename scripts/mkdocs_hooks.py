@@ -12,7 +12,7 @@ from scripts.blocks import filled
 ROOT = Path(__file__).parents[1]
 _PAGES_IN_ROOT = {"README.md": "index.md", "CHANGELOG.md": "changelog.md"}
 # In the search, pages that repeat a word many times must not outrank the page that explains it.
-_SEARCH_BOOSTS = {"commands.md": 3, "api.md": 0.5, "leaderboard.md": 0.1, "replication-tables.md": 0.1}
+_SEARCH_BOOSTS = {"commands.md": 3, "api.md": 0.2, "leaderboard.md": 0.1, "replication-tables.md": 0.1}
 
 
 def on_files(files: Files, config: Any) -> Files:
