@@ -50,9 +50,9 @@ class Options(BaseModel):
 
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, in alphabetical order."""
-        defaults = _defaults(type(self))
+        defaults = defaults_of(type(self))
         values = ((key, getattr(self, key)) for key in sorted(self.model_fields_set))
-        return {key: value for key, value in values if value != defaults[key]}
+        return {key: value for key, value in values if key not in defaults or value != defaults[key]}
 
 
 def allowed_range(field: FieldInfo) -> str:
@@ -111,8 +111,10 @@ def _shapes(owner: type[Options]) -> dict[str, _Shape]:
 
 
 @cache
-def _defaults(owner: type[Options]) -> dict[str, Any]:
-    return {key: field.get_default(call_default_factory=True) for key, field in owner.model_fields.items()}
+def defaults_of(owner: type[Options]) -> dict[str, Any]:
+    """Of the options that have one."""
+    fields = owner.model_fields.items()
+    return {key: field.get_default(call_default_factory=True) for key, field in fields if not field.is_required()}
 
 
 def _explain(owner: type[Options], error: ValidationError) -> str:

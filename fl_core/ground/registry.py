@@ -14,6 +14,7 @@ from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
 from fl_core.ground.errors import InputError, unknown
+from fl_core.ground.labels import label_of as label_of, piece_label
 from fl_core.ground.options import Options, alternatives, normal_key
 
 _PACKAGES = ("material", "pieces")
@@ -37,13 +38,12 @@ class Component(Options):
     @property
     def label(self) -> str:
         """The name, plus the options that differ from their defaults: `reverse(epsilon=0.5)`."""
-        options = ", ".join(f"{key}={label_of(value)}" for key, value in self.changed().items())
-        return f"{self.name}({options})" if options else self.name
+        return piece_label(self.name, self.changed())
 
     def parts(self) -> Iterator["Component"]:
         """This piece and every piece inside it."""
         yield self
-        for key in type(self).model_fields:
+        for key in type(self).__pydantic_fields__:
             value = getattr(self, key)
             for member in value if isinstance(value, tuple) else (value,):
                 if isinstance(member, Component):
@@ -131,19 +131,6 @@ class ByName:
     @classmethod
     def __get_pydantic_core_schema__(cls, base: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
         return core_schema.no_info_plain_validator_function(lambda spec: resolve(base, spec))
-
-
-def label_of(value: Any) -> str:
-    """How a setting's value is shown in results."""
-    if isinstance(value, Component):
-        return value.label
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(label_of, value))}]"
-    if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
-    if isinstance(value, bool) or value is None:
-        return str(value).lower()
-    return str(value)
 
 
 def spec_of(value: Any, *, defaults: bool = False) -> Any:

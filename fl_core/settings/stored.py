@@ -1,23 +1,33 @@
 """What keeps a stored run's id and `config` valid while defaults change and options are added."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from fl_core.ground.first_defaults import ADDED, RELEASED, first_defaults
-from fl_core.ground.options import Options
+from fl_core.ground.options import Options, defaults_of
 from fl_core.ground.registry import Component, catalogue, is_built_in, named, spec_of
 
 _FIRST_SETTINGS = first_defaults("settings")
+_DEPENDENT = ("assumed_byzantine", "server_lr")  # other settings move their defaults
 
 
 def identifying_spec(settings: Options) -> dict[str, Any]:
     """The settings as a run's id holds them: without what has its first default, so that a new option changes no id."""
-    specs = {key: identifying(value) for key, value in vars(settings).items()}
+    values = vars(settings)
+    given = {key: identifying(values[key]) for key in (*settings.model_fields_set, *_DEPENDENT)}
+    specs = _moved_defaults(type(settings)) | given
     spec = {key: value for key, value in specs.items() if value != _FIRST_SETTINGS.get(key, ...)}
-    if vars(settings)["server_optimizer"].default_lr != 1:  # there a rate of 1 is no default
+    if values["server_optimizer"].default_lr != 1:  # there a rate of 1 is no default
         spec["server_lr"] = specs["server_lr"]
     return spec
+
+
+@cache
+def _moved_defaults(owner: type[Options]) -> dict[str, Any]:
+    """Today's defaults, where they are not the first."""
+    specs = {key: identifying(value) for key, value in defaults_of(owner).items()}
+    return {key: spec for key, spec in specs.items() if spec != _FIRST_SETTINGS.get(key, ...)}
 
 
 def with_added_options(values: Any) -> Any:
@@ -40,8 +50,8 @@ def identifying(value: Any) -> Any:
 @lru_cache(maxsize=4096)
 def _identifying_piece(piece: Component) -> Any:
     first, changed, options = first_defaults_of(type(piece)), piece.changed(), {}
-    for key, value in vars(piece).items():
-        spec = identifying(value)
+    for key in type(piece).model_fields:
+        spec = identifying(value := vars(piece)[key])  # an option may be called `label`
         if key in first:
             left_out = spec == first[key]
         else:  # a plug-in's hash covers its own defaults, but not those of the built-in pieces in them

@@ -12,12 +12,8 @@ Parsed = TypeVar("Parsed")
 
 
 def write_json(folder: Folder, name: str, document: dict[str, Any]) -> None:
-    folder.write(
-        name,
-        json.dumps({"format": FORMAT_VERSION, **document}, ensure_ascii=False, default=str).encode(
-            errors="backslashreplace"
-        ),
-    )
+    text = json.dumps({"format": FORMAT_VERSION, **document}, ensure_ascii=False, default=str)
+    folder.write(name, text.encode(errors="backslashreplace"))
 
 
 def read_json(

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.json_files import read_json, write_json
 from orchestrator.store.migration import CHANGED_SETTINGS, RELABELLED_IN, migrated, migrated_label, migrated_labels
 from orchestrator.store.run_info import RunInfo, format_1_attempt
-from orchestrator.store.values import Value, from_json, to_json
+from orchestrator.store.values import Value, from_json
 
 CORRECTION = "correction:"
 """Starts the key in `sources` that gives a corrected result its new id."""
@@ -83,10 +83,8 @@ class Manifest:
         }
 
     def write(self, folder: Folder) -> None:
-        document = {section.name: getattr(self, section.name) for section in fields(self)}
-        plans = {key: list(map(_as_entry, document[key])) for key in ("cells", "earlier")}
-        values = {key: {label: to_json(value) for label, value in known.items()} for key, known in self.values.items()}
-        write_json(folder, MANIFEST, document | plans | {"values": values})
+        plans = {"cells": list(map(_as_entry, self.cells)), "earlier": list(map(_as_entry, self.earlier))}
+        write_json(folder, MANIFEST, asdict(replace(self, cells=[], earlier=[])) | plans)
 
     @classmethod
     def read(cls, folder: Folder) -> "Manifest | None":

@@ -5,11 +5,12 @@ A label leaves out the options at their defaults. So what was `centered_clipping
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 
+from fl_core.ground.labels import label_of
 from orchestrator.store.label_parser import parse_label
-from orchestrator.store.values import Piece, Value, label_text
+from orchestrator.store.values import Piece, Value
 
 RELABELLED_IN = 3
 """The format in which the defaults below changed."""
@@ -62,7 +63,7 @@ def migrated(value: Value) -> Value:
     given, defaults = _migrated_options(value.given), _migrated_options(value.defaults)
     for option, (earlier, present) in _CHANGED_OPTIONS.get(value.name, {}).items():
         defaults[option] = parse_label(present)
-        if label_text(given.setdefault(option, parse_label(earlier))) == present:
+        if label_of(given.setdefault(option, parse_label(earlier))) == present:
             del given[option]
     return Piece(value.name, given, defaults)
 
@@ -70,8 +71,8 @@ def migrated(value: Value) -> Value:
 @lru_cache(maxsize=4096)
 def migrated_label(label: str) -> str:
     value = parse_label(label)
-    changed = label_text(migrated(value))
-    return label if changed == label_text(value) else changed
+    changed = label_of(migrated(value))
+    return label if changed == label_of(value) else changed
 
 
 def migrated_labels(labels: Mapping[str, str]) -> dict[str, str]:
@@ -79,11 +80,11 @@ def migrated_labels(labels: Mapping[str, str]) -> dict[str, str]:
     earlier = {"schedule": "static", "public_donors": "honest"}
     if "clients_per_round" in labels:
         earlier["assumed_byzantine"] = "none"
-    spelled = {key: migrated_label(label) if key in _PIECES else label for key, label in (earlier | labels).items()}
+    spelled = {key: migrated_label(label) if key in _PIECES else label for key, label in {**earlier, **labels}.items()}
     return {key: label for key, label in sorted(spelled.items()) if (key, label) != ("schedule", "static")}
 
 
-RELABELLED_COLUMNS = {
+RELABELLED_COLUMNS: dict[str, Callable[[str], str]] = {
     **dict.fromkeys(("attack", "dataset", "defense", "model", "action"), migrated_label),
     "labels": lambda text: json.dumps(migrated_labels(json.loads(text))),
 }

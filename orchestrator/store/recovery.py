@@ -19,7 +19,7 @@ def from_config(config: Any, written: Value) -> Value:
     named = written.given if isinstance(written, Piece) else {}
     options = {key: from_config(option, named.get(key)) for key, option in config.items() if key != "name"}
     given = {key: options.pop(key, option) for key, option in named.items()}
-    return Piece(config["name"], given, options | _built_in_defaults().get(config["name"], {}))
+    return Piece(config["name"], given, {**options, **_built_in_defaults().get(config["name"], {})})
 
 
 def from_label(written: Value, seen: Mapping[str, Mapping[str, Value]]) -> Value:

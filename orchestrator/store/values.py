@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
+from fl_core.ground.labels import label_of, piece_label
+
+label_text = label_of
 Value: TypeAlias = "bool | int | float | str | tuple[Value, ...] | Piece | None"
 
 
@@ -17,6 +20,10 @@ class Piece:
     defaults: Mapping[str, Value] = field(default_factory=dict)
 
     @property
+    def label(self) -> str:
+        return piece_label(self.name, dict(self.given))
+
+    @property
     def options(self) -> dict[str, Value]:
         return {**self.defaults, **self.given}
 
@@ -27,7 +34,7 @@ class Piece:
             return replace(self, given={key: value for key, value in self.given.items() if key != option})
         if not isinstance(inner := self.given.get(option), Piece):
             return self
-        if label_text(inner := inner.without(rest)) == label_text(self.defaults.get(option)):
+        if label_of(inner := inner.without(rest)) == label_of(self.defaults.get(option)):
             return self.without(option)
         return replace(self, given={**self.given, option: inner})
 
@@ -39,7 +46,7 @@ class Label(str):
 
     @classmethod
     def of(cls, value: Value, text: str | None = None) -> Self:
-        label = cls(label_text(value) if text is None else text)
+        label = cls(label_of(value) if text is None else text)
         label.value = value
         return label
 
@@ -49,18 +56,6 @@ def value_of(label: str) -> Value:
     return label.value if isinstance(label, Label) else label
 
 
-def label_text(value: Value) -> str:
-    """The same text as `fl_core`'s `label_of` gives for the real value."""
-    if isinstance(value, Piece):
-        options = ", ".join(f"{key}={label_text(option)}" for key, option in sorted(value.given.items()))
-        return f"{value.name}({options})" if options else value.name
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(label_text, value))}]"
-    if isinstance(value, float):
-        return repr(value + 0.0).removesuffix(".0")
-    return str(value).lower() if isinstance(value, bool) or value is None else str(value)
-
-
 def options_of(value: Value) -> dict[str, Value]:
     """A piece's options, and under dotted names those of the pieces inside it."""
     options = value.options if isinstance(value, Piece) else {}
@@ -68,15 +63,8 @@ def options_of(value: Value) -> dict[str, Value]:
     return options | inner
 
 
-def to_json(value: Value) -> Any:
-    if isinstance(value, Piece):
-        parts = {"given": value.given, "defaults": value.defaults}
-        written = {part: {key: to_json(one) for key, one in options.items()} for part, options in parts.items()}
-        return {"name": value.name} | {part: options for part, options in written.items() if options}
-    return list(map(to_json, value)) if isinstance(value, tuple) else value
-
-
 def from_json(stored: Any) -> Value:
+    """The inverse of `dataclasses.asdict`."""
     if isinstance(stored, dict):
         parts = ({key: from_json(one) for key, one in stored.get(part, {}).items()} for part in ("given", "defaults"))
         return Piece(stored["name"], *parts)

@@ -8,7 +8,7 @@ import pytest
 from fl_core.ground import options
 from fl_core.ground.plugins import use_plugins
 from fl_core.pieces.rules.krum import Krum
-from fl_core.settings import Settings
+from fl_core.settings import Settings, stored
 from orchestrator.space import identity
 
 USING_KRUM = ["krum", "multi_krum", "bulyan", "lfr", "robust_tailor", {"name": "uniform_mix", "pool": "paper64"}]
@@ -25,7 +25,8 @@ def new_default(monkeypatch):
         rebuild()
 
     def rebuild():
-        options._defaults.cache_clear()
+        options.defaults_of.cache_clear()
+        stored._moved_defaults.cache_clear()
         for owner in owners:
             owner.model_rebuild(force=True)
 
@@ -58,6 +59,19 @@ def test_a_plugins_id_follows_the_defaults_of_the_built_in_piece_that_it_uses(id
     use_plugins([])
     new_default(Krum, "p", 3.0)
     assert ids(space) != before
+
+
+def test_what_a_plugin_caches_on_itself_is_no_option(ids):
+    Path("mine.py").write_text("""
+from functools import cached_property
+from fl_core import Rule, register
+@register("mine")
+class Mine(Rule):
+    helper = cached_property(lambda self: object())
+    def model_post_init(self, context): self.helper
+    def combine(self, *_): ...
+""")
+    assert len(set(ids({"plugins": "mine.py", "grid": {"defense": ["mine", "mean"]}}))) == 2
 
 
 def test_only_the_resolved_settings_count(ids):
