@@ -3,8 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +14,11 @@ from orchestrator.runtime.interrupts import on_interrupt
 from orchestrator.runtime.machine import this_machine
 from orchestrator.runtime.progress import Display
 from orchestrator.runtime.scratch import clear_abandoned
-from orchestrator.space.manifest_sections import corrected_ids, typed_values
-from orchestrator.space.plan import Cell, Planner, manifest_of
+from orchestrator.space import manifests
+from orchestrator.space.plan import Cell, Planner
 from orchestrator.space.space import Space
 from orchestrator.store.folder import Folder
-from orchestrator.store.history import attempts, awaiting_rerun, earlier_cells, stored_sources
-from orchestrator.store.manifest import DamagedManifest, Manifest
+from orchestrator.store.manifest import Manifest
 from orchestrator.store.models import kept_models
 from orchestrator.store.table_files import Damage
 from orchestrator.store.tables import done_ids, read_table
@@ -90,35 +89,13 @@ class Launch:
         return {run["run_id"] for run in runs if run["status"] == "completed"}
 
     def awaiting_rerun(self) -> dict[str, str]:
-        return awaiting_rerun(self.folder, self._earlier_manifest())
+        return manifests.awaiting_rerun(self.folder)
 
     def write_manifest(self, space: Space, cells: list[Cell], rerun: Collection[str] = ()) -> Manifest:
-        """`rerun` are stored runs to be replaced, beside any that an earlier `--rerun` left."""
-        old = self._earlier_manifest()
-        fresh = self._manifest_after(old, space, cells)
-        manifest = replace(
-            fresh,
-            earlier=earlier_cells(self.folder, old, fresh) if old else [],
-            reruns=awaiting_rerun(self.folder, old) | attempts(self.folder, rerun),
-        )
-        manifest.write(self.folder)
-        return manifest
+        return manifests.write_plan(self.folder, space, cells, rerun)
 
     def write_sources(self, cells: list[Cell]) -> None:
-        """Make the code and data behind `cells` current, without planning them."""
-        old = self._earlier_manifest()
-        fresh = self._manifest_after(old, self.space, cells)
-        replace(old or replace(fresh, cells=[]), sources=fresh.sources, corrected=fresh.corrected).write(self.folder)
-
-    def _manifest_after(self, old: Manifest | None, space: Space, cells: list[Cell]) -> Manifest:
-        fresh = manifest_of(space, cells, old.sources if old else stored_sources(self.folder))
-        corrected = corrected_ids(cells).union(old.corrected if old else ()) - fresh.listed
-        return replace(fresh, values=typed_values(cells, old.values if old else {}), corrected=sorted(corrected))
-
-    def _earlier_manifest(self) -> Manifest | None:
-        with suppress(DamagedManifest):
-            return Manifest.read(self.folder)
-        return None
+        manifests.write_sources(self.folder, self.space, cells)
 
     @contextmanager
     def connected(self, cells: list[Cell]) -> Iterator[Allocation]:

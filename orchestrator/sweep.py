@@ -13,7 +13,8 @@ from orchestrator.analysis.wording import counted
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.space.plan import Cell, feasible, title, varying_settings
 from orchestrator.space.space import Space, SpaceSource, load_space
-from orchestrator.store.history import earlier_defaults_note
+from orchestrator.store.manifest import Manifest
+from orchestrator.store.migration import migrated_labels
 from orchestrator.store.results import Results, load_results
 from orchestrator.store.rewriting import unpack
 
@@ -87,7 +88,7 @@ def run_cells(launch: Launch, space: Space, cells: list[Cell], *, rerun: bool = 
         launch.display.say(line)
     queue = Queue(pending)
     if pending:
-        if note := earlier_defaults_note(manifest):
+        if note := _earlier_defaults_note(manifest):
             launch.display.say(note)
         unpack(launch.folder, [cell.run_id for cell in pending])
         with launch.connected(pending) as allocation:
@@ -117,3 +118,17 @@ def summary(space: Space, cells: list[Cell], pending: int) -> list[str]:
         f"{space.name}: {counted(len(unique), 'cell')}; {pending} to run, {done} done, {reasons.total()} infeasible"
     ]
     return lines + [f"  infeasible, {count} cell(s): {reason}" for reason, count in reasons.most_common(20)]
+
+
+def _earlier_defaults_note(manifest: Manifest) -> str | None:
+    """Why a space that was run here under an earlier release starts again, and how to go on with its runs instead."""
+    earlier = {cell.place for cell in manifest.earlier}
+    twins = [(cell.labels, migrated_labels(cell.labels)) for cell in manifest.cells] if earlier else []
+    twins = [(now, then) for now, then in twins if frozenset(then.items()) in earlier]
+    spelled = sorted({f"{key}={label}" for now, then in twins for key, label in then.items() - now.items()})
+    if not spelled:
+        return None
+    return (
+        f"{len(twins)} cell(s) were planned here before some defaults changed, and are other runs now. Their earlier "
+        f"results stay, and tables show them apart. To go on with those, spell out: {', '.join(spelled)}"
+    )
