@@ -12,7 +12,6 @@ from orchestrator.store.manifest import DamagedManifest, Manifest, PlannedCell
 from orchestrator.store.recovery import from_config, from_label
 from orchestrator.store.schema import AXES, SCHEMAS
 from orchestrator.store.table_files import Damage, TableFiles
-from orchestrator.store.tables import rows_in
 from orchestrator.store.values import Label, Piece, Value
 
 Run = dict[str, Any]
@@ -37,7 +36,7 @@ class Contents:
         stored = sorted(files.run_ids)
         for table in SCHEMAS.keys() - {"runs"}:
             TableFiles(folder, table, self.damage).check(stored)
-        self.table = rows_in(files, [run_id for run_id in stored if run_id not in self.damage.messages])
+        self.table = files.read([run_id for run_id in stored if run_id not in self.damage.messages])
         """The rows of `runs` that can be read, superseded ones too."""
         self.info = files.info
         columns = {name: self.table[name].to_pylist() for name in self.table.column_names if name != "config"}

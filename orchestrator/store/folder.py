@@ -1,14 +1,12 @@
 """A local folder or an object store's prefix, with writes that are whole or absent."""
 
-import ctypes
+import errno
 import os
 import re
 import shutil
-import sys
-import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -20,7 +18,7 @@ from orchestrator.store.remote import patiently, upload
 _STAGING = ".staging"
 _LOCK = ".lock"
 _SWAP = ".swap"
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # as on Lustre and some NFS mounts
 
 
 class StoreError(OSError):
@@ -56,18 +54,16 @@ class Folder:
 
     def names(self, subfolder: str, suffix: str) -> list[str]:
         """The files in `subfolder` that end in `suffix`, without it. Hidden ones (macOS's `._x`) are not ours."""
-        selector = fs.FileSelector(self.path(subfolder), allow_not_found=True)
-        found = (entry.base_name for entry in self._listing(selector) if entry.is_file)
+        found = (entry.base_name for entry in self._listing(subfolder, recursive=False))
         return sorted(name.removesuffix(suffix) for name in found if name.endswith(suffix) and name[0] != ".")
 
     def files(self, subfolder: str) -> set[str]:
         """The full names of the files at any depth in `subfolder`."""
-        selector = fs.FileSelector(self.path(subfolder), allow_not_found=True, recursive=True)
-        found = self._listing(selector)
-        return {entry.path.removeprefix(f"{self.root}/") for entry in found if entry.is_file}
+        return {entry.path.removeprefix(f"{self.root}/") for entry in self._listing(subfolder, recursive=True)}
 
-    def _listing(self, selector: fs.FileSelector) -> list[fs.FileInfo]:
-        return patiently(lambda: list(self.filesystem.get_file_info(selector)))
+    def _listing(self, subfolder: str, *, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path(subfolder), allow_not_found=True, recursive=recursive)
+        return [entry for entry in patiently(lambda: self.filesystem.get_file_info(selector)) if entry.is_file]
 
     def read(self, name: str) -> bytes | None:
         def content() -> bytes:
@@ -131,72 +127,45 @@ class Folder:
                     self.write(f"{_SWAP}/new/{subfolder}/{path.name}", path.read_bytes())
             for name, content in new:
                 self.write(f"{_SWAP}/new/{subfolder}/{name}", content)
-            if not _exchanged(live, fresh):
-                live.rename(old)
-                fresh.rename(live)
+            live.rename(old)
+            fresh.rename(live)
         finally:
             _end_swap(self.local)
 
-    def writing(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
-        if self.local and not _can_lock(self.local):
-            say(f"Warning: the file system of {self} has no locks. Run one command at a time in that folder")
-            _end_swap(self.local)
-            return nullcontext()
-        return self.locked(lambda: say(f"Another sweep is writing to {self}; waiting for it to end"))
-
     @contextmanager
-    def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
-        """Be the only sweep in a local folder. The lock dies with its process.
+    def writing(self, say: Callable[[str], None]) -> Iterator[None]:
+        """Be the only writer in a local folder. The lock dies with its process.
 
         An object store has no lock; two sweeps there may repeat a cell, and then write the same rows.
         """
-        if not self.local:
+        with ExitStack() as held:
             try:
-                self.write(_LOCK, b"")  # finds a wrong bucket or wrong keys before any work is done
-            except StoreError as error:
-                raise InputError(f"cannot write results to {self}: {error.__cause__}") from None
+                if self.local:
+                    self._lock(self.local, held, say)
+                    _end_swap(self.local)
+                else:
+                    upload(self.filesystem, self.path(_LOCK), b"")  # finds a wrong bucket or wrong keys early
+            except OSError as error:
+                raise InputError(f"cannot write results to {self}: {error.strerror or error}") from None
             yield
-            return
+
+    def _lock(self, root: Path, held: ExitStack, say: Callable[[str], None]) -> None:
         from filelock import FileLock, Timeout  # only a writer needs it
 
-        lock = FileLock(self.local / _LOCK)
+        root.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(root / _LOCK, fallback_to_soft=False)  # a soft lock would outlive a killed sweep
         try:
-            self.local.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=0)
+            held.enter_context(lock.acquire(timeout=0))
         except Timeout:
-            on_wait()
-            lock.acquire(poll_interval=0.5)
+            say(f"Another sweep is writing to {self}; waiting for it to end")
+            held.enter_context(lock.acquire(poll_interval=0.5))
         except OSError as error:
-            raise InputError(f"cannot write results to {self}: {error.strerror}") from None
-        try:
-            for leftover in (self.local / _STAGING).glob("*"):
-                leftover.unlink()
-            _end_swap(self.local)
-            yield
-        finally:
-            lock.release()
-
-
-def _can_lock(folder: Path) -> bool:
-    """Lustre and some NFS mounts refuse every `flock`, which a waiting lock would take for another sweep."""
-    if sys.platform == "win32":
-        return True
-    import fcntl
-
-    with suppress(OSError):  # a folder that cannot be written is reported with the real lock
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder, prefix=".") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError:
-                return False
-    return True
-
-
-def _exchanged(one: Path, other: Path) -> bool:
-    """Trade two folders' names in one step, where the system and the file system can. `os` has no call for it."""
-    call = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
-    return call is not None and call(_AT_FDCWD, bytes(one), _AT_FDCWD, bytes(other), _RENAME_EXCHANGE) == 0
+            if error.errno not in _NO_LOCKS:
+                raise
+            say(f"Warning: the file system of {self} has no locks. Run one command at a time in that folder")
+            return
+        for leftover in (root / _STAGING).glob("*"):
+            leftover.unlink()
 
 
 def _end_swap(root: Path) -> None:

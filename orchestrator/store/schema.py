@@ -1,7 +1,4 @@
-"""The schema of each table, in each format version.
-
-A new column needs a new version, whose schemas join `SCHEMAS_BY_VERSION`. In older files it then reads as null.
-"""
+"""The columns of each table, which are the same in every format version so far."""
 
 import pyarrow as pa
 
@@ -75,14 +72,10 @@ _COLUMNS = {
         "versions": _TEXT,
     },
 }
-SCHEMAS_BY_VERSION = {
-    version: {
-        table: pa.schema({"run_id": _TEXT, **columns}, metadata={VERSION_KEY: str(version)})
-        for table, columns in tables.items()
-    }
-    for version, tables in {1: _COLUMNS, 2: _COLUMNS, 3: _COLUMNS}.items()
+SCHEMAS = {
+    table: pa.schema({"run_id": _TEXT, **columns}, metadata={VERSION_KEY: str(FORMAT_VERSION)})
+    for table, columns in _COLUMNS.items()
 }
-SCHEMAS = dict(SCHEMAS_BY_VERSION[FORMAT_VERSION])
 _TAKEN = {"seconds_per_round", *SCHEMAS["runs"].names, *SCHEMAS["rounds"].names}
 
 

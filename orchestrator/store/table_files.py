@@ -1,25 +1,28 @@
 """The files of one table, and which of them holds each run."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 import pyarrow as pa
 
 from orchestrator.store.folder import Folder
-from orchestrator.store.parquet import CUT_SHORT, Reader, Unreadable
+from orchestrator.store.parquet import CUT_SHORT, Reader, Unreadable, where
 from orchestrator.store.run_info import RunInfo
 from orchestrator.store.schema import SCHEMAS
 
 _RUN_ID = re.compile("[0-9a-f]{16}")
 _PACK = re.compile("packed-[0-9a-f]{16}")
-_AT_ONCE = 256
+_BATCH_ROWS, _BATCH_FILES = 100_000, 256  # a one-row table takes far more memory than its row
 _MISSING = "it is missing"
 
 Found = TypeVar("Found")
+Part = tuple[list[str], pa.Table]
+"""Some runs, and their rows."""
 
 
 @dataclass
@@ -53,121 +56,115 @@ class TableFiles:
             if _RUN_ID.fullmatch(name):
                 self.loose.add(name)
             elif _PACK.fullmatch(name):
-                self._list_pack(name)
+                with self._blaming(name, []), self._open(name) as file:
+                    self.packs[name] = Reader(file, table, self._shown(name)).groups()
             else:
                 self.strays.append(name)
                 damage.files.add(
                     f"{self._shown(name)} is left out, as tailorbench did not write it. pandas and DuckDB would "
                     "read it: delete it, or let `tailorbench pack` set it aside"
                 )
-        packed = Counter(run_id for groups in self.packs.values() for group in groups for run_id in group)
-        self.packed = set(packed)
+        held = [(run_id, name) for name, groups in self.packs.items() for group in groups for run_id in group]
+        self._pack_of = {run_id: name for run_id, name in reversed(held) if run_id not in self.loose}
+        self.packed = {run_id for run_id, _ in held}
         self.run_ids = self.loose | self.packed
-        self.repeats = packed.total() + len(self.loose) - len(self.run_ids)
+        self.repeats = len(held) + len(self.loose) - len(self.run_ids)
         if self.repeats:
             damage.files.add(
                 f"{folder.shown(table)} holds {self.repeats} run(s) twice. They count once here, but twice in "
                 "pandas and DuckDB: `tailorbench pack` mends that"
             )
 
+    def name(self, stem: str) -> str:
+        return f"{self._directory}/{stem}.parquet"
+
     def check(self, run_ids: Collection[str]) -> None:
         """Find the runs that are absent or in a file that is cut short, without reading any rows."""
 
         def check_end(run_id: str) -> None:
-            with self._open(run_id) as file:
+            with self._blaming(run_id, [run_id]), self._open(run_id) as file:
                 if file.size() < 12 or file.read_at(4, file.size() - 4) != b"PAR1":
                     raise Unreadable(CUT_SHORT)
 
-        list(self._each_file(run_ids, check_end))
+        list(self._map(check_end, [run_id for run_id in run_ids if run_id not in self._pack_of]))
 
-    def parts(
-        self, run_ids: Collection[str], columns: Sequence[str] | None = None, coded: Sequence[str] | None = None
-    ) -> Iterator[tuple[list[str], pa.Table]]:
-        """Some of the runs and their rows at a time. A run that cannot be read goes to the damage instead.
+    def parts(self, run_ids: Collection[str], columns: Sequence[str] | None = None) -> Iterator[Part]:
+        """A file or a row group at a time. A run that cannot be read goes to the damage instead.
 
-        `columns` start with `run_id`. Those in `coded` are dictionaries where they come from a pack.
+        `columns` start with `run_id`.
         """
-        names = columns or SCHEMAS[self.table].names
+        by_pack = defaultdict(list)
+        for run_id in run_ids:
+            by_pack[self._pack_of.get(run_id)].append(run_id)
+        for name in filter(by_pack.get, self.packs):
+            yield from self._read_pack(name, set(by_pack[name]), columns)
+        yield from filter(None, self._map(lambda run_id: self._read_own(run_id, columns), by_pack[None]))
 
-        def read(run_id: str) -> tuple[list[str], pa.Table]:
+    def batches(self, run_ids: Collection[str], columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """As `parts`, with the small tables of single runs joined."""
+        batch, size = [], 0
+        for _, rows in self.parts(run_ids, columns):
+            batch.append(rows)
+            size += len(rows)
+            if size >= _BATCH_ROWS or len(batch) >= _BATCH_FILES:
+                yield pa.concat_tables(batch).combine_chunks()
+                batch, size = [], 0
+        if batch:
+            yield pa.concat_tables(batch).combine_chunks()
+
+    def read(self, run_ids: Collection[str], columns: Sequence[str] | None = None) -> pa.Table:
+        """All of `parts`, in one table."""
+        schema = SCHEMAS[self.table]
+        empty = pa.Table.from_batches([], schema).select(columns or schema.names)
+        return pa.concat_tables([empty, *self.batches(run_ids, columns)])
+
+    def _read_own(self, run_id: str, columns: Sequence[str] | None) -> Part | None:
+        with self._blaming(run_id, [run_id]):
             if (content := self.folder.read(self.name(run_id))) is None:
                 raise Unreadable(_MISSING)
             reader = Reader(pa.BufferReader(content), self.table, self._shown(run_id))
-            rows = reader.rows(names)
+            rows = reader.rows(columns or SCHEMAS[self.table].names)
             if len(rows) and rows.column(0)[0].as_py() != run_id:
                 raise Unreadable("it holds another run")
             if self.table == "runs" and columns is None:
-                if run_id not in (info := reader.info(rows)):
-                    raise Unreadable(CUT_SHORT)
-                self.info |= info
+                self.info |= reader.info([run_id])
             return [run_id], rows
+        return None
 
-        wanted = set(run_ids) - self.loose
-        for name, groups in self.packs.items():
-            chosen = {index: [run_id for run_id in group if run_id in wanted] for index, group in enumerate(groups)}
-            if chosen := {index: members for index, members in chosen.items() if members}:
-                wanted.difference_update(*chosen.values())
-                yield from self._from_pack(name, chosen, columns, coded)
-        yield from self._each_file(run_ids, read)
-
-    def name(self, stem: str) -> str:
-        return f"{self._directory}/{stem}.parquet"
-
-    def _from_pack(
-        self, name: str, chosen: dict[int, list[str]], columns: Sequence[str] | None, coded: Sequence[str] | None
-    ) -> Iterator[tuple[list[str], pa.Table]]:
-        try:
-            with self._open(name) as file:
-                reader = Reader(file, self.table, self._shown(name), coded)
-                if self.table == "runs" and columns is None:
-                    info = reader.info(None)
-                    if not all(run_id in info for members in chosen.values() for run_id in members):
-                        raise Unreadable(CUT_SHORT)
-                    self.info |= {run_id: info[run_id] for members in chosen.values() for run_id in members}
-                for index, members in chosen.items():
-                    try:
+    def _read_pack(self, name: str, wanted: set[str], columns: Sequence[str] | None) -> Iterator[Part]:
+        with self._blaming(name, wanted), self._open(name) as file:
+            reader = Reader(file, self.table, self._shown(name))
+            if self.table == "runs" and columns is None:
+                self.info |= reader.info(wanted)
+            for index, group in enumerate(self.packs[name]):
+                if members := [run_id for run_id in group if run_id in wanted]:
+                    with self._blaming(name, members):
                         rows = reader.rows(columns or SCHEMAS[self.table].names, index)
-                    except Unreadable as cause:
-                        self._lose(name, members, cause)
-                    else:
-                        yield members, rows if members == self.packs[name][index] else _of(members, rows)
-        except Unreadable as cause:
-            self._lose(name, [run_id for members in chosen.values() for run_id in members], cause)
+                        yield members, rows if members == group else where(rows, "run_id", members)
 
-    def _each_file(self, run_ids: Collection[str], read: Callable[[str], Found]) -> Iterator[Found]:
-        """What `read` finds for each of the runs that are not packed."""
-
-        def attempt(run_id: str) -> Found | None:
-            try:
-                return read(run_id)
-            except Unreadable as cause:
-                message = f"{self._shown(run_id)} is damaged ({cause}); running the sweep again redoes that cell"
-                if run_id not in self.loose and self.damaged_packs:
-                    message = self._about_pack(min(self.damaged_packs), CUT_SHORT)
-                self._damage.messages.setdefault(run_id, message)
-                return None
-
-        own = [run_id for run_id in run_ids if run_id in self.loose or run_id not in self.packed]
+    def _map(self, read: Callable[[str], Found], run_ids: list[str]) -> Iterator[Found]:
+        """An object store answers slowly, but many calls at once."""
         with ThreadPoolExecutor(16) as pool:
-            for start in range(0, len(own), _AT_ONCE):
-                found = (map if self.folder.local else pool.map)(attempt, own[start : start + _AT_ONCE])
-                yield from (each for each in found if each is not None)
+            for start in range(0, len(run_ids), _BATCH_FILES):
+                yield from (map if self.folder.local else pool.map)(read, run_ids[start : start + _BATCH_FILES])
 
-    def _list_pack(self, name: str) -> None:
+    @contextmanager
+    def _blaming(self, name: str, run_ids: Collection[str]) -> Iterator[None]:
+        """If the file cannot be read, note that these runs are lost, and go on."""
         try:
-            with self._open(name) as file:
-                self.packs[name] = Reader(file, self.table, self._shown(name)).groups()
-        except Unreadable:
-            self.damaged_packs.add(name)
-            self._damage.files.add(self._about_pack(name, CUT_SHORT))
-
-    def _lose(self, pack: str, run_ids: list[str], cause: Unreadable) -> None:
-        self.damaged_packs.add(pack)
-        for run_id in run_ids:
-            self._damage.messages.setdefault(run_id, self._about_pack(pack, cause))
-
-    def _about_pack(self, name: str, cause: object) -> str:
-        return f"{self._shown(name)} is damaged ({cause}); running the sweep again redoes the cells that are lost"
+            yield
+        except Unreadable as error:
+            cause, redone = str(error), "that cell"
+            if _PACK.fullmatch(name):
+                self.damaged_packs.add(name)
+                redone = "the cells that are lost"
+            elif name not in self.loose and self.damaged_packs:  # it was probably in there
+                name, cause, redone = min(self.damaged_packs), CUT_SHORT, "the cells that are lost"
+            message = f"{self._shown(name)} is damaged ({cause}); running the sweep again redoes {redone}"
+            for run_id in run_ids:
+                self._damage.messages.setdefault(run_id, message)
+            if not run_ids:
+                self._damage.files.add(message)
 
     def _open(self, stem: str) -> pa.NativeFile:
         try:
@@ -177,9 +174,3 @@ class TableFiles:
 
     def _shown(self, stem: str) -> str:
         return self.folder.shown(self.name(stem))
-
-
-def _of(run_ids: list[str], rows: pa.Table) -> pa.Table:
-    import pyarrow.compute as pc  # slow to import, and a whole folder is read without it
-
-    return rows.filter(pc.is_in(rows["run_id"], pa.array(run_ids)))

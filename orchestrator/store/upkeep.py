@@ -9,7 +9,7 @@ from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import MANIFEST, DamagedManifest, Manifest
 from orchestrator.store.merged_manifest import merged_manifest
 from orchestrator.store.models import model_name
-from orchestrator.store.rewriting import SET_ASIDE, Layout, rewrite
+from orchestrator.store.rewriting import SET_ASIDE, rewrite
 from orchestrator.store.schema import SCHEMAS
 from orchestrator.store.table_files import Damage, TableFiles
 from orchestrator.store.tables import done_ids, stored_ids
@@ -40,7 +40,7 @@ def pack(folder: Folder, say: Say) -> Packed:
     Contents(folder)  # refuses what is no results folder, before the lock would make it one
     with folder.writing(say):
         damage = Damage()
-        return _rewrite_all(folder, Layout(done_ids(folder, set(stored_ids(folder)), damage)), damage)
+        return _rewrite_all(folder, done_ids(folder, stored_ids(folder), damage), {}, damage)
 
 
 def merge(sources: Sequence[Folder], out: Folder, say: Say) -> Packed:
@@ -66,7 +66,7 @@ def merge(sources: Sequence[Folder], out: Folder, say: Say) -> Packed:
         imported = {c.folder: {run_id for run_id, (_, f) in chosen.items() if f is c.folder} for c in others.values()}
         for folder in imported:
             _copy_other_files(folder, out, done)
-        packed = _rewrite_all(out, Layout(done, imported=imported), damage)
+        packed = _rewrite_all(out, done, imported, damage)
     return Packed(packed.runs, packed.files, [*notes, *packed.notes])
 
 
@@ -74,7 +74,7 @@ def delete(folder: Folder, run_ids: Collection[str]) -> None:
     """The caller holds the lock. `runs` goes first, so that what a kill leaves of a run counts for nothing."""
     for table in reversed(SCHEMAS):
         files = TableFiles(folder, table, Damage())
-        rewrite(files, Layout(files.packed - files.loose - set(run_ids), removed=set(run_ids)))
+        rewrite(files, files.packed - files.loose, removed=set(run_ids))
     for run_id in run_ids:
         folder.delete(model_name(run_id))
         folder.delete(f"checkpoints/{run_id}.npz")
@@ -83,16 +83,16 @@ def delete(folder: Folder, run_ids: Collection[str]) -> None:
             replace(manifest, earlier=[cell for cell in manifest.earlier if cell.run_id not in run_ids]).write(folder)
 
 
-def _rewrite_all(folder: Folder, layout: Layout, damage: Damage) -> Packed:
+def _rewrite_all(folder: Folder, done: set[str], imported: dict[Folder, set[str]], damage: Damage) -> Packed:
     count, aside = 0, []
     for table in SCHEMAS:
         files = TableFiles(folder, table, Damage())
-        rewrite(files, layout)
+        rewrite(files, done, imported={TableFiles(other, table, Damage()): ids for other, ids in imported.items()})
         aside += [f"{table}/{name}.parquet" for name in (*files.strays, *files.damaged_packs)]
         count += len(folder.names(table, ".parquet"))
     notes = [f"{name} was damaged or not written by tailorbench, and is now in {SET_ASIDE}/{name}" for name in aside]
-    lost = {message for run_id, message in damage.messages.items() if run_id not in layout.packed}
-    return Packed(len(layout.packed), count, [*notes, *sorted(lost)])
+    lost = {message for run_id, message in damage.messages.items() if run_id not in done}
+    return Packed(len(done), count, [*notes, *sorted(lost)])
 
 
 def _copy_other_files(source: Folder, out: Folder, done: set[str]) -> None:

@@ -116,7 +116,7 @@ def test_a_failure_under_rerun_does_not_replace_a_result(folder, cells, protecte
 
 @pytest.mark.parametrize("name", ["manifest.json", "manifest.json/below"])
 def test_a_file_is_no_results_folder(folder, name):
-    with pytest.raises(InputError, match="cannot write results to"), Folder(folder.local / name).locked(print):
+    with pytest.raises(InputError, match="cannot write results to"), Folder(folder.local / name).writing(print):
         pass
     with pytest.raises(InputError, match=name):
         load_results(folder.local / name)

@@ -71,6 +71,7 @@ def newer_table(results):
     return path
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make_newer", [newer_manifest, newer_table])
 def test_a_newer_format_is_refused_and_left_alone(in_process, old, make_newer):
     results = old / "results"

@@ -3,6 +3,8 @@
 import io
 import json
 import shutil
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -51,6 +53,19 @@ def test_it_opens_whole(released):
         assert getattr(results, name)[kept].equals(stored[kept].reset_index(drop=True))
 
 
+@pytest.mark.long
+def test_status_and_table_load_no_slow_library(released):
+    script = """
+import sys
+from orchestrator.cli import app
+for words in (["status"], ["table"], ["table", "--metric", "game.exploitability", "--where", "seed=0"]):
+    app([*words, sys.argv[1]], standalone_mode=False)
+assert not {"pandas", "torch", "ray"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script, released / "results"], check=True)
+
+
+@pytest.mark.long
 def test_a_stored_config_repeats_its_run_and_its_labels_say_what_it_was(released):
     results = load_results(released / "results")
     for run in results.runs.itertuples():
@@ -72,6 +87,7 @@ def test_with_the_old_values_spelled_out_it_goes_on_from_its_checkpoint(cluster,
     assert results.choices.query("run_id == @run_id and player == 'server'")["action"].nunique() == 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("joined_by", ["run", "merge"])
 def test_the_same_words_now_give_other_runs_which_no_table_pools_with_the_old(in_process, released, joined_by, capsys):
     folder, old = released / "results", load_results(released / "results").runs

@@ -1,7 +1,6 @@
 """A sweep in an object store, served by moto on loopback."""
 
 import pytest
-from moto.server import ThreadedMotoServer
 from pyarrow import fs
 from typer.testing import CliRunner
 
@@ -10,10 +9,14 @@ from orchestrator.cli import app
 from orchestrator.store.folder import Folder
 from tests.orchestrator.runtime.rig import assert_unbroken, statuses
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def s3():
     """Makes a path into a URI with its own keys, region and endpoint, so that no default is ever looked up."""
+    from moto.server import ThreadedMotoServer
+
     server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
     server.start()
     query = f"region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}"

@@ -6,18 +6,21 @@ import threading
 from collections import Counter
 
 import pytest
-from moto.server import DomainDispatcherApplication, create_backend_app
 from pyarrow import fs
 from werkzeug.serving import make_server
 
 from orchestrator.store.folder import Folder
 from tests.orchestrator.runtime.rig import statuses
 
+pytestmark = pytest.mark.long
+
 
 class Store:
     """`refuse(method, path)` gives a status and an error code, or None to let a request through."""
 
     def __init__(self):
+        from moto.server import DomainDispatcherApplication, create_backend_app
+
         self.refuse, self._moto = lambda method, path: None, DomainDispatcherApplication(create_backend_app)
 
     def __call__(self, request, respond):

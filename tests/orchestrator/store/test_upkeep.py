@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from orchestrator import load_results, make_table, run_sweep
 from orchestrator.cli import app
-from orchestrator.store import folder as folder_module, rewriting, upkeep
+from orchestrator.store import rewriting, upkeep
 from orchestrator.store.folder import Folder
 from orchestrator.store.results import Results
 from orchestrator.store.schema import SCHEMAS
@@ -27,9 +27,9 @@ def command(*words, code=0):
 
 
 def bare(path):
-    """Every table as pandas reads it, which DuckDB must agree with."""
+    """Every table as pandas reads it, which DuckDB must agree with. A kill can leave one aside."""
     tables = {}
-    for table in SCHEMAS:
+    for table in SCHEMAS.keys() & {each.name for each in path.iterdir()}:
         frame = pd.read_parquet(path / table).sort_values("run_id", kind="stable")
         assert duckdb.read_parquet(f"{path / table}/*.parquet").shape == frame.shape
         tables[table] = frame.to_csv(index=False)
@@ -62,7 +62,7 @@ def kills(monkeypatch, action):
             return call
 
         with monkeypatch.context() as patch:
-            for owner, name in ((Path, "replace"), (Path, "rename"), (folder_module, "_exchanged"), (shutil, "rmtree")):
+            for owner, name in ((Path, "replace"), (Path, "rename"), (shutil, "rmtree")):
                 patch.setattr(owner, name, guarded(getattr(owner, name)))
             try:
                 action(allowed)
@@ -84,6 +84,7 @@ def test_a_packed_folder_of_format_1_reads_the_same(old):
     assert sorted(path.glob("*/*.parquet")) == files
 
 
+@pytest.mark.long
 def test_a_sweep_goes_on_and_reruns_in_a_packed_folder(in_process, old):
     path = old / "results"
     for rerun, count in ((False, 1), (True, 3)):
@@ -95,7 +96,7 @@ def test_a_sweep_goes_on_and_reruns_in_a_packed_folder(in_process, old):
 
 def test_large_tables_fill_several_packs_and_a_failed_run_keeps_its_own_file(tmp_path, monkeypatch):
     monkeypatch.setattr(rewriting, "_GROUP_RUNS", 2)
-    monkeypatch.setattr(rewriting, "_PACK_BYTES", 1)
+    monkeypatch.setattr(rewriting, "_PACK_GROUPS", 1)
     failed = filled(tmp_path, range(5)).add(seed=9, status="failed", planned=False)
     before, table = bare(tmp_path), make_table(load_results(tmp_path), metric="drift")
     command("pack", tmp_path)
@@ -103,14 +104,12 @@ def test_large_tables_fill_several_packs_and_a_failed_run_keeps_its_own_file(tmp
     assert (bare(tmp_path), make_table(load_results(tmp_path), metric="drift")) == (before, table)
 
 
-@pytest.mark.parametrize("in_one_step", [True, False])
-def test_packing_can_be_killed_at_any_step(tmp_path, monkeypatch, in_one_step):
+@pytest.mark.long
+def test_packing_can_be_killed_at_any_step(tmp_path, monkeypatch):
     first = filled(tmp_path / "first", range(2))
     command("pack", first.path)
     filled(first.path, range(2, 3))
     before, table = bare(first.path), make_table(Results(first.folder))
-    if not in_one_step:
-        monkeypatch.setattr(folder_module, "_exchanged", lambda *paths: False)
 
     def pack(step):
         upkeep.pack(Folder(shutil.copytree(first.path, tmp_path / str(step))), print)
@@ -118,7 +117,7 @@ def test_packing_can_be_killed_at_any_step(tmp_path, monkeypatch, in_one_step):
     for step in kills(monkeypatch, pack):
         path = tmp_path / str(step)
         assert make_table(load_results(path)) == table
-        assert not in_one_step or bare(path) == before
+        assert bare(path).items() <= before.items()
         assert upkeep.pack(Folder(path), print).files == 5
         assert bare(path) == before
     assert step > 10
@@ -149,6 +148,7 @@ def test_a_damaged_pack_is_named_and_kept_when_its_runs_are_redone(tmp_path, har
     assert (tmp_path / "set-aside" / "rounds" / path.name).exists()
 
 
+@pytest.mark.long
 def test_merging_takes_each_run_once_and_a_done_one_before_a_failed_one(tmp_path, monkeypatch):
     one, other, whole = filled(tmp_path / "a", [0, 1]), filled(tmp_path / "b", [1, 2]), filled(tmp_path / "c", range(3))
     one.add(seed=2, status="failed")
