@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import repeat
 
 from fl_core.ground.errors import unknown
+from fl_core.ground.labels import label_of
 from orchestrator.store.label_parser import parse_label
-from orchestrator.store.values import Label, Piece, Value, label_text
+from orchestrator.store.values import Label, Piece, Value
 
 _SYNONYMS = {"yes": "true", "on": "true", "no": "false", "off": "false", "null": "none"}
 _KEYS = {"defence": "defense", "f": "byzantine", "n": "clients", "μ": "mu"}
@@ -66,7 +67,7 @@ def _value(label: str) -> Value:
 
 def _means(typed: Value, held: Value, exactly: bool) -> bool:
     if isinstance(held, Piece):
-        piece = typed if isinstance(typed, Piece) else Piece(label_text(typed))
+        piece = typed if isinstance(typed, Piece) else Piece(label_of(typed))
         given = {squeezed(key): option for key, option in piece.given.items()}
         options = {squeezed(key): option for key, option in held.options.items()}
         return (
@@ -78,6 +79,6 @@ def _means(typed: Value, held: Value, exactly: bool) -> bool:
         members = typed if isinstance(typed, tuple) else (typed,)
         return len(members) == len(held) and all(map(_means, members, held, repeat(exactly)))
     if type(typed) in (int, float) or type(held) in (int, float):
-        return typed == held or label_text(typed) == held
-    ours, theirs = (squeezed(label_text(each)) for each in (typed, held))
+        return typed == held or label_of(typed) == held
+    ours, theirs = (squeezed(label_of(each)) for each in (typed, held))
     return _SYNONYMS.get(ours, ours) == _SYNONYMS.get(theirs, theirs)

@@ -10,10 +10,10 @@ from fl_core.ground.registry import is_built_in, label_of
 from fl_core.material.files import Files, default_data_dir
 from fl_core.settings import Settings
 from orchestrator.space.grid import expand
-from orchestrator.space.identity import FileHashes, as_sources, code_sources, forget_sources, refreshed, run_id
+from orchestrator.space.identity import FileHashes, as_sources, code_sources, forget_sources, run_id
 from orchestrator.space.preflight import Preflight
 from orchestrator.space.space import Space
-from orchestrator.store.manifest import Manifest, PlannedCell
+from orchestrator.store.manifest import PlannedCell
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,21 +53,24 @@ class Planner:
         return list(unique.values())
 
     def _cells(self, space: Space) -> Iterator[Cell]:
+        last = None
         for point in expand(space):
             settings = point.settings
+            if (seedless := vars(settings) | {"seed": None}) != last:  # the seeds of a point mostly follow each other
+                last, code = seedless, code_sources(settings)
             problem = _problem(settings, self.preflight)
-            sources = self._sources(settings, loadable=problem is None)
+            sources = code | self._file_sources(settings, loadable=problem is None)
             sources = self._shared_sources.setdefault(tuple(sources.items()), sources)
             labels = {key: label_of(value) for key, value in settings.changed().items()}
             reason = None if problem is None else str(problem)
             planned = PlannedCell(run_id(settings, sources), labels, reason, point.variant, point.variant_keys)
             yield Cell(planned, settings, sources)
 
-    def _sources(self, settings: Settings, *, loadable: bool) -> dict[str, str]:
+    def _file_sources(self, settings: Settings, *, loadable: bool) -> dict[str, str]:
         hashes = self._hashes.of(settings)
         users_own = hashes or not (is_built_in(type(settings.dataset)) and is_built_in(type(settings.model)))
         found = self.preflight.corrections(settings) if users_own and loadable else []
-        return code_sources(settings) | hashes | as_sources(found)
+        return hashes | as_sources(found)
 
 
 def feasible(cells: list[Cell]) -> list[Cell]:
@@ -84,14 +87,6 @@ def feasible(cells: list[Cell]) -> list[Cell]:
         reasons = list(dict.fromkeys(str(cell.planned.infeasible) for cell in cells))
         raise InputError(f"no cell is feasible: {'; '.join(reasons[:5])}")
     return list(runnable.values())
-
-
-def manifest_of(space: Space, cells: list[Cell], known_sources: dict[str, str]) -> Manifest:
-    sources = refreshed(known_sources)
-    for cell in cells:
-        sources |= cell.sources
-    defaults = {key: label_of(value) for key, value in Settings()}
-    return Manifest(space.name, [cell.planned for cell in cells], defaults, sources, space.as_run())
 
 
 def varying_settings(cells: list[Cell]) -> list[str]:

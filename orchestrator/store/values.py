@@ -6,7 +6,6 @@ from typing import Any, Self, TypeAlias
 
 from fl_core.ground.labels import label_of, piece_label
 
-label_text = label_of
 Value: TypeAlias = "bool | int | float | str | tuple[Value, ...] | Piece | None"
 
 

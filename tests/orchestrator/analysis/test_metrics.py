@@ -7,6 +7,7 @@ import pytest
 
 from fl_core import run_trial
 from fl_core.ground.errors import InputError
+from fl_core.ground.labels import label_of
 from orchestrator import load_results, make_report, make_table
 from orchestrator.analysis.metrics import SUCCESS
 from orchestrator.launch import ClusterOptions, Launch
@@ -15,7 +16,6 @@ from orchestrator.runtime.records import Records
 from orchestrator.space.space import load_space
 from orchestrator.store.contents import Contents
 from orchestrator.store.folder import Folder
-from orchestrator.store.values import label_text
 from tests.orchestrator.analysis.test_table import STRONG, WEAK, line, lines, means, row
 from tests.trials import SMALL, reverse
 
@@ -150,7 +150,7 @@ class TestOptions:
 
     def test_a_piece_without_the_option_keeps_its_own_place(self, results):
         found = lines(results, columns="attack.epsilon")
-        assert {line["attack.epsilon"] for line in found if line["attack"] == "alie"} == {"n/a", "worst case"}
+        assert {line["attack.epsilon"] for line in found if line["attack"].startswith("alie")} == {"n/a", "worst case"}
         assert len(means(results, columns="attack.epsilon")) == 6
 
     def test_a_slip_is_named(self, results):
@@ -161,7 +161,7 @@ class TestOptions:
 @pytest.mark.parametrize("name", ["worst_case", "mnist_pools", "gaa_schedules", "gaa_healthcare"])
 def test_the_values_recovered_from_format_1_give_its_labels(name):
     labels = {label for settings in Contents(Folder(REFERENCE / name)).settings for label in settings.values()}
-    assert {label_text(label.value) for label in labels} == labels
+    assert {label_of(label.value) for label in labels} == labels
 
 
 @pytest.mark.long
