@@ -1,8 +1,10 @@
 """The files of a Hugging Face model, from a folder or from the hub's cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from fl_core.ground.errors import InputError
 from fl_core.material.files import Files, files_in
@@ -40,3 +42,25 @@ def _snapshot(name: str, patterns: Sequence[str], files: Files) -> Path:
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"{no_folder}, and could not be downloaded from the Hugging Face hub: {cause}") from None
         raise InputError(f"{no_folder}, and is not in the Hugging Face cache. Pass --download to fetch it") from None
+
+
+@contextmanager
+def quiet_transformers(what: str) -> Iterator[Any]:
+    """The library, without its progress bars and reports. What it raises becomes an `InputError` about `what`."""
+    try:
+        import transformers
+    except ImportError:
+        raise InputError(f"{what} {MISSING_EXTRA}") from None
+    log = transformers.logging
+    level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield transformers
+    except Exception as error:  # transformers, safetensors and json each have errors of their own
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{what} cannot be loaded: {cause}") from None
+    finally:
+        log.set_verbosity(level)
+        if bars:
+            log.enable_progress_bar()

@@ -1,0 +1,1 @@
+"""Texts and pictures as the vectors of a frozen pretrained encoder."""
