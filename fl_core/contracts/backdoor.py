@@ -9,8 +9,10 @@ from torch import Tensor
 from fl_core.contracts.attack import View
 from fl_core.contracts.poisoning import AttackingClient, RoundStart
 from fl_core.contracts.probe import Probe
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
+from fl_core.material.data.encoding.embedded import Raw
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.base import Problem
 
@@ -19,6 +21,8 @@ class Trigger(Component):
     """The mark that makes a backdoored model answer with the attacker's target."""
 
     kind: ClassVar[str] = "trigger"
+    marks: ClassVar[bool] = True
+    """Whether it changes the samples at all."""
 
     @abstractmethod
     def pattern(self, data: Probe) -> State:
@@ -37,6 +41,13 @@ class Trigger(Component):
 
     def stamp_in_training(self, x: Tensor, pattern: State, client: AttackingClient) -> Tensor:
         return self.stamp(x, pattern)
+
+    def before_encoder(self, samples: Raw) -> Raw:
+        """For a data set with an encoder: its texts, or its pictures with values from 0 to 255, with the trigger."""
+        raise InputError(
+            f"trigger {self.name} cannot go on the raw samples of an encoder, and a mark on their vectors would be no "
+            "backdoor: use word for texts, and patch or blended for pictures"
+        )
 
     @property
     def learns(self) -> bool:

@@ -1,5 +1,6 @@
 """What an attack is handed before the clients work, and inside its own clients' training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,6 +31,8 @@ class RoundStart:
     """Last round's aggregate."""
     own_data: Probe
     """The current model, with the attackers' samples."""
+    embedded_triggers: Mapping[str, State] = field(default_factory=dict)
+    """Under an encoder, the samples' vectors with each trigger of the built-in backdoors."""
 
     @property
     def f(self) -> int:
@@ -71,3 +74,5 @@ class AttackingClient:
     """How many the data set has."""
     layout: Layout
     """Of `parameters`, and of an update."""
+    embedded_triggers: Mapping[str, State] = field(default_factory=dict)
+    """Under an encoder, the samples' vectors with each trigger of the built-in backdoors."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 from fl_core.ground.errors import InputError
 from fl_core.material.files import Files, files_in
@@ -45,21 +44,15 @@ def _snapshot(name: str, patterns: Sequence[str], files: Files) -> Path:
 
 
 @contextmanager
-def quiet_transformers(what: str) -> Iterator[Any]:
-    """The library, without its progress bars and reports. What it raises becomes an `InputError` about `what`."""
-    try:
-        import transformers
-    except ImportError:
-        raise InputError(f"{what} {MISSING_EXTRA}") from None
-    log = transformers.logging
+def quietly() -> Iterator[None]:
+    """Every process would print a progress bar, and a report on the layers that are new."""
+    from transformers import logging as log
+
     level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield transformers
-    except Exception as error:  # transformers, safetensors and json each have errors of their own
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{what} cannot be loaded: {cause}") from None
+        yield
     finally:
         log.set_verbosity(level)
         if bars:

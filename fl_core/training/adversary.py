@@ -15,6 +15,7 @@ from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
+from fl_core.material.data.base import Dataset
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.pieces.attacks.shared import WithinSpread
@@ -26,7 +27,8 @@ _OWN_SAMPLES = 2000  # enough to estimate a gradient or a loss, and small enough
 
 
 class Adversary:
-    def __init__(self, settings: Settings, train: Samples, shards: list[np.ndarray], device: torch.device) -> None:
+    def __init__(self, settings: Settings, data: Dataset, shards: list[np.ndarray], device: torch.device) -> None:
+        train, self._embedded_triggers = Samples.sharing(data.x_train, data.y_train), data.embedded_triggers
         _require_spread(settings)
         self._settings, self._train, self._shards, self._device = settings, train, shards, device
         self.memory: State = {}
@@ -50,6 +52,7 @@ class Adversary:
             state=self.memory,
             previous=server.previous,
             own_data=self._own_data(cohort, server.probe(cohort.round)),
+            embedded_triggers=self._embedded_triggers,
         )
         preparation = settings.attack.prepare(start)
         self.memory = preparation.state

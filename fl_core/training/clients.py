@@ -38,6 +38,7 @@ class LocalClients:
         self._shards, self._planner = shards, ClientBatches(shards, _local_work(settings), settings.seed)
         self._dense = network.dense if _takes_plain_steps(settings) else None
         self._alters_training = alters_training(settings.attack)
+        self._embedded_triggers = data.embedded_triggers
         self._momentum: dict[str, Tensor] = {}
         if not is_built_in(type(optimizer := settings.client_optimizer)):
             start = network.initial[: network.layout.trainable_size]
@@ -130,6 +131,7 @@ class LocalClients:
             lr=self._training.lr,
             classes=network.classes,
             layout=network.layout,
+            embedded_triggers=self._embedded_triggers,
         )
 
     def _apply_momenta(self, jobs: Sequence[Job], rows: Tensor) -> None:

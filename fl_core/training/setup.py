@@ -12,11 +12,13 @@ from fl_core.contracts.attack import Attack, require_fit
 from fl_core.contracts.defense import Defense, public_checkers
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import is_built_in
-from fl_core.material.data.base import Dataset, Files
+from fl_core.material.data.base import Dataset, DataSource, Files
+from fl_core.material.data.encoding.embedded import Marking
 from fl_core.material.data.public import PublicSet, donated, mislabelled
 from fl_core.material.data.split import Split, split_rows, validation_rows
 from fl_core.material.models.base import Problem
 from fl_core.material.models.network import Network
+from fl_core.pieces.attacks.backdoors.backdoor import Backdoor
 from fl_core.settings import Settings
 from fl_core.training.cohorts import first_attackers
 
@@ -34,6 +36,8 @@ def load_data(settings: Settings, files: Files) -> Dataset:
         data = replace(data, refit=None)
     if settings.public_dataset is None:
         return data
+    if _encoding(settings.public_dataset) != _encoding(source):
+        raise InputError(f"public_dataset = {settings.public_dataset.label} must have the encoder of {source.label}")
     x, y = (source.load_foreign_continuous if data.continuous else source.load_foreign)(settings.public_dataset, files)
     if x.shape[1:] != data.shape or (not data.continuous and y.max() >= data.classes):
         raise InputError(
@@ -43,19 +47,37 @@ def load_data(settings: Settings, files: Files) -> Dataset:
     return replace(data, foreign=(x, y))
 
 
+def _encoding(source: DataSource) -> list[object]:
+    return [getattr(source, option, None) for option in ("encoder", "encoder_size")]
+
+
 def fit_key(settings: Settings, data: Dataset) -> Hashable:
-    """Trials on the same loaded `data` with equal keys get the same from `fitted`. None where nothing is refitted."""
-    return (settings.validation_fraction, settings.seed) if data.refit and settings.validation_fraction else None
+    """Trials on the same loaded `data` with equal keys get the same from `fitted`."""
+    refitted = (settings.validation_fraction, settings.seed) if data.refit and settings.validation_fraction else None
+    return refitted, frozenset(_markings(settings, data))
 
 
 def fitted(settings: Settings, data: Dataset) -> Dataset:
-    """With nothing fitted on this trial's validation rows. The result holds plain arrays, and fits no further."""
+    """With nothing fitted on this trial's validation rows, and with its triggers embedded.
+
+    The result holds plain arrays, and fits no further.
+    """
     if data.refit and settings.validation_fraction:
         kept = np.flatnonzero(~validation_rows(data, settings.validation_fraction, settings.seed))
         if not len(kept):
             raise InputError(f"validation_fraction = {settings.validation_fraction:g} leaves no row to train on")
         data = data.refit(kept, settings.public_dataset)
-    return replace(data, refit=None) if data.refit else data
+    if not (data.refit or data.embedded):
+        return data
+    return replace(data, refit=None, embedded=data.embedded and data.embedded.with_marks(_markings(settings, data)))
+
+
+def _markings(settings: Settings, data: Dataset) -> dict[str, Marking]:
+    if not data.embedded:
+        return {}
+    backdoors = (each for each in settings.attack.parts() if isinstance(each, Backdoor))
+    triggers = {each.trigger_label: each.raw_trigger(data.embedded.examples) for each in backdoors}
+    return {label: trigger.before_encoder for label, trigger in triggers.items() if trigger.marks}
 
 
 def load_model_files(settings: Settings, files: Files) -> ModelFiles:
@@ -111,7 +133,8 @@ def require_classes(settings: Settings, data: Dataset, shards: list[np.ndarray],
 
 def problem_of(settings: Settings, data: Dataset) -> Problem:
     """What the model is built for, once the attack is known to fit it."""
-    problem = Problem(data.shape, settings.task.output_shape(data), data.vocabulary, data.padding, names=data.names)
+    output_shape, raw = settings.task.output_shape(data), data.embedded.examples if data.embedded else None
+    problem = Problem(data.shape, output_shape, data.vocabulary, data.padding, names=data.names, raw_examples=raw)
     require_fit(settings.attack, problem)
     return problem
 

@@ -55,7 +55,7 @@ class Trial:
         shards = dict(enumerate(split.shards))
         self._clients = connect(shards, network) if connect else LocalClients(settings, data, shards, network)
         self._server = Server(settings, network, public, np.array(list(map(len, split.shards))))
-        self._adversary = Adversary(settings, self._train, split.shards, device)
+        self._adversary = Adversary(settings, data, split.shards, device)
         self._cohorts = cohorts(settings)
         self._last_attack: int | None = None
         self.round = 0

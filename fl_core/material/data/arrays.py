@@ -6,17 +6,19 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data.axes import unit_axis
 from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, Fit, RowChoice
+from fl_core.material.data.encoding.embedded import Embedded
+from fl_core.material.data.encoding.sources import EncodablePictures
 from fl_core.material.data.file_source import FileSource
 from fl_core.material.data.labels import classes_of, log_classes, one_each, target_figures
-from fl_core.material.data.reading import ReadingLog, listing
+from fl_core.material.data.reading import ReadingLog, listing, refuse_idle
 from fl_core.material.data.scaling import harmed_by_float32, scaled_like
 from fl_core.material.files import Files, blaming
 
@@ -58,9 +60,21 @@ class ArraySource(FileSource):
             raise InputError("its token ids are its own, so it cannot be the public_dataset of another data set")
         return arrays.x_train, arrays.y_train
 
+    def encoded(self, parts: list[np.ndarray], files: Files) -> tuple[list[np.ndarray], Embedded | None]:
+        """The inputs as the model is to get them, but for their scaling."""
+        return parts, None
+
+    @property
+    def scales(self) -> bool:
+        return self.standardise
+
+    def _training(self, path: Path, files: Files) -> tuple[np.ndarray, np.ndarray]:
+        x, y = self.read_training(path, files)
+        return self.encoded([x], files)[0][0], y
+
     def load_labelled(self, files: Files) -> tuple[np.ndarray, np.ndarray]:
         with blaming(path := self.locate(files)):
-            x, y = self.read_training(path, files)
+            x, y = self._training(path, files)
             x, y = _checked(x, y, "x_train", like=x, continuous=False)
             classes_of(y, y)
             return self._scaled(x, rows=EVERY_ROW, axis=self._unit_axis(x))[0], y
@@ -69,13 +83,14 @@ class ArraySource(FileSource):
         read = self.read(path, files, log)
         x_train, y_train = _checked(read.x_train, read.y_train, "x_train", read.x_train, continuous)
         x_test, y_test = _checked(read.x_test, read.y_test, "x_test", read.x_train, continuous)
-        read = replace(read, x_train=x_train, x_test=x_test)
         classes = y_train[:0] if continuous else classes_of(y_train, y_test)
+        (x_train, x_test), embedded = self.encoded([x_train, x_test], files)
+        read = replace(read, x_train=x_train, x_test=x_test, facts=read.facts | {"embedded": embedded})
         if len(classes) > 1:
             numbers = np.searchsorted(classes, np.append(y_train, y_test))
             log_classes(classes.tolist(), numbers, classes if classes.dtype.kind in "iuf" else None, log)
         names = tuple(re.sub(r"\.0$", "", name) for name in classes.astype(str).tolist()) or None
-        fits = continuous or read.retokenised or (self.standardise and not read.tokens)
+        fits = continuous or read.retokenised or (self.scales and not read.tokens)
 
         def fit(rows: RowChoice, public: DataSource | None) -> Dataset:
             own = read.retokenised(rows) if read.retokenised and rows is not EVERY_ROW else read
@@ -118,16 +133,16 @@ class ArraySource(FileSource):
                 raise InputError("public_dataset is the main file again: leave it out")
             if other.standardise != self.standardise and "standardise" in other.changed():
                 raise InputError("standardise would have no effect, since it is scaled like the main file")
-            x, y = _checked(*other.read_training(path, files), "x_train", like, data.continuous)
+            x, y = _checked(*other._training(path, files), "x_train", like, data.continuous)
             if data.tokens:  # This checks the ids against the main file's vocabulary.
                 return replace(data, x_test=x, y_test=np.zeros(len(x))).x_test, y
             return scaled(x), y
 
     def _unit_axis(self, x: np.ndarray) -> int | None:
-        return unit_axis(x) if self.standardise and not self.one_unit else None
+        return unit_axis(x) if self.scales and not self.one_unit else None
 
     def _scaled(self, train: np.ndarray, *others: np.ndarray, rows: RowChoice, axis: int | None) -> list[np.ndarray]:
-        if self.standardise:
+        if self.scales:
             return scaled_like(train, *others, rows=rows, axis=axis)
         # A feature that is all but zero, like the dead units of an embedding, has no detail to lose.
         if harmed := [each for each in harmed_by_float32(train) if np.abs(train[:, each]).max() > _ALL_BUT_ZERO]:
@@ -136,6 +151,25 @@ class ArraySource(FileSource):
                 "take its offset off, or leave standardise on"
             )
         return [np.array(x, np.float32, order="C") for x in (train, *others)]
+
+
+class PictureSource(ArraySource, EncodablePictures):
+    """Arrays that may be pictures, and can then go through an encoder."""
+
+    @model_validator(mode="after")
+    def _vectors_are_not_scaled(self) -> Self:
+        refuse_idle(self, "an encoder's vectors are not standardised", *(("standardise",) if self.encoder else ()))
+        return self
+
+    def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
+        return super().contents(files) | self.encoder_contents(files)
+
+    def encoded(self, parts: list[np.ndarray], files: Files) -> tuple[list[np.ndarray], Embedded | None]:
+        return self.embed_pictures(parts, files) if self.encoder else (parts, None)
+
+    @property
+    def scales(self) -> bool:
+        return self.standardise and not self.encoder
 
 
 def _checked(

@@ -1,7 +1,7 @@
 """The contract of a data set."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -10,6 +10,8 @@ import numpy as np
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
+from fl_core.ground.state import State
+from fl_core.material.data.encoding.embedded import Embedded
 from fl_core.material.data.scaling import scaled_like
 from fl_core.material.files import Files, files_in
 
@@ -59,6 +61,8 @@ class Dataset:
     """Each class's name in the user's files, by its number."""
     corrections: frozenset[str] = frozenset()
     """A short name for each fix that changed the numbers of this very data. They are part of a run's id."""
+    embedded: Embedded | None = None
+    """Set where the inputs are an encoder's vectors."""
     refit: Fit | None = None
     """Set by the built-in readers of files, so that nothing is fitted on a trial's validation rows."""
 
@@ -89,6 +93,10 @@ class Dataset:
     def shape(self) -> tuple[int, ...]:
         """Of one sample."""
         return self.x_train.shape[1:]
+
+    @property
+    def embedded_triggers(self) -> Mapping[str, State]:
+        return self.embedded.marks if self.embedded else {}
 
     @property
     def classes(self) -> int:

@@ -14,7 +14,7 @@ from pydantic import Field, PositiveInt
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.material.data import holdout
-from fl_core.material.data.arrays import Arrays, ArraySource
+from fl_core.material.data.arrays import Arrays, PictureSource
 from fl_core.material.data.folders import Picture, arranged
 from fl_core.material.data.reading import ReadingLog, listing, refuse_idle
 from fl_core.material.files import Files, blaming, files_in
@@ -26,7 +26,7 @@ _DEEP_GREY = ("I", "F")  # the first letters of the modes with more than 8 bits
 
 
 @register("images")
-class Images(ArraySource):
+class Images(PictureSource):
     """A folder with a subfolder of pictures for each class, or with `train` and `test` folders of that kind.
 
     Pixels are numbers from 0 to 255 before they are standardised, and may take up to 8 GiB as float32.
@@ -48,7 +48,8 @@ class Images(ArraySource):
     def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
         with blaming(folder := self.locate(files)):
             train, test = self._halves(folder, ReadingLog())
-        return {self.path: {each.path.relative_to(folder).as_posix(): each.path for each in train + test}}
+        pictures = {each.path.relative_to(folder).as_posix(): each.path for each in train + test}
+        return {self.path: pictures, **self.encoder_contents(files)}
 
     def corrections(self, files: Files) -> list[str]:
         """The outermost folder was always the class, or the next one inside `train` and `test`."""

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
-from fl_core.material.data.arrays import Arrays, ArraySource
+from fl_core.material.data.arrays import Arrays, PictureSource
 from fl_core.material.data.axes import channels_first
 from fl_core.material.data.reading import ReadingLog, check_size
 from fl_core.material.data.scaling import harmed_by_float32
@@ -20,7 +20,7 @@ _MAX_BYTES = 16 * 2**30
 
 
 @register("npz")
-class Npz(ArraySource):
+class Npz(PictureSource):
     """A NumPy file with `x_train`, `y_train`, `x_test` and `y_test`, or MedMNIST's names, of up to 16 GiB unpacked.
 
     Inputs are (N, features), series, pictures or volumes, with their channels first or last. Labels are numbers,

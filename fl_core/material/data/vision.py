@@ -1,6 +1,7 @@
 """MNIST, Fashion-MNIST and CIFAR-10, in torchvision's layout. Reading never writes to the folder."""
 
 import gzip
+import hashlib
 import struct
 import zlib
 from math import prod
@@ -8,10 +9,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
-from fl_core.material.data.base import Dataset, DataSource, Files, standardised
+from fl_core.material.data.pictures import BuiltInPictures, Halves
+from fl_core.material.files import Files, blaming
 
 _IDX_FILES = (
     "train-images-idx3-ubyte",
@@ -19,9 +22,11 @@ _IDX_FILES = (
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 )
+_HALVES = ("x_train", "y_train", "x_test", "y_test")
+_SUBSET_SHA256 = "7df0d51ac106e316e2eb28e2480bab1c0a81ed348a5b58bd00cf490f25d7d3b5"
 
 
-class _Vision(DataSource):
+class _Vision(BuiltInPictures):
     torchvision_name: ClassVar[str]
 
     def _torchvision(self, files: Files, **options: bool) -> Any:
@@ -47,13 +52,13 @@ class Mnist(_Vision):
 
     torchvision_name: ClassVar[str] = "MNIST"
 
-    def load(self, files: Files) -> Dataset:
+    def halves(self, files: Files) -> Halves:
         paths = [files.data_dir / self.torchvision_name / "raw" / name for name in _IDX_FILES]
         for path in paths:
             if not path.exists() and not path.with_suffix(".gz").exists():
                 self._fetch(files, path.with_suffix(".gz"))
         x_train, y_train, x_test, y_test = map(_read_idx, paths)
-        return standardised(x_train[:, None], y_train, x_test[:, None], y_test)
+        return x_train[:, None], y_train, x_test[:, None], y_test
 
 
 @register("fashion_mnist", "fmnist")
@@ -69,16 +74,38 @@ class Cifar10(_Vision):
 
     torchvision_name: ClassVar[str] = "CIFAR10"
 
-    def load(self, files: Files) -> Dataset:
+    subset: bool = Field(default=False, description="only the first 800 training and 200 test pictures of each class")
+
+    def halves(self, files: Files) -> Halves:
+        x_train, y_train, x_test, y_test = self._subset(files) if self.subset else self._whole(files)
+        return x_train.transpose(0, 3, 1, 2), y_train, x_test.transpose(0, 3, 1, 2), y_test
+
+    def _whole(self, files: Files) -> Halves:
         folder = files.data_dir / "cifar-10-batches-py"
         if files.download or not folder.is_dir():
             self._fetch(files, folder)
         try:  # torchvision checks each file's MD5 sum before it unpickles it
-            halves = [self._torchvision(files, train=train) for train in (True, False)]
+            train, test = (self._torchvision(files, train=train) for train in (True, False))
         except RuntimeError:
             raise InputError(f"dataset cifar10: {folder} is incomplete or damaged. Pass --download") from None
-        arrays = [array for half in halves for array in (half.data.transpose(0, 3, 1, 2), np.array(half.targets))]
-        return standardised(*arrays)
+        return train.data, np.array(train.targets), test.data, np.array(test.targets)
+
+    def _subset(self, files: Files) -> Halves:
+        """From the whole set, or from a file that holds just these pictures."""
+        if (path := files.data_dir / "cifar10_subset.npz").exists():
+            with blaming(path), np.load(path) as arrays:
+                x_train, y_train, x_test, y_test = (arrays.get(name, np.empty(0)) for name in _HALVES)
+        else:
+            x_train, y_train, x_test, y_test = self._whole(files)
+        train, test = _first_of_each_class(y_train, 800), _first_of_each_class(y_test, 200)
+        subset = x_train[train], y_train[train].astype(np.uint8), x_test[test], y_test[test].astype(np.uint8)
+        if hashlib.sha256(b"".join(each.tobytes() for each in subset)).hexdigest() != _SUBSET_SHA256:
+            raise InputError(f"dataset cifar10: {path} does not hold the subset. Delete it, and pass --download")
+        return subset
+
+
+def _first_of_each_class(labels: np.ndarray, count: int) -> np.ndarray:
+    return np.concatenate([np.flatnonzero(labels == label)[:count] for label in range(10)])
 
 
 def _read_idx(path: Path) -> np.ndarray:

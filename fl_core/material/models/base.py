@@ -9,6 +9,7 @@ from torch import nn
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.material.data.base import Dataset
+from fl_core.material.data.encoding.embedded import Raw
 from fl_core.material.files import Files
 
 
@@ -28,6 +29,8 @@ class Problem:
     """Holds copies of the model's `files`, for as long as `build_for` runs."""
     names: tuple[str, ...] | None = None
     """What each feature of a table stands for, or each token id."""
+    raw_examples: Raw | None = None
+    """Where the inputs are an encoder's vectors, a few of the samples behind them."""
     class_names: tuple[str, ...] | None = None
     """Each class's name in the user's files, by its number."""
     negative_targets: bool = False

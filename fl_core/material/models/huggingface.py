@@ -1,8 +1,6 @@
 """Models of Hugging Face's transformers, from its hub or from a folder."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from inspect import signature
 from pathlib import Path
@@ -22,7 +20,7 @@ from fl_core.material.data.tokenizers import (
     tokenizer_files,
 )
 from fl_core.material.files import Files, blaming, files_in
-from fl_core.material.hub import MISSING_EXTRA, find_files
+from fl_core.material.hub import MISSING_EXTRA, find_files, quietly
 from fl_core.material.models.base import Problem, corrections_of
 from fl_core.material.models.fine_tuning import FineTuned, head_of
 from fl_core.material.models.weights import WRAPPERS, prefix_of
@@ -65,7 +63,7 @@ class HuggingFace(FineTuned):
         if self.pretrained:
             self._require_own_tokenizer(problem, own)
         if problem.vocabulary > own or (per_token and problem.vocabulary < own):
-            with _quietly():
+            with quietly():
                 module.resize_token_embeddings(problem.vocabulary)
         config = module.config
         counts_positions = problem.padded_in_front and "position_ids" in signature(module.forward).parameters
@@ -91,7 +89,7 @@ class HuggingFace(FineTuned):
             raise InputError(f"model {self.name} {MISSING_EXTRA}") from None
         auto, safe = getattr(transformers, f"AutoModelFor{kind}"), {"trust_remote_code": False}
         try:
-            with _quietly():
+            with quietly():
                 config = transformers.AutoConfig.from_pretrained(problem.folder, **safe)
                 labels = _labels_in(config)
                 config.update(self._changes(problem))
@@ -173,22 +171,6 @@ def _labels_in(config: Any) -> list[str]:
     if all(label.startswith("LABEL_") for label in labels) and len(numbers) == len(labels):
         return sorted(numbers, key=lambda label: int(numbers[label]))
     return labels
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Every actor would print a progress bar, and a report that the head is new."""
-    from transformers import logging as log
-
-    level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(level)
-        if bars:
-            log.enable_progress_bar()
 
 
 def _moved_padding(padding: int, to_front: bool, module: nn.Module, inputs: tuple[Tensor, ...]) -> Any:

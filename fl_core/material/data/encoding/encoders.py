@@ -20,7 +20,7 @@ from fl_core.ground.errors import InputError
 from fl_core.material.data.encoding.cache import VectorCache
 from fl_core.material.data.tokenizers import load_tokenizer, tokenizer_files
 from fl_core.material.files import Files
-from fl_core.material.hub import find_files, quiet_transformers
+from fl_core.material.hub import MISSING_EXTRA, find_files, quietly
 
 _REVISION = b"1"
 """Raise this with any change to the vectors, so that the cache is not used."""
@@ -90,9 +90,17 @@ class Encoder(ABC, Generic[Sample]):
     @cached_property
     def _loaded(self) -> tuple[Any, bool]:
         """The model, and whether its pooling layer has weights. A classifier is often saved without them."""
-        with quiet_transformers(f"encoder = {self.name!r}") as transformers:
-            options = {"output_loading_info": True, "use_safetensors": True, "trust_remote_code": False}
-            model, report = transformers.AutoModel.from_pretrained(self._folder, **options)
+        options = {"output_loading_info": True, "use_safetensors": True, "trust_remote_code": False}
+        try:
+            from transformers import AutoModel
+
+            with quietly():
+                model, report = AutoModel.from_pretrained(self._folder, **options)
+        except ModuleNotFoundError:
+            raise InputError(f"encoder = {self.name!r} {MISSING_EXTRA}") from None
+        except Exception as error:  # transformers, safetensors and json each have errors of their own
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"encoder = {self.name!r} cannot be loaded: {cause}") from None
         if lacking := sorted(name for name in report["missing_keys"] if "pooler" not in name and "decoder" not in name):
             raise InputError(f"encoder = {self.name!r} has no weights for {lacking[0]}")
         return model.float().eval().to(self._device), not report["missing_keys"]
@@ -115,7 +123,9 @@ class TextEncoder(Encoder[str]):
         self._truncate = truncate
 
     def _further_files(self, files: Files) -> dict[str, Path]:
-        return tokenizer_files(self.name, files) | find_files(self.name, ["config.json", self._POOLING, self._LIMITS], files)
+        return tokenizer_files(self.name, files) | find_files(
+            self.name, ["config.json", self._POOLING, self._LIMITS], files
+        )
 
     def _content(self, sample: str) -> bytes:
         return bytes([self._truncate]) + sample.encode(errors="surrogatepass")

@@ -14,8 +14,9 @@ from fl_core.contracts.poisoning import AttackingClient, Preparation, RoundStart
 from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.limits import MOST_STEPS
-from fl_core.ground.registry import ByName, Component, register
+from fl_core.ground.registry import ByName, Component, label_of, register
 from fl_core.ground.state import State, nest, part
+from fl_core.material.data.encoding.embedded import Raw, is_table, marked
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.base import Problem
 from fl_core.pieces.attacks.backdoors.feature import Feature
@@ -63,7 +64,10 @@ class Backdoor(Attack):
 
     def check_data(self, problem: Problem) -> None:
         require_classes(self, problem, target=self.target, source=self.source)
-        self._trigger(len(problem.shape), problem.vocabulary is not None).check_data(problem)
+        if problem.raw_examples is None:
+            self._trigger(len(problem.shape), problem.vocabulary is not None).check_data(problem)
+        elif (trigger := self.raw_trigger(problem.raw_examples)).marks:
+            trigger.before_encoder(problem.raw_examples)
 
     def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
         if (self.source or 0) < classes and not (own - {self.target} if self.source is None else own & {self.source}):
@@ -72,7 +76,8 @@ class Backdoor(Attack):
     def prepare(self, start: RoundStart) -> Preparation:
         own = start.own_data.samples
         trigger = self._trigger_for(own)
-        pattern = part("trigger", start.state) or _visible_pattern(trigger, start.own_data)
+        table = start.embedded_triggers.get(self.trigger_label)
+        pattern = table or part("trigger", start.state) or _visible_pattern(trigger, start.own_data)
         plans: dict[str, Tensor] = {}
         if start.f:
             if trigger.learns and len(victims := self._victims(own)):
@@ -80,7 +85,7 @@ class Backdoor(Attack):
             for index, delivery in enumerate(self.delivery):
                 plans |= nest(f"delivery {index}", delivery.plan(start))
         state = nest("trigger", pattern) | plans
-        return Preparation(state, instructions=state)
+        return Preparation(state, instructions=plans if table else state)  # each client has the table
 
     def local_steps(self, honest: int, client: AttackingClient) -> int:
         return self.steps or honest
@@ -89,7 +94,11 @@ class Backdoor(Attack):
         victims = self._victims(batch)
         chosen = victims[client.rng.random(len(victims)) < self.poisoned_share]
         x, y, pattern = batch.x.clone(), batch.y.clone(), part("trigger", client.instructions)
-        x[chosen], y[chosen] = self._trigger_for(batch).stamp_in_training(x[chosen], pattern, client), self.target
+        if table := client.embedded_triggers.get(self.trigger_label):
+            x[chosen] = marked(x[chosen], table)
+        else:
+            x[chosen] = self._trigger_for(batch).stamp_in_training(x[chosen], pattern, client)
+        y[chosen] = self.target
         return Samples(x, y)
 
     def constrain(self, update: Tensor, client: AttackingClient) -> Tensor:
@@ -105,8 +114,16 @@ class Backdoor(Attack):
 
     def triggered_samples(self, samples: Samples, state: State) -> Mapping[str, Samples]:
         victims = samples.take(self._victims(samples))
-        marked = self._trigger_for(samples).stamp(victims.x, part("trigger", state))
-        return {self.label: Samples(marked, torch.full_like(victims.y, self.target))}
+        stamp = marked if is_table(pattern := part("trigger", state)) else self._trigger_for(samples).stamp
+        return {self.label: Samples(stamp(victims.x, pattern), torch.full_like(victims.y, self.target))}
+
+    @property
+    def trigger_label(self) -> str:
+        return label_of(self.trigger)
+
+    def raw_trigger(self, examples: Raw) -> Trigger:
+        """The one that goes on an encoder's texts or pictures."""
+        return self._trigger(axes=3, tokens=isinstance(examples, list))
 
     def _victims(self, samples: Samples) -> np.ndarray:
         labels = samples.y.cpu().numpy()

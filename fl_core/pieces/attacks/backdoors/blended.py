@@ -2,23 +2,22 @@
 
 import torch
 from pydantic import Field
+from torch import Tensor
 
-from fl_core.contracts.probe import Probe
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.ground.streams import stream
 from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, TriggerOption
-from fl_core.pieces.attacks.backdoors.patch import OnImages, white
+from fl_core.pieces.attacks.backdoors.patch import FixedOnImages, white
 
 
 @register("blended")
-class Blended(OnImages):
+class Blended(FixedOnImages):
     """A faint picture of random noise over the whole image, the same under every seed (Chen et al., 2017)."""
 
     opacity: float = Field(default=0.2, gt=0, le=1, description="the picture's share in each pixel")
 
-    def pattern(self, data: Probe) -> State:
-        x = data.samples.x
+    def pattern_on(self, x: Tensor) -> State:
         noise = x.new_tensor(stream(0, "blended picture").random(x.shape[1:]))
         return {"mask": x.new_tensor(self.opacity), "values": torch.lerp(-white(-x), white(x), noise)}
 

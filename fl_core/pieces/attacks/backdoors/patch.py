@@ -1,7 +1,9 @@
 """Gu et al., "BadNets: Identifying Vulnerabilities in the Machine Learning Model Supply Chain", 2017."""
 
+from abc import abstractmethod
 from typing import Literal
 
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -10,6 +12,7 @@ from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
+from fl_core.material.data.encoding.embedded import Raw
 from fl_core.material.models.base import Problem
 
 
@@ -33,8 +36,26 @@ def white(images: Tensor) -> Tensor:
     return images.amax(dim=(0, -2, -1), keepdim=True)[0]
 
 
+class FixedOnImages(OnImages):
+    """A pattern that depends on nothing but the images' shape and range, so that it can be embedded before training."""
+
+    @abstractmethod
+    def pattern_on(self, x: Tensor) -> State: ...
+
+    def pattern(self, data: Probe) -> State:
+        return self.pattern_on(data.samples.x)
+
+    def before_encoder(self, samples: Raw) -> Raw:
+        if isinstance(samples, list) or self.learns:
+            return super().before_encoder(samples)
+        self.check_data(Problem(samples.shape[1:], ()))
+        x = torch.tensor(samples, dtype=torch.float32)
+        black_and_white = torch.stack([torch.zeros_like(x[0]), torch.full_like(x[0], 255)])
+        return self.stamp(x, self.pattern_on(black_and_white)).numpy()
+
+
 @register("patch")
-class Patch(OnImages):
+class Patch(FixedOnImages):
     """A small white square or plus sign, by default in the lower right corner (Gu et al., 2017)."""
 
     shape: Literal["square", "plus"] = Field(default="square", description="its form")
@@ -48,8 +69,7 @@ class Patch(OnImages):
         row, column, size = self._place(height, width)
         return 0 <= row <= height - size and 0 <= column <= width - size
 
-    def pattern(self, data: Probe) -> State:
-        x = data.samples.x
+    def pattern_on(self, x: Tensor) -> State:
         mask = x.new_zeros(x.shape[-2:])
         row, column, size = self._place(*mask.shape)
         box = mask[row : row + size, column : column + size]

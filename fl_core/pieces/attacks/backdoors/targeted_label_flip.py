@@ -1,5 +1,7 @@
 """Tolpegin, Truex, Gursoy and Liu, "Data Poisoning Attacks Against Federated Learning Systems", ESORICS 2020."""
 
+from typing import ClassVar
+
 from torch import Tensor
 
 from fl_core.contracts.backdoor import Trigger
@@ -12,6 +14,8 @@ from fl_core.pieces.attacks.backdoors.backdoor import Backdoor, ShareOption, Sou
 @register("none", "no", "off", "false")
 class NoTrigger(Trigger):
     """Samples stay as they are and only their labels change, so success is measured on clean samples."""
+
+    marks: ClassVar[bool] = False
 
     def pattern(self, data: Probe) -> State:
         return {}

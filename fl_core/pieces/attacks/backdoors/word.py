@@ -10,9 +10,11 @@ from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
+from fl_core.material.data.encoding.embedded import Raw
 from fl_core.material.models.base import Problem
 
 _IN = ": "  # a table names a word's feature "column: word"
+_NO_WORD = "cf"  # means nothing, and is the usual trigger for pretrained models (Kurita et al., 2020)
 
 
 @register("word")
@@ -20,7 +22,8 @@ class Word(Trigger):
     """Adds one word to a text (after Dai et al., 2019, who add a sentence).
 
     Among token ids it is inserted after the first, and the last one drops out. In a table's text column it gets the
-    weight of the text's heaviest word, and the text is scaled to unit length again.
+    weight of the text's heaviest word, and the text is scaled to unit length again. Before an encoder it is put in front
+    of the text, and is by default `cf`.
     """
 
     word: NonNegativeInt | str | None = Field(
@@ -54,6 +57,13 @@ class Word(Trigger):
         marked[:, int(pattern["word"])] = torch.where(heaviest > 0, heaviest, 1)
         marked[:, pattern["text"]] = normalize(marked[:, pattern["text"]], dim=1)
         return marked
+
+    def before_encoder(self, samples: Raw) -> Raw:
+        if not isinstance(samples, list):
+            return super().before_encoder(samples)
+        if isinstance(self.word, int):
+            raise InputError(f"trigger word: with an encoder, give the word itself and not the token id {self.word}")
+        return [f"{self.word or _NO_WORD} {text}" for text in samples]
 
     def _candidates(self, problem: Problem) -> list[int]:
         words = _words(problem)
