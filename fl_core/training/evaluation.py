@@ -1,8 +1,11 @@
 """Scoring the model on held-out samples."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -29,6 +32,17 @@ class Moment:
     last_attack: int | None
 
 
+Columns = dict[str, float | None]
+_Figures = dict[tuple[str, MetricInfo], float]
+
+
+class _Scores(NamedTuple):
+    """Of one model."""
+
+    columns: Columns
+    figures: _Figures
+
+
 class Evaluator:
     """Writes the metrics of each evaluation to a result, and returns its columns of `rounds`."""
 
@@ -40,34 +54,59 @@ class Evaluator:
         )
         self._metrics = list(dict.fromkeys([*defaults, *settings.metrics]))
 
-    def score(self, moment: Moment, result: TrialResult, taken: Collection[str] = ()) -> dict[str, float | None]:
-        """A metric gives way to a figure of the same name that a defence or an attack has `taken`."""
+    def score(self, moments: Sequence[Moment], result: TrialResult, taken: Collection[str] = ()) -> Columns:
+        """The mean over one model or several, of which some may have diverged.
+
+        A metric gives way to a figure of the same name that a defence or an attack has `taken`.
+        """
         self._metrics = [metric for metric in self._metrics if metric.label not in taken]
-        evaluations = {prefix: self._evaluate(prefix, moment, result) for prefix in self._held_out}
-        self._record(moment.round, result, lambda metric, prefix: metric.measure(evaluations[prefix]))
-        test, task = evaluations[""], self._settings.task
-        right, held, _ = class_counts(test) if task.has_classes else (None, None, None)
-        return {
+        scores = []
+        for moment in moments:
+            with suppress(Diverged):
+                scores.append(self._scores(moment, result))
+        if not scores:
+            raise Diverged
+        scores += [self._worst_scores() for _ in moments[len(scores) :]]
+        return self._record(moments[0].round, scores, result)
+
+    def score_diverged(self, round: int, result: TrialResult) -> Columns:
+        return self._record(round, [self._worst_scores()], result)
+
+    def _scores(self, moment: Moment, result: TrialResult) -> _Scores:
+        earlier: _Figures = {}
+        evaluations = {prefix: self._evaluate(prefix, moment, result, earlier) for prefix in self._held_out}
+        for key, value in self._figures(lambda metric, prefix: metric.measure(evaluations[prefix])):
+            earlier[key] = value
+        test, worst_class = evaluations[""], None
+        if self._settings.task.has_classes:
+            right, held, _ = class_counts(test)
+            worst_class = float((right[held > 0] / held[held > 0]).min())
+        columns = {
             "test_accuracy": self._accuracy(test),
             "test_loss": test.loss,
-            "worst_class_accuracy": None
-            if right is None or held is None
-            else float((right[held > 0] / held[held > 0]).min()),
+            "worst_class_accuracy": worst_class,
             "validation_accuracy": self._accuracy(evaluations.get("validation_")),
         }
+        return _Scores(columns, earlier)
 
-    def score_diverged(self, round: int, result: TrialResult) -> dict[str, float | None]:
+    def _worst_scores(self) -> _Scores:
         """A model that has blown up answers nothing rightly, so it never outranks one that was only harmed."""
-        self._record(round, result, lambda metric, _: metric.worst(self._network.classes))
         task = self._settings.task
-        return {
+        columns = {
             "test_accuracy": None if task.continuous else 0.0,
             "test_loss": None,
             "worst_class_accuracy": 0.0 if task.has_classes else None,
             "validation_accuracy": 0.0 if "validation_" in self._held_out and not task.continuous else None,
         }
+        return _Scores(columns, dict(self._figures(lambda metric, _: metric.worst(self._network.classes))))
 
-    def _evaluate(self, prefix: str, moment: Moment, result: TrialResult) -> Evaluation:
+    def _evaluate(self, prefix: str, moment: Moment, result: TrialResult, earlier: _Figures) -> Evaluation:
+        """`earlier` holds the figures of the metrics that come before the one that is being measured."""
+
+        def history(name: str) -> dict[int, float]:
+            now = {moment.round: value for (known, _), value in earlier.items() if known == prefix + name}
+            return result.history(prefix + name) | now
+
         samples = self._held_out[prefix]
         answers = self._network.answers(moment.parameters, samples)
         if not math.isfinite(answers.loss):
@@ -77,7 +116,7 @@ class Evaluator:
             samples=samples,
             target_scale=self._target_scale,
             attack=self._settings.attack,
-            history=lambda name: result.history(prefix + name),
+            history=history,
             **vars(answers),
             **vars(moment),
         )
@@ -87,12 +126,23 @@ class Evaluator:
             return None
         return int((evaluation.predictions == evaluation.targets).sum()) / max(evaluation.targets.numel(), 1)
 
-    def _record(self, round: int, result: TrialResult, value_of: Callable[[Metric, str], Value]) -> None:
+    def _figures(self, value_of: Callable[[Metric, str], Value]) -> Iterator[tuple[tuple[str, MetricInfo], float]]:
         for prefix in self._held_out:
             for metric in self._metrics:
                 info = MetricInfo(metric.higher_is_better, metric.fraction, on_test_data=not prefix)
                 for name, value in _named(prefix + metric.label, value_of(metric, prefix)):
-                    result.add_metric(round, name, checked(name, value).value, info)
+                    yield (name, info), checked(name, value).value
+
+    def _record(self, round: int, scores: list[_Scores], result: TrialResult) -> Columns:
+        for name, info in dict.fromkeys(key for each in scores for key in each.figures):
+            values = [each.figures[name, info] for each in scores if (name, info) in each.figures]
+            result.add_metric(round, name, fmean(values), info)
+        known = {key: [each.columns[key] for each in scores] for key in scores[0].columns}
+        return {key: _mean([value for value in values if value is not None]) for key, values in known.items()}
+
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None
 
 
 def _named(name: str, value: Value) -> Iterator[tuple[str, float]]:

@@ -23,6 +23,7 @@ from fl_core.training.adversary import Adversary
 from fl_core.training.clients import LocalClients
 from fl_core.training.cohorts import Cohort, cohorts
 from fl_core.training.evaluation import Evaluator, Moment
+from fl_core.training.lone_clients import lone_clients
 from fl_core.training.result import TrialResult
 from fl_core.training.round import Diverged, Played, play_round
 from fl_core.training.server import Server
@@ -56,6 +57,7 @@ class Trial:
         self._clients = connect(shards, network) if connect else LocalClients(settings, data, shards, network)
         self._server = Server(settings, network, public, np.array(list(map(len, split.shards))))
         self._adversary = Adversary(settings, data, split.shards, device)
+        self._lone_clients = lone_clients(settings, self._train, split.shards, network.initial)
         self._cohorts = cohorts(settings)
         self._last_attack: int | None = None
         self.round = 0
@@ -74,7 +76,11 @@ class Trial:
     @property
     def model_builder(self) -> Callable[[], nn.Module]:
         """Makes the module as it stands now, without keeping the trial's data in memory."""
-        return partial(self._network.module_at, self._server.parameters)
+        return partial(self._network.module_at, self._models[0])
+
+    @property
+    def _models(self) -> list[Tensor]:
+        return [client.parameters for client in self._lone_clients] or [self._server.parameters]
 
     def advance(self) -> None:
         """Train up to the next evaluation, and record it."""
@@ -83,9 +89,9 @@ class Trial:
         tally = self._new_tally()
         try:
             played = self._train_until(goal, tally)
-            moment = Moment(self.round, self._server.parameters, self._adversary.memory, self._last_attack)
-            scores = self._evaluator.score(moment, self.result, taken=tally.figures())
-            tally.note(self._diagnose(played))
+            moments = [Moment(self.round, model, self._adversary.memory, self._last_attack) for model in self._models]
+            scores = self._evaluator.score(moments, self.result, taken=tally.figures())
+            tally.note(self._diagnose(played) if played else {})
             self._record(tally, scores)
             if self.round == self.settings.rounds:
                 self.result.status = "completed"
@@ -100,6 +106,8 @@ class Trial:
             | nest("adversary", self._adversary.memory)
             | nest("clients", self._clients.export_state())
         )
+        for client in self._lone_clients:
+            state |= nest("alone", client.export_state())
         return checkpoint.encode(self.result, state)
 
     def restore(self, content: bytes) -> None:
@@ -110,6 +118,8 @@ class Trial:
         self._server.restore_state(part("server", state))
         self._adversary.memory = part("adversary", state)
         self._clients.restore_state(part("clients", state))
+        for client in self._lone_clients:
+            client.restore_state(part("alone", state))
         self._cohorts, self._last_attack, self.round = cohorts(self.settings), None, 0
         for _ in range(result.rounds[-1]["round"] if result.rounds else 0):
             self._next_cohort()
@@ -121,9 +131,13 @@ class Trial:
             self._last_attack = cohort.round
         return cohort
 
-    def _train_until(self, goal: int, tally: Tally) -> Played:
+    def _train_until(self, goal: int, tally: Tally) -> Played | None:
+        """The last round, where there is a federation."""
         started = time.perf_counter()
         try:
+            if self._lone_clients:
+                self._train_alone(goal)
+                return None
             while True:
                 played = play_round(self.settings, self._next_cohort(), self._clients, self._adversary, self._server)
                 tally.add(played)
@@ -133,6 +147,12 @@ class Trial:
                 del played  # or its stack would stay in memory through the next round
         finally:
             self.result.train_seconds += time.perf_counter() - started
+
+    def _train_alone(self, goal: int) -> None:
+        while self.round < goal:
+            self._adversary.prepare(self._next_cohort(), self._server)  # so that a trigger's base rate is measured
+            for client in self._lone_clients:
+                client.train(self.round, self._server.probe(self.round))
 
     def _diagnose(self, played: Played) -> Measurements:
         def true_gradient() -> Tensor:

@@ -22,8 +22,8 @@ class Word(Trigger):
     """Adds one word to a text (after Dai et al., 2019, who add a sentence).
 
     Among token ids it is inserted after the first, and the last one drops out. In a table's text column it gets the
-    weight of the text's heaviest word, and the text is scaled to unit length again. Before an encoder it is put in front
-    of the text, and is by default `cf`.
+    weight of the text's heaviest word, and the text is scaled to unit length again. Before an encoder it is put in
+    front of the text, and is by default `cf`.
     """
 
     word: NonNegativeInt | str | None = Field(
