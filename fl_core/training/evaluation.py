@@ -104,8 +104,8 @@ class Evaluator:
         """`earlier` holds the figures of the metrics that come before the one that is being measured."""
 
         def history(name: str) -> dict[int, float]:
-            now = {moment.round: value for (known, _), value in earlier.items() if known == prefix + name}
-            return result.history(prefix + name) | now
+            now = [(moment.round, value) for (known, _), value in earlier.items() if known == prefix + name]
+            return result.history(prefix + name) | dict(now)
 
         samples = self._held_out[prefix]
         answers = self._network.answers(moment.parameters, samples)
