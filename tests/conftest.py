@@ -52,6 +52,14 @@ def data_dir():
 
 
 @pytest.fixture(autouse=True)
+def embeddings(tmp_path_factory, monkeypatch, request):
+    """An empty cache of embeddings, which is made only if it is used."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / str(abs(hash(request.node.nodeid)))
+    monkeypatch.setenv("TAILORBENCH_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(autouse=True)
 def no_plugins_left_behind():
     yield
     use_plugins([])
