@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # These need pandas, which only a table does.
     from fl_core.material.data.table._columns import RawTable
     from fl_core.material.data.table._rows import Rows
 
-_FOR_ANY_FILE = {"path", "tokenizer", "length", "vocabulary", "test_fraction", "encoding"}
+_FOR_ANY_FILE = {"path", "tokenizer", "length", "vocabulary", "test_fraction", "test_path", "encoding"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet"}
 _NAME_THE_TEXT = "the option text is required for a table: name the column that holds the text"
 
@@ -40,14 +40,16 @@ class _Texts:
     table: "RawTable | None" = None
     files: np.ndarray | None = None
     """In a folder, the number of the file that each text is from."""
+    test: "_Texts | None" = None
+    """Those of `test_path`. A plain file's test part is then empty, here and there."""
 
 
 @register("text")
 class Text(TableFile):
     """A table's text column, or a plain text file, as sequences of token ids.
 
-    A row becomes one sequence. A plain file is cut into sequences, and its end is the test set. In a folder
-    of such files, each file is a client for `partition: column`.
+    A row becomes one sequence. A plain file is cut into sequences, and its end is the test set unless
+    `test_path` gives one. In a folder of such files, each file is a client for `partition: column`.
     """
 
     path: str = Field(description="the file, or a folder of files of one kind")
@@ -88,7 +90,7 @@ class Text(TableFile):
             raise InputError(f"public_dataset = {other.label} is not allowed: it must be text, {labelled} a label")
         check_foreign(self, other, files, ("tokenizer", "length", "vocabulary"))
         with blaming(main_path := files.find(self.path, folder=True)):
-            _, tokenizer, rows = self._encode(self._read(main_path, continuous), files, continuous)
+            _, tokenizer, rows = self._encode(self._read_both(main_path, files, continuous), files, continuous)
         with blaming(path := files.find(other.path, folder=True)):
             x, y = self._like_main(other, read := other._read(path, continuous), tokenizer, rows)
         read.log.publish(path, f"{len(x):,} sequences for the public set, encoded like {main_path.name}")
@@ -99,7 +101,7 @@ class Text(TableFile):
 
     def _load(self, files: Files, continuous: bool) -> Dataset:
         with blaming(path := files.find(self.path, folder=True)):
-            read = self._read(path, continuous)
+            read = self._read_both(path, files, continuous)
             data, tokenizer, _ = self._encode(read, files, continuous)
         if tokenizer.unknown not in (None, data.padding):
             share = (data.x_test == tokenizer.unknown).sum() / (data.x_test != data.padding).sum()
@@ -108,6 +110,8 @@ class Text(TableFile):
             )
         sizes = f"{len(data.y_train):,} training and {len(data.y_test):,} test sequences"
         read.log.publish(path, f"{sizes} of {self.length:,} tokens, from a vocabulary of {tokenizer.size:,}")
+        if read.test and self.test_path:
+            read.test.log.publish(Path(self.test_path), f"the test set, encoded like {path.name}")
 
         def refit(chosen: RowChoice, public: DataSource | None) -> Dataset:
             data, tokenizer, rows = self._encode(read, files, continuous, chosen)
@@ -128,19 +132,26 @@ class Text(TableFile):
                 windows = [each for part in seen for each in window_texts(self.tokenizer, part, self.length)]
                 seen = np.array(windows, dtype=object)[chosen].tolist()
             tokenizer = fit_tokenizer(self.tokenizer, seen, self.vocabulary, files)
-            parts = [self._windows(tokenizer, part) for part in read.texts]
+            trains, tests = read.texts[::2], read.test.texts[::2] if read.test else read.texts[1::2]
+            parts = [self._windows(tokenizer, part) for part in (*trains, *tests)]
             x = tokenizer.filled(np.concatenate(parts))
             texts = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-            tested, y = texts % 2 == 1, np.zeros(len(x))
-            data, trained = Dataset(x[~tested], y[~tested], x[tested], y[tested], **tokenizer.facts()), texts[~tested]
+            tested, y = texts >= len(trains), np.zeros(len(x))
+            data = Dataset(x[~tested], y[~tested], x[tested], y[tested], **tokenizer.facts())
+            trained = 2 * texts[~tested]
         else:
             from fl_core.material.data.table._rows import Rows
 
             rows = Rows(self, read.table, continuous).fitted(chosen)
             seen = [read.texts[row] for row in rows.train[chosen]]
             tokenizer = fit_tokenizer(self.tokenizer, seen, self.vocabulary, files)
-            x = padded_ids(tokenizer, read.texts, self.length, read.log)
-            data, trained = rows.dataset(x[rows.train], x[rows.test], **tokenizer.facts()), rows.train
+            test, tests = (read.test.table, read.test.texts) if read.test else (None, [])
+            if test:
+                with blaming(f"test_path {self.test_path}"):
+                    rows.check_test(test)
+            x = padded_ids(tokenizer, read.texts + tests, self.length, read.log)
+            x_test = x[len(read.texts) :] if test else x[rows.test]
+            data, trained = rows.dataset(x[rows.train], x_test, test, **tokenizer.facts()), rows.train
         if data.owners is None and read.files is not None:
             data = replace(data, owners=np.unique(read.files[trained], return_inverse=True)[1])
         return data, tokenizer, rows
@@ -155,13 +166,23 @@ class Text(TableFile):
             x = tokenizer.filled(np.concatenate([self._windows(tokenizer, whole) for whole in wholes]))
         return x, rows.labels_of(other, read.table) if rows and read.table else np.zeros(len(x), dtype=int)
 
-    def _read(self, path: Path, continuous: bool) -> _Texts:
+    def _read_both(self, path: Path, files: Files, continuous: bool) -> _Texts:
+        read = self._read(path, continuous)
+        if self.test_path is None:
+            return read
+        from fl_core.material.data.table._rows import find_test
+
+        test_path = find_test(self.test_path, path, files, folder=True)
+        with blaming(f"test_path {test_path}"):
+            return replace(read, test=self._read(test_path, continuous, test=True))
+
+    def _read(self, path: Path, continuous: bool, test: bool = False) -> _Texts:
         if path.is_file():
-            return self._read_file(path, continuous)
+            return self._read_file(path, continuous, test)
         parts, log = {}, ReadingLog()
         for name, file in files_in(path).items():
             with blaming(name):
-                parts[name] = self._read_file(file, continuous)
+                parts[name] = self._read_file(file, continuous, test)
             log.warnings += [f"{name}: {warning}" for warning in parts[name].log.warnings]
         if not parts:
             raise InputError("the folder is empty")
@@ -170,20 +191,20 @@ class Text(TableFile):
         sources = np.repeat(np.arange(len(parts)), [len(part.texts) for part in parts.values()])
         if self.text is None:
             return _Texts(texts, log, None, sources)
-        table = _joined({name: part.table for name, part in parts.items() if part.table}, self, log)
+        table = _joined({name: part.table for name, part in parts.items() if part.table}, self, log, test)
         return _Texts(texts, log, table, sources)
 
-    def _read_file(self, path: Path, continuous: bool) -> _Texts:
+    def _read_file(self, path: Path, continuous: bool, test: bool) -> _Texts:
         if self.text is None:
             if _TABLE_SUFFIXES & {*Path(path.name.lower()).suffixes}:
                 raise InputError(_NAME_THE_TEXT)
             whole = text_of(unpacked(path), self.encoding, log := ReadingLog())
-            cut = round((1 - self.test_fraction) * len(whole))
+            cut = round((1 - self.test_fraction) * len(whole)) if self.test_path is None else len(whole)
             cut = next((place for place in range(cut, min(cut + 30, len(whole))) if whole[place].isspace()), cut)
             return _Texts([whole[:cut], whole[cut:]], log)
         from fl_core.material.data.table._reading import read_table
 
-        table = read_table(self, path, continuous, lambda key: False)
+        table = read_table(self, path, continuous, lambda key: False, test=test)
         column = table.find("text", self.text)
         return _Texts([column.values[code] for code in column.codes], table.log, table)
 
@@ -196,22 +217,27 @@ class Text(TableFile):
         return np.pad(kept, (0, -len(kept) % self.length), constant_values=GAP).reshape(-1, self.length)
 
 
-def _joined(tables: dict[str, "RawTable"], options: TableFile, log: ReadingLog) -> "RawTable":
+def _joined(tables: dict[str, "RawTable"], options: TableFile, log: ReadingLog, test: bool) -> "RawTable":
     """The rows of several files, in the columns that have a role."""
     import pandas as pd
 
     from fl_core.material.data.table._columns import Column, RawTable
 
     columns, first = [], next(iter(tables.values()))
-    for key in first.roles:
+    for key, known in {key: table.columns[key] for table in tables.values() for key in table.roles}.items():
+        if lacking := [name for name, table in tables.items() if key not in table.columns]:
+            raise InputError(f"{lacking[0]} lacks the column {known.name!r}, which other files have")
         parts = {name: table.columns[key] for name, table in tables.items()}
+        mark = "," if first.decimal == "comma" else "."
         cells = [
-            np.array(part.cells, dtype=object)[part.codes] if part.floats is None else part.floats.astype(str)
+            np.array(part.cells, dtype=object)[part.codes]
+            if part.floats is None
+            else np.char.replace(part.floats.astype(str), ".", mark)
             for part in parts.values()
         ]
         codes, distinct = pd.factorize(np.concatenate(cells, dtype=object))
         rows = np.concatenate([np.char.add(part.rows.astype(str), f" of {name}") for name, part in parts.items()])
         columns.append(Column(first.columns[key].name, distinct.tolist(), codes, rows))
-    whole = RawTable(columns, options, log)
+    whole = RawTable(columns, options, log, test)
     whole.decimal = first.decimal
     return whole

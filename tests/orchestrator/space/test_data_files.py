@@ -52,3 +52,12 @@ def test_a_guessed_encoding_is_said(tmp_path, caplog, word, encoding, shown):
     (tmp_path / "space.yaml").write_bytes(f"description: {word}\n".encode(encoding))
     read_document(tmp_path / "space.yaml")
     assert f"Windows-1252, in which line 1 has {shown!r}" in caplog.text
+
+
+def test_a_test_files_content_is_part_of_the_run_id(tmp_path, ids):
+    (main := tmp_path / "main.csv").write_text("note,y\n" + "good,1\nbad,0\n" * 20)
+    (test := tmp_path / "test.csv").write_text("note,y\ngood,1\n")
+    dataset = {"name": "table", "path": str(main), "test_path": str(test), "label": "y", "text": "note"}
+    before = ids(space := {"base": {"dataset": dataset}})
+    test.write_text("note,y\ngood,0\n")
+    assert ids(space) != before

@@ -79,9 +79,12 @@ class Column:
 
 
 class RawTable:
-    """The columns of one file by their `name_key`, with its decimal mark and its signs for a missing value."""
+    """The columns of one file by their `name_key`, with its decimal mark and its signs for a missing value.
 
-    def __init__(self, columns: Sequence[Column], options: TableFile, log: ReadingLog) -> None:
+    A `test` file may lack the columns that only training needs.
+    """
+
+    def __init__(self, columns: Sequence[Column], options: TableFile, log: ReadingLog, test: bool = False) -> None:
         self.log, self._markers = log, options.missing
         self.decimal: str = options.decimal or "point"
         self._date_formats: tuple[str, ...] = getattr(options, "date_format", ())
@@ -95,7 +98,13 @@ class RawTable:
                     f"column {position}, {column.name!r}, has the same name as an earlier one, "
                     f"{earlier.name!r}: rename one of them"
                 )
-        self.roles = {name_key(self.find(option, name).name): option for option, name in options.named_columns()}
+        self.length = len(columns[0].rows)
+        optional = ("client_column", "group", "drop") if test else ()
+        self.roles = {
+            name_key(self.find(option, name).name): option
+            for option, name in options.named_columns()
+            if option not in optional or name_key(name) in self.columns
+        }
 
     def find(self, option: str, name: str) -> Column:
         if name_key(name) not in self.columns:

@@ -12,7 +12,7 @@ from fl_core.material.data.table._features import Categories, Dates, Encoder, Nu
 from fl_core.material.data.table._kinds import infer_kind
 from fl_core.material.data.table._options import TableOptions, name_key
 from fl_core.material.data.table._reading import read_table
-from fl_core.material.data.table._rows import Rows, check_foreign
+from fl_core.material.data.table._rows import Rows, check_foreign, find_test
 from fl_core.material.files import Files, blaming
 
 MAX_FEATURE_BYTES = 4 * 2**30
@@ -21,7 +21,16 @@ MAX_FEATURE_BYTES = 4 * 2**30
 def prepare(table: TableOptions, path: Path, files: Files, continuous: bool, log: ReadingLog) -> Fit:
     not_numbers = {name_key(name) for option, name in table.named_columns() if option != "numeric"}
     raw = read_table(table, path, continuous, lambda key: key not in not_numbers, log)
-    every = Rows(table, raw, continuous)
+    every, test = Rows(table, raw, continuous), None
+
+    def holds_numbers(key: str) -> bool:
+        column = None if key in not_numbers else raw.columns.get(key)
+        return column is not None and bool((column.numeric | raw.absent(column)).all())
+
+    if table.test_path is not None:
+        test_path = find_test(table.test_path, path, files)
+        with blaming(f"test_path {test_path}"):
+            every.check_test(test := read_table(table, test_path, continuous, holds_numbers, test=True))
 
     def fit(chosen: RowChoice, public: DataSource | None) -> Dataset:
         rows, encoders = every.fitted(chosen), _encoders(table, raw, every.train[chosen])
@@ -34,10 +43,16 @@ def prepare(table: TableOptions, path: Path, files: Files, continuous: bool, log
             with blaming(public_path := files.find(public.path)):
                 other = read_table(public, public_path, continuous, lambda key: type(encoders.get(key)) is Numbers)
                 labels = rows.labels_of(public, other)
-                foreign = _encode_foreign(encoders, raw, other, len(labels)), labels
+                foreign = _encode_foreign(encoders, raw, other), labels
             if chosen is EVERY_ROW:
                 other.log.publish(public_path, f"{len(labels):,} rows for the public set, encoded like {path.name}")
-        return rows.dataset(*_encode(encoders, raw, [rows.train, rows.test]), names=names, foreign=foreign, refit=fit)
+        x_train, x_test = _encode(encoders, raw, [rows.train, rows.test])
+        if test:
+            with blaming(f"test_path {test_path}"):
+                x_test = _encode_foreign(encoders, raw, test)
+            if chosen is EVERY_ROW and public is None:
+                test.log.publish(test_path, f"{len(x_test):,} rows for the test set, encoded like {path.name}")
+        return rows.dataset(x_train, x_test, test, names=names, foreign=foreign, refit=fit)
 
     return fit
 
@@ -72,14 +87,14 @@ def _encoder(table: TableOptions, kind: str, column: Column, raw: RawTable, trai
     return Categories(column, raw, train, table.max_categories)
 
 
-def _encode_foreign(encoders: dict[str, Encoder], main: RawTable, raw: RawTable, count: int) -> np.ndarray:
+def _encode_foreign(encoders: dict[str, Encoder], main: RawTable, raw: RawTable) -> np.ndarray:
     for key in encoders:
         column = raw.find("the main table's features", main.columns[key].name)
         if raw.roles.get(key) in ("label", "drop"):
             raise InputError(f"{raw.roles[key]}: column {column.name!r} is a feature of the main table")
     if unused := [c.name for key, c in raw.columns.items() if key not in encoders and raw.roles.get(key) != "label"]:
         raw.log.notes.append(f"not features of the main table: {listing(unused)}")
-    return _encode(encoders, raw, [np.arange(count)])[0]
+    return _encode(encoders, raw, [np.arange(raw.length)])[0]
 
 
 def _encode(encoders: dict[str, Encoder], raw: RawTable, parts: list[np.ndarray]) -> list[np.ndarray]:

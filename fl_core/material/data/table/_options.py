@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 from fl_core.ground.errors import InputError
 from fl_core.material.data.base import DataSource
 from fl_core.material.data.labels import MULTI_LABEL
+from fl_core.material.data.reading import refuse_idle
 
 # The option `label` shares its name with `Component.label`, which stays the name shown in results.
 warnings.filterwarnings("ignore", message='Field name "label" in "(Table|Text)" shadows')
@@ -49,6 +50,9 @@ class TableFile(DataSource):
     )
     group: str | None = Field(
         default=None, description="rows that agree in this column stay on one side of every split"
+    )
+    test_path: str | None = Field(
+        default=None, description="a separate test file, read like the main one; default a share of the main one"
     )
     test_fraction: float = Field(default=0.2, gt=0, lt=1, description="the share of rows in the test set")
     split_seed: int = Field(default=0, ge=0, description="picks the test set; a trial's seed does not")
@@ -92,6 +96,12 @@ class TableFile(DataSource):
                 raise InputError(f"column {name!r} is named under both {earlier} and {option}: keep one")
         return self
 
+    @model_validator(mode="after")
+    def _one_test_set(self) -> Self:
+        if self.test_path is not None:
+            refuse_idle(self, "test_path gives the test set", "test_fraction", "split_seed")
+        return self
+
     def changed(self) -> dict[str, Any]:
         fields = type(self).model_fields
         return {key: value for key, value in sorted(vars(self).items()) if value != fields[key].default}
@@ -107,7 +117,7 @@ class TableFile(DataSource):
         return vars(self)["label"]
 
     def paths(self) -> tuple[str, ...]:
-        return (self.path,)
+        return (self.path,) if self.test_path is None else (self.path, self.test_path)
 
 
 class TableOptions(TableFile):

@@ -24,6 +24,7 @@ def read_table(
     continuous: bool,
     numeric_feature: Callable[[str], bool],
     log: ReadingLog | None = None,
+    test: bool = False,
 ) -> RawTable:
     """`numeric_feature` says by `name_key` which columns may be that. With `continuous`, the label is numeric."""
     label, log = name_key(options.label_column or ""), log or ReadingLog()
@@ -47,7 +48,7 @@ def read_table(
     if all(column.name in column.values for column in columns):
         again = columns[0].cite(value == columns[0].name for value in columns[0].values)
         raise InputError(f"{again}: the row repeats the header, as in files that were joined. Delete it")
-    raw = RawTable(columns, options, log)
+    raw = RawTable(columns, options, log, test)
     for key, role in raw.roles.items():
         if role == "numeric" or (continuous and role == "label"):
             raw.strip_unit(key)
