@@ -1,6 +1,9 @@
+import hashlib
 import os
 import signal
-from functools import cache
+import threading
+from functools import cache, partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,8 @@ import torch
 
 from fl_core.ground.plugins import use_plugins
 from fl_core.ground.threads import pin_threads
+from fl_core.material.data import banking77
+from tests.encoders import sentences
 
 pin_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
@@ -63,3 +68,25 @@ def embeddings(tmp_path_factory, monkeypatch, request):
 def no_plugins_left_behind():
     yield
     use_plugins([])
+
+
+@pytest.fixture
+def mirror(tmp_path_factory, monkeypatch):
+    """A folder that a server on loopback offers in place of the data sets' own hosts."""
+    folder = tmp_path_factory.mktemp("mirror")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("TAILORBENCH_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield folder
+        server.shutdown()
+
+
+@pytest.fixture
+def banking77_mirror(mirror, monkeypatch):
+    """With made-up files, whose hashes stand in for the real ones."""
+    (mirror / "banking77").mkdir()
+    for seed, name in enumerate(banking77.SHA256):
+        sentences(60, seed).to_csv(mirror / name, index=False)
+        monkeypatch.setitem(banking77.SHA256, name, hashlib.sha256((mirror / name).read_bytes()).hexdigest())
+    return mirror

@@ -13,7 +13,8 @@ from fl_core.contracts.defense import Defense, public_checkers
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import is_built_in
 from fl_core.material.data.base import Dataset, DataSource, Files
-from fl_core.material.data.encoding.embedded import Marking
+from fl_core.material.data.encoding.embedded import Embedded, Marking
+from fl_core.material.data.encoding.sources import Encodable
 from fl_core.material.data.public import PublicSet, donated, mislabelled
 from fl_core.material.data.split import Split, split_rows, validation_rows
 from fl_core.material.models.base import Problem
@@ -34,21 +35,26 @@ def load_data(settings: Settings, files: Files) -> Dataset:
         raise InputError(f"dataset {source.name} must load a Dataset, not {type(data).__name__}")
     if data.refit and not is_built_in(type(source)):  # It would undo what a plug-in made of a built-in reader's arrays.
         data = replace(data, refit=None)
-    if settings.public_dataset is None:
+    if (public := _public_source(settings)) is None:
         return data
-    if _encoding(settings.public_dataset) != _encoding(source):
-        raise InputError(f"public_dataset = {settings.public_dataset.label} must have the encoder of {source.label}")
-    x, y = (source.load_foreign_continuous if data.continuous else source.load_foreign)(settings.public_dataset, files)
+    x, y = (source.load_foreign_continuous if data.continuous else source.load_foreign)(public, files)
     if x.shape[1:] != data.shape or (not data.continuous and y.max() >= data.classes):
         raise InputError(
-            f"public_dataset = {settings.public_dataset.label} has samples of shape {x.shape[1:]} in {y.max() + 1} "
+            f"public_dataset = {public.label} has samples of shape {x.shape[1:]} in {y.max() + 1} "
             f"classes, but {source.label} has shape {data.shape} and {data.classes} classes"
         )
     return replace(data, foreign=(x, y))
 
 
-def _encoding(source: DataSource) -> list[object]:
-    return [getattr(source, option, None) for option in ("encoder", "encoder_size")]
+def _public_source(settings: Settings) -> DataSource | None:
+    """`public_dataset`, which goes through the encoder of the main data set."""
+    source, public = settings.dataset, settings.public_dataset
+    encoding = {key: getattr(source, key, None) for key in ("encoder", "encoder_size")}
+    if public is None or all(getattr(public, key, None) == value for key, value in encoding.items()):
+        return public
+    if not isinstance(public, Encodable) or public.encoder:
+        raise InputError(f"public_dataset = {public.label} must have the encoder of {source.label}")
+    return public.model_copy(update={key: value for key, value in encoding.items() if value})
 
 
 def fit_key(settings: Settings, data: Dataset) -> Hashable:
@@ -66,10 +72,14 @@ def fitted(settings: Settings, data: Dataset) -> Dataset:
         kept = np.flatnonzero(~validation_rows(data, settings.validation_fraction, settings.seed))
         if not len(kept):
             raise InputError(f"validation_fraction = {settings.validation_fraction:g} leaves no row to train on")
-        data = data.refit(kept, settings.public_dataset)
+        data = data.refit(kept, _public_source(settings))
     if not (data.refit or data.embedded):
         return data
-    return replace(data, refit=None, embedded=data.embedded and data.embedded.with_marks(_markings(settings, data)))
+    return replace(data, refit=None, embedded=embedded_triggers(settings, data))
+
+
+def embedded_triggers(settings: Settings, data: Dataset) -> Embedded | None:
+    return data.embedded and data.embedded.with_marks(_markings(settings, data))
 
 
 def _markings(settings: Settings, data: Dataset) -> dict[str, Marking]:

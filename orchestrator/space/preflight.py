@@ -16,6 +16,7 @@ from fl_core.training.setup import (
     ModelFiles,
     build_network,
     class_checkers,
+    embedded_triggers,
     load_data,
     load_model_files,
     problem_of,
@@ -81,7 +82,9 @@ class Preflight:
     def check(self, trials: Iterable[Settings]) -> None:
         for settings in trials:
             self.parameters(settings)
-            problem_of(settings, self.data(settings))
+            problem_of(settings, data := self.data(settings))
+            if data.embedded:  # its triggers are embedded now, and not while trials wait
+                embedded_triggers(settings, data)
             key = (data_key(settings), *(getattr(settings, name) for name in (*_SPLIT_KEYS, *_PUBLIC_KEYS)))
             seeds = self._seeds.setdefault(key, set())
             if settings.seed not in seeds and len(seeds) < _SEEDS_TRIED:

@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
-from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, RowChoice
+from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, Fit, RowChoice
+from fl_core.material.data.encoding.sources import EncodableTexts
 from fl_core.material.data.reading import ReadingLog, listing, refuse_idle, text_of, unpacked
 from fl_core.material.data.table._options import TableFile
 from fl_core.material.data.tokenizers import (
@@ -45,8 +46,8 @@ class _Texts:
 
 
 @register("text")
-class Text(TableFile):
-    """A table's text column, or a plain text file, as sequences of token ids.
+class Text(TableFile, EncodableTexts):
+    """A table's text column, or a plain text file, as sequences of token ids or as an encoder's vectors.
 
     A row becomes one sequence. A plain file is cut into sequences, and its end is the test set unless
     `test_path` gives one. In a folder of such files, each file is a client for `partition: column`.
@@ -63,12 +64,16 @@ class Text(TableFile):
     def _options_have_an_effect(self) -> Self:
         if self.text is None and self.changed().keys() - _FOR_ANY_FILE:
             raise InputError(_NAME_THE_TEXT)
+        if self.encoder:
+            refuse_idle(self, "the encoder has its own tokenizer", "tokenizer", "length", "vocabulary")
+        if self.encoder and self.label_column is None:
+            raise InputError("an encoder makes one vector of each text, so it needs the option label")
         if self.tokenizer not in BUILT_IN:
             refuse_idle(self, f"the tokenizer {self.tokenizer} has its own", "vocabulary")
         return self
 
     def contents(self, files: Files) -> dict[str, Path | dict[str, Path]]:
-        return super().contents(files) | tokenizer_contents(self.tokenizer, files)
+        return super().contents(files) | tokenizer_contents(self.tokenizer, files) | self.encoder_contents(files)
 
     def load(self, files: Files) -> Dataset:
         return self._load(files, continuous=False)
@@ -89,6 +94,10 @@ class Text(TableFile):
             labelled = "without" if self.label_column is None else "with"
             raise InputError(f"public_dataset = {other.label} is not allowed: it must be text, {labelled} a label")
         check_foreign(self, other, files, ("tokenizer", "length", "vocabulary"))
+        if self.encoder:
+            foreign = self._embedding(files, continuous)(EVERY_ROW, other).foreign
+            assert foreign is not None
+            return foreign
         with blaming(main_path := files.find(self.path, folder=True)):
             _, tokenizer, rows = self._encode(self._read_both(main_path, files, continuous), files, continuous)
         with blaming(path := files.find(other.path, folder=True)):
@@ -100,6 +109,8 @@ class Text(TableFile):
         return self.load_foreign(other, files, continuous=True)
 
     def _load(self, files: Files, continuous: bool) -> Dataset:
+        if self.encoder:
+            return self._embedding(files, continuous)(EVERY_ROW, None)
         with blaming(path := files.find(self.path, folder=True)):
             read = self._read_both(path, files, continuous)
             data, tokenizer, _ = self._encode(read, files, continuous)
@@ -121,6 +132,34 @@ class Text(TableFile):
             return replace(data, foreign=self._like_main(public, theirs, tokenizer, rows))
 
         return replace(data, refit=refit) if continuous or self.tokenizer in BUILT_IN else data
+
+    def _embedding(self, files: Files, continuous: bool) -> Fit:
+        from fl_core.material.data.table._rows import Rows
+
+        with blaming(path := files.find(self.path, folder=True)):
+            read = self._read_both(path, files, continuous)
+            assert read.table
+            every, test = Rows(self, read.table, continuous), read.test.table if read.test else None
+            if test:
+                with blaming(f"test_path {self.test_path}"):
+                    every.check_test(test)
+        x, embedded = self.embed(read.texts + (read.test.texts if read.test else []), files)
+        x_train, x_test = x[every.train], x[len(read.texts) :] if test else x[every.test]
+        read.log.publish(path, f"{len(x_train):,} training and {len(x_test):,} test texts, as vectors of {x.shape[1]}")
+
+        def fit(chosen: RowChoice, public: DataSource | None) -> Dataset:
+            rows = every.fitted(chosen)
+            data = rows.dataset(x_train, x_test, test, embedded=embedded, refit=fit if continuous else None)
+            if data.owners is None and read.files is not None:
+                data = replace(data, owners=np.unique(read.files[rows.train], return_inverse=True)[1])
+            if not isinstance(public, Text):
+                return data
+            with blaming(public_path := files.find(public.path, folder=True)):
+                theirs = public._read(public_path, continuous)
+                assert theirs.table
+                return replace(data, foreign=(self.embed(theirs.texts, files)[0], rows.labels_of(public, theirs.table)))
+
+        return fit
 
     def _encode(
         self, read: _Texts, files: Files, continuous: bool, chosen: RowChoice = EVERY_ROW

@@ -108,9 +108,11 @@ def test_built_in_pictures_take_an_encoder_at_any_size(folder):
 
 def test_a_public_dataset_goes_through_the_same_encoder(folder):
     sentences(30, seed=2).to_csv(folder / "public.csv", index=False)
-    assert load(folder, TEXT, public_dataset=TEXT | {"path": "public.csv"}).foreign[0].shape == (30, 32)
+    public = TEXT | {"path": "public.csv"}
+    one, other = (load(folder, TEXT, public_dataset=public | {"encoder": name}).foreign[0] for name in ("bert", None))
+    assert one.shape == (30, 32) and np.array_equal(one, other)
     with pytest.raises(InputError, match="must have the encoder"):
-        load(folder, TEXT, public_dataset=TEXT | {"path": "public.csv", "encoder": None})
+        load(folder, TEXT, public_dataset=public | {"encoder": "another"})
 
 
 def test_a_sample_is_embedded_once_also_across_a_kill(folder, embedded, monkeypatch):

@@ -28,7 +28,14 @@ class Embedded:
 
     @classmethod
     def of(cls, raw: Raw, vectors: np.ndarray, embed: Callable[[Raw, str], np.ndarray]) -> "Embedded":
+        tables: dict[str, State] = {}
+
         def embed_marked(marking: Marking, label: str) -> State:
+            if label not in tables:
+                tables[label] = table(marking, label)
+            return tables[label]
+
+        def table(marking: Marking, label: str) -> State:
             order = np.argsort(keys := _keys(vectors), kind="stable")
             changed = embed(marking(raw), f"samples with the trigger {label}")
             if (changed == vectors).all(axis=1).mean() > _MOST_UNMARKED:

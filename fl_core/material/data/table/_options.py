@@ -13,7 +13,7 @@ from fl_core.material.data.labels import MULTI_LABEL
 from fl_core.material.data.reading import refuse_idle
 
 # The option `label` shares its name with `Component.label`, which stays the name shown in results.
-warnings.filterwarnings("ignore", message='Field name "label" in "(Table|Text)" shadows')
+warnings.filterwarnings("ignore", message='Field name "label" in "(Table|Text|Banking77)" shadows')
 
 _INVISIBLE = re.compile("[\x00\x1a\xad\u200b\u200e\u200f\ufeff]")
 _SUPERSCRIPTS = re.compile("[⁰¹²³⁴-⁹]+")
