@@ -10,4 +10,4 @@ settings:
   batch_size: 16
   rounds: 100
   public_size: 50
-learning_rates: [0.05, 0.15, 0.5]
+learning_rates: [0.05, 0.15, 0.5, 1.5, 4.5]
