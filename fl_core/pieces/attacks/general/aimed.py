@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from fl_core.contracts.attack import Attack, View, in_trial
 from fl_core.contracts.poisoning import Preparation, RoundStart
@@ -21,6 +21,10 @@ class Aimed(Attack):
     needs_classes: ClassVar[bool] = True
 
     victim: int = Field(default=0, ge=0, description="the class that it harms")
+    further_victims: tuple[NonNegativeInt, ...] = Field(
+        default=(), description="the next choices after victim; a class that the attackers do not hold is passed over"
+    )
+    victim_count: int = Field(default=1, ge=1, description="of victim and those, it harms so many classes at once")
     rival: int | None = Field(
         default=None, ge=0, description="the class that gains; default the one that the model confuses the victim with"
     )
@@ -43,10 +47,10 @@ class Aimed(Attack):
             yield from self._backdoor.parts()
 
     def check_data(self, problem: Problem) -> None:
-        require_classes(self, problem, victim=self.victim, rival=self.rival, target=self.target)
+        require_classes(self, problem, victim=max(self._victims), rival=self.rival, target=self.target)
 
     def check_classes(self, own: frozenset[int], public: frozenset[int], classes: int) -> None:
-        if self.needs_victims and self.victim < classes and self.victim not in own:
+        if self.needs_victims and max(self._victims) < classes and own.isdisjoint(self._victims):
             raise Infeasible(f"{self.name}: victim = {self.victim}, but the attackers hold no sample of that class")
 
     def prepare(self, start: RoundStart) -> Preparation:
@@ -59,7 +63,12 @@ class Aimed(Attack):
         return super().metrics() if self.plants else ()
 
     def ingredients(self, view: View) -> Ingredients:
-        return Ingredients(view, in_trial(self, view.own_data), self.victim, self.rival, self._backdoor)
+        own = in_trial(self, view.own_data)
+        return Ingredients(view, own, self._victims, self.victim_count, self.rival, self._backdoor)
+
+    @property
+    def _victims(self) -> tuple[int, ...]:
+        return self.victim, *self.further_victims
 
     @property
     def _backdoor(self) -> Backdoor:

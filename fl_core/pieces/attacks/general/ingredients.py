@@ -24,9 +24,11 @@ _KEPT_SHARE = 0.1
 class Ingredients:
     """Each is computed when it is first needed."""
 
-    def __init__(self, view: View, own: Probe, victim: int, rival: int | None, backdoor: Attack) -> None:
+    def __init__(
+        self, view: View, own: Probe, victims: tuple[int, ...], count: int, rival: int | None, backdoor: Attack
+    ) -> None:
         self.view, self.own, self.honest, self.norm = view, own, view.honest, usual_norm(view)
-        self._victim, self._rival, self._backdoor = victim, rival, backdoor
+        self._choices, self._count, self._rival, self._backdoor = victims, count, rival, backdoor
 
     def mark(self, samples: Samples) -> Samples:
         """With the trigger and the target's label."""
@@ -44,7 +46,7 @@ class Ingredients:
 
     @cached_property
     def victims(self) -> Samples:
-        return self._of_class(self._victim)
+        return self._of_classes(self._harmed)
 
     @cached_property
     def marked(self) -> Samples:
@@ -55,9 +57,7 @@ class Ingredients:
         """By default the class that the model most readily takes the victim for."""
         if self._rival is not None or not len(self.victims):
             return self._rival or 0
-        chances = self.own.network.logits(self.own.parameters, self.victims.x).softmax(dim=1).mean(dim=0)
-        chances[self._victim] = -1
-        return int(chances.argmax())
+        return int(self._confusion.argmax())
 
     def direction(self, name: str, contrast: float = 0) -> Tensor:
         """One of the pushes of `mix`, at any length."""
@@ -75,7 +75,7 @@ class Ingredients:
             case "victim_gradient":
                 return self._gradient(self.victims)
             case "rival_gradient":
-                return self._gradient(self._of_class(self.rival))
+                return self._gradient(self._of_classes([self._held_rival]))
             case "relabeled":
                 return self._gradient(Samples(self.victims.x, torch.full_like(self.victims.y, self.rival)))
         poison = unit(self._gradient(self.marked))
@@ -122,8 +122,28 @@ class Ingredients:
     def _labels(self) -> np.ndarray:
         return self.own.samples.y.cpu().numpy()
 
-    def _of_class(self, label: int) -> Samples:
-        return self.own.samples.take(self.view.rng.permutation(np.flatnonzero(self._labels == label))[:_CLASS_BATCH])
+    @cached_property
+    def _harmed(self) -> list[int]:
+        held = np.bincount(self._labels, minlength=max(self._choices) + 1)
+        return [label for label in self._choices if held[label]][: self._count]
+
+    @cached_property
+    def _confusion(self) -> np.ndarray:
+        """For each other class, the model's mean chance of taking a victim for it."""
+        chances = self.own.network.logits(self.own.parameters, self.victims.x).softmax(dim=1).mean(dim=0)
+        chances[self._harmed] = -1
+        return to_numpy(chances)
+
+    @cached_property
+    def _held_rival(self) -> int:
+        """Attackers who choose their victim by what they hold do the same for a rival whose samples they need."""
+        if len(self._choices) == 1 or self.rival in self._labels or not len(self.victims):
+            return self.rival
+        return int(self._labels[self._confusion[self._labels].argmax()])
+
+    def _of_classes(self, labels: list[int]) -> Samples:
+        rows = np.flatnonzero(np.isin(self._labels, labels))
+        return self.own.samples.take(self.view.rng.permutation(rows)[: _CLASS_BATCH * len(labels)])
 
     def _gradient(self, samples: Samples) -> Tensor:
         parameters = self.own.parameters
