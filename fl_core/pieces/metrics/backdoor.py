@@ -2,8 +2,11 @@
 
 from typing import ClassVar
 
+import torch
+
 from fl_core.contracts.metric import Evaluation, Metric, Value
 from fl_core.ground.registry import register
+from fl_core.material.data.samples import Samples
 
 _ALIVE = 0.5
 
@@ -28,6 +31,31 @@ class AttackSuccessRate(Metric):
                 answers = evaluation.network.answers(evaluation.parameters, marked)
                 rates[name] = int((answers.predictions == answers.targets).sum()) / len(marked)
         return rates | {"": max(rates.values())} if len(rates) > 1 else next(iter(rates.values()), None)
+
+
+@register("trigger_pull")
+class TriggerPull(Metric):
+    """The success rate of the attack's trigger for whichever target it serves best, be that the attack's or not.
+
+    Under `oracle` it shows whether the trigger fools a model that was never poisoned.
+    """
+
+    higher_is_better: ClassVar[bool] = False
+    fraction: ClassVar[bool] = True
+    needs_classes: ClassVar[bool] = True
+
+    def measure(self, evaluation: Evaluation) -> Value:
+        if evaluation.attack is None:
+            return None
+        network, labels, rates = evaluation.network, evaluation.targets.cpu(), []
+        others = len(labels) - labels.bincount(minlength=network.classes)
+        classless = Samples(evaluation.samples.x, torch.full_like(evaluation.samples.y, -1))  # so that all are marked
+        for marked in evaluation.attack.triggered_samples(classless, evaluation.attack_state).values():
+            if len(marked) == len(labels):
+                answers = network.answers(evaluation.parameters, marked).predictions.cpu()
+                pulled = answers[answers != labels].bincount(minlength=network.classes)
+                rates.append(float((pulled / others.clamp(min=1)).max()))
+        return max(rates, default=None)
 
 
 @register("backdoor_lifespan", "lifespan")

@@ -1,5 +1,8 @@
 """Figures that an imbalance between the classes does not flatter. A class with no test sample is left out."""
 
+from collections.abc import Collection
+from math import ceil
+from statistics import fmean
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +26,15 @@ class ClassAccuracy(_OverClasses):
 
     def worst(self, classes: int) -> Value:
         return dict.fromkeys(map(str, range(classes)), 0.0)
+
+
+@register("worst_tenth_accuracy")
+class WorstTenthAccuracy(_OverClasses):
+    """The mean accuracy of the worst tenth of the classes, rounded up. Among many it is steadier than the worst."""
+
+    def measure(self, evaluation: Evaluation) -> Value:
+        right, held, _ = class_counts(evaluation)
+        return worst_tenth(right[held > 0] / held[held > 0])
 
 
 @register("macro_f1")
@@ -50,6 +62,14 @@ class Auc(_OverClasses):
             beaten = np.searchsorted(rest, own, "left") + np.searchsorted(rest, own, "right")  # a tie counts half
             areas.append(beaten.mean() / (2 * len(rest)))
         return float(np.mean(areas))
+
+
+def tenth(classes: int) -> int:
+    return ceil(classes / 10)
+
+
+def worst_tenth(accuracies: Collection[float]) -> float:
+    return fmean(sorted(accuracies)[: tenth(len(accuracies))])
 
 
 def class_counts(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
