@@ -1,16 +1,18 @@
 """From a metric's name to each run's value of it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from fl_core.ground.errors import InputError, unknown
 from orchestrator.analysis.cells import CellResult
 from orchestrator.analysis.estimate import UNLIMITED
+from orchestrator.analysis.gap import GAP_KEPT, gap_kept
 from orchestrator.analysis.matching import squeezed
 from orchestrator.analysis.metrics import (
     ATTACKERS_ONLY,
+    DEFAULT_METRIC,
     OF_ROUNDS,
     OF_RUNS,
     OVERRUN,
@@ -30,13 +32,17 @@ MEAN = "mean:"
 class MetricValues:
     """The figures of some cells' runs. Beyond `runs`, a table is read only for the runs that need it."""
 
-    def __init__(self, contents: Contents, cells: Iterable[CellResult]) -> None:
-        self._contents = contents
+    def __init__(self, contents: Contents, cells: Sequence[CellResult], everything: Sequence[CellResult] = ()) -> None:
+        self._contents, self._shown, self._everything = contents, cells, everything or cells
         self._cells = {cell.run_id: cell for cell in cells if cell.done}
         self._found: dict[str, ShownMetric] = {}
 
     def find(self, typed: str) -> ShownMetric:
-        """A metric's last value, or after `mean:` its mean over the rounds."""
+        """A metric's last value, after `mean:` its mean over the rounds, or after `gap_kept:` its share of the gap."""
+        prefix, _, rest = typed.partition(":")
+        if typed not in self._found and squeezed(prefix) == squeezed(GAP_KEPT):
+            whole = MetricValues(self._contents, self._everything).find(rest or DEFAULT_METRIC)
+            self._found[typed] = gap_kept(whole, dict.fromkeys(self._shown), self._everything)
         if typed not in self._found:
             averaged = typed.strip().lower().startswith(MEAN)
             metric = self._describe(typed.strip()[len(MEAN) :] if averaged else typed)
@@ -91,7 +97,7 @@ class MetricValues:
         if (name := typed if typed in stored else spellings.get(squeezed(typed))) is None:
             if not self._cells:  # no run is done yet, so any name may be right
                 return from_metrics_table(typed, typed, StoredMetricInfo())
-            raise unknown("metric", typed, [*OF_RUNS, *OF_ROUNDS, *stored])
+            raise unknown("metric", typed, [*OF_RUNS, *OF_ROUNDS, GAP_KEPT, *stored])
         if name in fixed:
             return fixed[name]
         return from_metrics_table(name, stored[name], self._described.get(stored[name], StoredMetricInfo()))

@@ -19,6 +19,7 @@ _POSITIVE = (0.0, math.inf)
 _TITLES = {
     SUCCESS: "Attack success rate",
     LIFESPAN: "Lifespan of the backdoor, in rounds",
+    "worst_tenth_accuracy": "Accuracy of the worst tenth of the classes",
     "macro_f1": "Macro F1",
     "auc": "Area under the ROC curve",
     "rmse": "Root mean squared error",

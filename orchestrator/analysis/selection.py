@@ -32,7 +32,7 @@ class Selection:
 
     @cached_property
     def figures(self) -> MetricValues:
-        return MetricValues(self.contents, self.cells)
+        return MetricValues(self.contents, self.cells, self.everything)
 
     def key(self, typed: str) -> str:
         """The setting or option that a row, a column or a filter means."""

@@ -27,7 +27,8 @@ MetricName = Annotated[
         "--metric",
         metavar="NAME",
         help="A figure of runs, such as tail_accuracy or seconds_per_round, test_loss, or any name in the metrics "
-        "table. mean:NAME is its mean over the rounds, in place of its last value.",
+        "table. mean:NAME is its mean over the rounds, in place of its last value. gap_kept, or gap_kept:NAME, "
+        "is the share of the gap from the better of local_only and server_only to the oracle.",
     ),
 ]
 BaselineName = Annotated[

@@ -13,7 +13,7 @@ _COLOURS = (
     *("#332288", "#882255", "#999933", "#777777", "#117733", "#EE6677"),
 )
 # A paper shows these in figures of several sweeps, so each has its place in the lists.
-_USUAL = ("mean", "server_only", "krum", "comed", "uniform_mix", "robust_tailor")
+_USUAL = ("mean", "server_only", "krum", "comed", "uniform_mix", "robust_tailor", "local_only")
 _ATTACK_COLOURS = ("#222222", "#AA4499", "#997700", "#6699CC", "#661100")
 _MARKERS = "os^DvPX*<>hpd"
 _DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)))
