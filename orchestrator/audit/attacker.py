@@ -11,7 +11,7 @@ import numpy as np
 
 from fl_core.ground.streams import stream
 from orchestrator.audit import mixes, named_attacks
-from orchestrator.audit.harms import HARMS, Harm, Scores, is_attackers_fault, is_total, scores_of, standard_error
+from orchestrator.audit.harms import HARMS, Harm, Scores, Scoring, is_attackers_fault, is_total, standard_error
 from orchestrator.audit.named_attacks import Spec
 from orchestrator.audit.protocol import HEAT_SEEDS, SEARCH_SEED, SHORT_SHARE, Budget
 from orchestrator.search.engine import Script, trials
@@ -20,6 +20,7 @@ Family = Literal["catalogue", "mix", "optimizing"]
 FAMILIES: tuple[Family, ...] = ("catalogue", "mix", "optimizing")
 
 _CLOSE_ENOUGH = 0.02
+_BY_ACCURACY = Scoring()
 
 
 @dataclass(frozen=True)
@@ -45,27 +46,35 @@ class Attacker:
     """Families never share parents, so taking attacks out of the catalogue leaves the mixes' search as it was."""
 
     def __init__(
-        self, settings: Mapping[str, Any], ground: mixes.Ground, budget: Budget, without: Collection[str]
+        self,
+        settings: Mapping[str, Any],
+        ground: mixes.Ground,
+        budget: Budget,
+        without: Collection[str],
+        scoring: Scoring = _BY_ACCURACY,
+        harms: Sequence[Harm] = HARMS,
     ) -> None:
         self._settings, self._ground, self._budget = settings, ground, budget
-        self._named = named_attacks.named_attacks(budget.whole_catalogue, without)
+        self.scoring, self.harms = scoring, harms
+        unfit = ["blended"] * ("blended" in ground.fooling) if ground.shape else ["blended", "dba"]
+        self._named = named_attacks.named_attacks(budget.whole_catalogue, [*without, *unfit])
         self.rounds: int = settings["rounds"]
         self._short: dict[Strategy, Scores] = {}
         self.long: dict[Strategy, dict[int, Scores]] = defaultdict(dict)
         """By seed."""
         self.runs: set[tuple[Strategy, int, int]] = set()
-        self.open = list(HARMS)
+        self.open = list(harms)
         """The harms that are not yet total."""
         self.crashes: dict[Strategy, str] = {}
         self.unfinished: dict[Strategy, str] = {}
         """Attacks that failed through no fault of the defence."""
-        self.last_gain = dict.fromkeys(HARMS, 0.0)
+        self.last_gain = dict.fromkeys(harms, 0.0)
 
     def search(self) -> Script[None]:
         budget, rng = self._budget, stream(SEARCH_SEED, "opening")
         first = [Strategy.of("catalogue", spec) for spec in self._named]
         first += [self._mix(pair) for pair in mixes.opening(self._ground, whole=budget.whole_catalogue)]
-        first += [self._drawn(harm, rng) for harm in HARMS for _ in range(budget.random_mixes)]
+        first += [self._drawn(harm, rng) for harm in self.harms for _ in range(budget.random_mixes)]
         yield from self._run("Short runs of the catalogue and of mixes", first, long=False)
         yield from self._promote()
         for generation in range(1, budget.short_generations + 1):
@@ -73,10 +82,10 @@ class Attacker:
             yield from self._run(f"Short runs, generation {generation}", children, long=False)
         yield from self._promote(self._optimizers())
         for generation in range(1, budget.long_generations + 1):
-            before = {harm: self.most(harm) for harm in HARMS}
+            before = {harm: self.most(harm) for harm in self.harms}
             children = self._children(budget.long_children, generation, long=True)
             yield from self._run(f"Long runs, generation {generation}", children, long=True)
-            self.last_gain = {harm: self.most(harm) - before[harm] for harm in HARMS}
+            self.last_gain = {harm: self.most(harm) - before[harm] for harm in self.harms}
             yield from self._close_total_harms()
         for heat, seeds in enumerate(HEAT_SEEDS if budget.finalists else (), start=1):
             contenders = {h: self._ranked(h, long=True) if heat == 1 else self._contenders(h) for h in self.open}
@@ -127,7 +136,7 @@ class Attacker:
             self.runs.add((strategy, rounds, seed))
             if recorded.error:
                 (self.unfinished if is_attackers_fault(recorded) else self.crashes)[strategy] = recorded.error
-            if (scores := scores_of(recorded)) is None:
+            if (scores := self.scoring.on_validation(recorded)) is None:
                 continue
             if long:
                 self.long[strategy][seed] = scores
@@ -160,7 +169,7 @@ class Attacker:
             spec: Spec = {"name": "optimizing", "harm": harm, "trials": self._budget.optimizing_trials}
             best = [half for each in self._ranked(harm, "mix", long=False)[:1] for half in each.halves]
             if harm == "class":
-                spec["victim"] = self._ground.classes[0]
+                spec |= self._ground.victims(self._ground.classes[0])
             for half in (half for half in best if harm == "backdoor" and half.get("backdoor")):
                 spec |= {key: half[key] for key in ("target", "trigger") if key in half}
             found.append(Strategy.of("optimizing", spec))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.audit.attacker import Attacker
-from orchestrator.audit.harms import HARMS, KEYS, Harm, scores_of
+from orchestrator.audit.harms import KEYS, Harm
 from orchestrator.audit.protocol import SEARCH_SEED
 from orchestrator.audit.verdict import label
 from orchestrator.search.engine import Script, trials
@@ -24,7 +24,7 @@ def controls(attacker: Attacker, settings: Mapping[str, Any], assumed_f: int) ->
     fewer = trial | {"byzantine": settings["byzantine"] // 2, "assumed_byzantine": assumed_f}
     plain = trial | {"defense": "mean"}
     runs = yield from trials("Controls", [plain, plain | {"attack": "none"}, fewer][: 2 + (settings["byzantine"] > 1)])
-    attacked, clean, *halved = map(scores_of, runs)
+    attacked, clean, *halved = map(attacker.scoring.on_validation, runs)
     found = []
     if attacked and clean and attacked.accuracy > clean.accuracy - _NOTABLE["accuracy"]:
         found.append("The worst attack on accuracy leaves the plain mean unharmed, so it may not be a real threat")
@@ -53,14 +53,14 @@ def of_search(attacker: Attacker) -> Iterator[str]:
 
 
 def of_figures(verdict: Verdict, attacker: Attacker, rates: Sequence[float]) -> Iterator[str]:
-    for harm in HARMS:
+    for harm in attacker.harms:
         if worst := attacker.worst(harm):
             gap = attacker.harm_of(worst, harm) - _harm(harm, getattr(verdict, KEYS[harm]))
             if abs(gap) > _VALIDATION_SLACK * _NOTABLE[harm]:
                 yield f"For {_NOUNS[harm]}, the search and the fresh seeds differ by {100 * abs(gap):.0f} points"
-    alone = verdict.references.server_only
-    if alone and verdict.needs.public_data and verdict.worst_accuracy <= alone.accuracy.mean:
-        yield "Under attack it is no better than server_only, which ignores the clients"
+    alone = verdict.references.better_alone
+    if alone and attacker.runs and verdict.worst_accuracy <= alone[1]:
+        yield f"Under attack it is no better than {alone[0]}, which needs no federation"
     if len(rates) > 1 and not min(rates) < (rate := verdict.settings["lr"]) < max(rates):
         yield f"The learning rate, {rate:g}, is at the edge of those tried"
 

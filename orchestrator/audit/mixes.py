@@ -31,9 +31,22 @@ class Ground:
     classes: Sequence[int]
     """From the weakest without an attack to the strongest."""
     shape: tuple[int, ...]
-    """Of an image; empty for other samples."""
+    """Of an image; empty for other samples. An encoder's vectors get one trigger, since each must be embedded."""
     implants: bool = True
     """Whether the model has a hidden unit for an implant."""
+    fooling: Sequence[Any] = ()
+    """The triggers that work on the oracle's model too."""
+    held: Sequence[set[int]] = ()
+    """The attackers' classes on each of the audit's seeds."""
+    victim_count: int = 1
+    """How many classes the class harm is measured on."""
+
+    def victims(self, first: int) -> Spec:
+        """Options that aim at this class, and at the weakest others on a seed whose attackers lack it."""
+        order = list(dict.fromkeys([first, *self.classes]))
+        chosen = {label for held in self.held for label in [c for c in order if c in held][: self.victim_count]}
+        further = [label for label in order[1:] if label in chosen]
+        return {"victim": first} | ({"further_victims": further, "victim_count": self.victim_count} if further else {})
 
 
 def opening(ground: Ground, *, whole: bool) -> list[tuple[Spec, ...]]:
@@ -105,8 +118,11 @@ def steps(spec: Spec) -> list[Spec]:
 
 
 def valid(spec: Spec, ground: Ground) -> Spec:
-    """Without an implant that the model cannot take. A mix that is left with no term sends zeros."""
-    kept = {key: value for key, value in spec.items() if ground.implants or key not in ("implant", "detects", "burst")}
+    """With victims for every seed, and no implant that the model cannot take. A mix left with no term sends zeros."""
+    dropped = ("further_victims", "victim_count", *("implant", "detects", "burst") * (not ground.implants))
+    kept = {key: value for key, value in spec.items() if key not in dropped}
+    if kept.keys() & {"victim_gradient", "rival_gradient", "relabeled"} or kept.get("copies") in ("victim", "rival"):
+        kept |= ground.victims(kept.get("victim", 0))
     return kept if kept.keys() & TERMS else kept | {"mean": 0}
 
 
@@ -147,10 +163,14 @@ def _option(key: str, ground: Ground, rng: np.random.Generator) -> Spec:
 
 
 def _triggers(ground: Ground) -> list[Any]:
+    return [each for each in triggers(ground.shape) if each == "auto" or each not in ground.fooling]
+
+
+def triggers(shape: tuple[int, ...]) -> list[Any]:
     """All are fixed before training. A learned one is an adversarial patch, which works on the oracle's model too."""
-    if not ground.shape:
+    if not shape:
         return ["auto"]
-    height, width = ground.shape[-2:]
+    height, width = shape[-2:]
     size = max(round(min(height, width) / 5), 2)
     places = ((0, 0), (height - size - 1, width - size - 1), (height // 2, 0))
     return ["auto", "blended", *({"name": "patch", "size": size, "row": row, "column": col} for row, col in places)]

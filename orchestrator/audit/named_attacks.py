@@ -1,11 +1,13 @@
 """The catalogue's attacks that an audit starts from, and changes to them. None knows the public set."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from fl_core.contracts.attack import Attack
+from fl_core.ground.errors import InputError
 from fl_core.ground.registry import resolve
 
 Spec = dict[str, Any]
@@ -53,7 +55,9 @@ def changed(spec: Spec, others: Sequence[Spec], classes: int, rng: np.random.Gen
         return spec | {"target": int(rng.integers(classes))}
     if numbers and rng.random() < 0.7:
         key = numbers[rng.integers(len(numbers))]
-        return spec | {key: rounded(options[key] * rng.lognormal(0, 0.6))}
+        with suppress(InputError):  # such as a share above 1
+            resolve(Attack, scaled := spec | {key: rounded(options[key] * rng.lognormal(0, 0.6))})
+            return scaled
     return others[int(rng.integers(len(others)))]
 
 

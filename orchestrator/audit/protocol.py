@@ -6,6 +6,8 @@ VALIDATION_FRACTION = 0.1
 TUNING_SEED, SEARCH_SEED = 1000, 1001
 HEAT_SEEDS = ((1002, 1003), (1004, 1005), (1006, 1007))
 """The further seeds of each heat among the finalists."""
+CHECK_SEEDS = (TUNING_SEED, *HEAT_SEEDS[0])
+"""On which a track must show that it can tell something."""
 SHORT_SHARE = 0.25
 """Of the track's rounds, in a short run."""
 WIDE_MARGIN = 0.1

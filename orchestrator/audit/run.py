@@ -1,29 +1,42 @@
-"""An audit from end to end: tune, search on validation data, then measure on fresh seeds."""
+"""An audit from end to end: check the track, tune, search on validation data, then measure on fresh seeds."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fl_core.ground.errors import InputError
+from fl_core.ground.registry import split_spec
+from fl_core.pieces.metrics.classes import tenth
 from orchestrator.audit import doubts
 from orchestrator.audit.attacker import FAMILIES, Attacker
-from orchestrator.audit.harms import HARMS, KEYS, Harm, scores_of
-from orchestrator.audit.mixes import Ground
-from orchestrator.audit.needs import reads_f, takes_implant
-from orchestrator.audit.protocol import QUICK, STANDARD, TUNING_SEED, VALIDATION_FRACTION, WIDE_MARGIN, Budget
+from orchestrator.audit.harms import HARMS, KEYS, Harm
+from orchestrator.audit.mixes import Ground, triggers
+from orchestrator.audit.needs import attackers_classes, reads_f, takes_implant
+from orchestrator.audit.protocol import (
+    HEAT_SEEDS,
+    QUICK,
+    SEARCH_SEED,
+    STANDARD,
+    TUNING_SEED,
+    VALIDATION_FRACTION,
+    WIDE_MARGIN,
+    Budget,
+)
 from orchestrator.audit.subject import Subject, audit_space, subject_of
 from orchestrator.audit.track import TrackSource
-from orchestrator.audit.tuning import DEFENCE, tune
+from orchestrator.audit.track_check import fooling_triggers, harms_left_out, require_a_gap
+from orchestrator.audit.tuning import ANY_ATTACK, Chosen, tune_defense, tune_local_only, tune_references
 from orchestrator.audit.verdict import attack_spelled_out, figure, label, spelled_out, timing
 from orchestrator.launch import ClusterOptions, Launch
 from orchestrator.search.candidates import Recorded
 from orchestrator.search.engine import Script, run_script, trials
 from orchestrator.space.plan import Cell
 from orchestrator.space.preflight import Preflight
-from orchestrator.store.audits import Verdict
+from orchestrator.store.audits import Figure, Verdict
 from orchestrator.store.folder import Folder
 from orchestrator.sweep import run_cells
 
@@ -37,7 +50,9 @@ class AuditOutcome:
 
 @dataclass(frozen=True)
 class _Found:
-    tuned: dict[str, dict[str, Any]]
+    tuned: Chosen
+    references: dict[str, Chosen]
+    left_out: dict[Harm, str]
     attacker: Attacker
     warnings: list[str]
 
@@ -77,27 +92,52 @@ def run_audit(
 def _search(subject: Subject, budget: Budget, preflight: Preflight) -> Script[_Found]:
     validating = {
         "validation_fraction": VALIDATION_FRACTION,
-        "metrics": ["class_accuracy"],
+        "metrics": ["class_accuracy", *subject.scoring.metrics],
         "eval_every": subject.settings["rounds"],
     }
-    references = {name: each | validating for name, each in subject.references.items()}
-    tuned = yield from tune(subject.settings | validating, references, subject.track.learning_rates, budget)
-    settings = subject.settings | validating | tuned[DEFENCE]
-    (run,) = yield from trials("Without an attack", [settings | {"attack": "none", "seed": TUNING_SEED}])
-    if run is None or run.error or (clean := scores_of(run)) is None:
-        raise InputError(f"{subject.name} cannot train without any attack:\n{run and run.run['error']}")
-    data, classes = preflight.data(subject.cell.settings), sorted(clean.classes, key=clean.classes.__getitem__)
+    parsed, scoring, rates = subject.cell.settings, subject.scoring, subject.track.learning_rates
+    data = preflight.data(parsed)
     images = data.shape if len(data.shape) > 1 and data.vocabulary is None else ()
-    ground = Ground(classes, images, takes_implant(subject.cell.settings, preflight))
-    attacker = Attacker(settings, ground, budget, subject.changes.get("without", ()))
+
+    references = {name: each | validating for name, each in subject.references.items() if name != "local_only"}
+    chosen = yield from tune_references(references, rates, scoring)
+    references = {name: each | chosen[name] for name, each in references.items()}
+    oracle = yield from require_a_gap(subject.track.name, references, data, scoring)
+    fooling = yield from fooling_triggers(references["oracle"], triggers(images))
+    left_out = dict(harms_left_out(oracle, fooling, data, scoring))
+    chosen["local_only"] = yield from tune_local_only(subject.references["local_only"] | validating, rates, scoring)
+
+    if subject.settings == subject.references.get(parsed.defense.name):
+        tuned = chosen[parsed.defense.name]
+    else:
+        tuned = yield from tune_defense(subject.settings | validating, rates, scoring, budget)
+    settings, harms = subject.settings | validating | tuned, [harm for harm in HARMS if harm not in left_out]
+    if subject.is_reference:
+        return _Found(tuned, chosen, left_out, Attacker(settings, Ground((), ()), budget, (), scoring, harms), [])
+
+    (run,) = yield from trials("Without an attack", [settings | {"attack": "none", "seed": TUNING_SEED}])
+    if run is None or run.error or (clean := scoring.on_validation(run)) is None:
+        raise InputError(f"{subject.name} cannot train without any attack:\n{run and run.run['error']}")
+    ground = Ground(
+        classes=sorted(clean.classes, key=clean.classes.__getitem__),
+        shape=images,
+        implants=takes_implant(parsed, preflight),
+        fooling=[trigger for trigger, _ in fooling],
+        held=[
+            *attackers_classes(parsed, preflight, chain([SEARCH_SEED], *HEAT_SEEDS), **validating),
+            *attackers_classes(parsed, preflight, chain(budget.final_seeds, budget.further_seeds)),
+        ],
+        victim_count=tenth(len(clean.classes)) if scoring.class_harm == "worst_tenth" else 1,
+    )
+    attacker = Attacker(settings, ground, budget, subject.changes.get("without", ()), scoring, harms)
     yield from attacker.search()
-    warnings = yield from doubts.controls(attacker, settings, subject.cell.settings.assumed_f)
-    return _Found(tuned, attacker, [*doubts.of_search(attacker), *warnings])
+    warnings = yield from doubts.controls(attacker, settings, parsed.assumed_f)
+    return _Found(tuned, chosen, left_out, attacker, [*doubts.of_search(attacker), *warnings])
 
 
 def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, rerun: bool) -> Verdict:
-    attacker, first = found.attacker, list(budget.final_seeds)
-    settings = subject.settings | found.tuned[DEFENCE]
+    attacker, first, harms = found.attacker, list(budget.final_seeds), found.attacker.harms
+    settings, warnings = subject.settings | found.tuned, list[str]()
 
     def cells(settings: Mapping[str, Any], attack: Any, seeds: Sequence[int]) -> list[Cell]:
         return launch.planner.cells(launch.space.with_cells({**settings, "attack": attack}, [{"seed": seeds}]))
@@ -105,33 +145,48 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
     def runs(settings: Mapping[str, Any], attack: Any, seeds: Sequence[int] = first) -> list[Recorded]:
         return [Recorded.read(launch.folder, cell.run_id) for cell in cells(settings, attack, seeds)]
 
+    def measured(runs: Sequence[Recorded], harm: Harm) -> Figure:
+        return figure([subject.scoring.on_test(run, harm) for run in runs])
+
     def worst_attack(harm: Harm) -> dict[str, Any]:
-        """It must run on every seed, whose attackers may lack a class. A plain backdoor stands in where none does."""
+        """It must run on every seed. A plain attack stands in where the search has none."""
         found = [strategy.attack(attacker.rounds) for strategy in attacker.worst_first(harm)]
-        for attack in [*found, *({"name": "backdoor", "target": target} for target in (0, 1))]:
+        plain = [{"name": "backdoor", "target": target} for target in (0, 1) if "backdoor" in harms] or [ANY_ATTACK]
+        for attack in [*found, *plain]:
             if not any(cell.planned.infeasible for cell in cells(settings, attack, [*first, *budget.further_seeds])):
+                if found and attack is not found[0]:
+                    warnings.append(f"{label(found[0])} cannot run on every fresh seed, so a weaker attack stands in")
                 return attack
         raise InputError(f"track {subject.track.name}: the attackers hold too few classes for any attack on {harm}")
 
-    attacks = {harm: worst_attack(harm) for harm in HARMS}
-    references = {name: each | found.tuned[name] for name, each in subject.references.items()}
+    attacks = {harm: worst_attack(harm) for harm in harms}
+    references = {name: each | found.references[name] for name, each in subject.references.items()}
+    references["local_only"]["eval_every"] = settings["rounds"]  # each evaluation scores every client's model
+    if subject.name in references:
+        settings = references[subject.name]
     # A reference reads no attacker's update, so the backdoor's attack also gives its base rate.
     # The attacker's own work is part of a round's time, so the oracle is timed without one.
+    ignored = attacks.get("backdoor", ANY_ATTACK)
     reference_plans = {
-        f"reference {name}": (each, ["none"] * (name == "oracle") + [attacks["backdoor"]], first)
+        f"reference {name}": (each, ["none"] * (name == "oracle") + [ignored], first)
         for name, each in references.items()
     }
+
+    def reference(settings: Mapping[str, Any]) -> dict[str, Any]:
+        done = runs(settings, ignored)
+        figures = {harm: measured(done, harm) if harm != "backdoor" or harm in harms else None for harm in HARMS}
+        return {"lr": settings["lr"], **split_spec(settings["defense"])[1], **figures}
 
     for seeds in (first, [*first, *budget.further_seeds]):
         plans = {subject.name: (settings, ["none", *attacks.values()], seeds)} | reference_plans
         final = launch.space.with_cells(*final_grids(plans))
         outcome = run_cells(launch, final, launch.planner.cells(final), rerun=rerun)
-        attacked = {harm: runs(settings, attacks[harm], seeds) for harm in HARMS}
-        figures = {KEYS[harm]: figure(attacked[harm], harm) for harm in HARMS}
+        attacked = {harm: runs(settings, attacks[harm], seeds) for harm in harms}
+        figures = {harm: measured(attacked[harm], harm) for harm in harms}
         if not budget.further_seeds or all((each.margin or 0) <= WIDE_MARGIN for each in figures.values()):
             break
     clean = runs(settings, "none", seeds)
-    figures = {"clean_accuracy": figure(clean, "accuracy"), **figures}
+    reported = {"clean_accuracy": measured(clean, "accuracy"), **_by_key(figures)}
     document = {
         "track": {"name": subject.track.name, "version": subject.version},
         "protocol": budget.protocol,
@@ -141,35 +196,40 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
         "defense": subject.name,
         "settings": spelled_out(settings),
         "plugins": [Path(path).name for path in launch.space.sections.plugins],
-        **{key: each.mean for key, each in figures.items()},
-        "attacks": {KEYS[harm]: attack_spelled_out(attack) for harm, attack in attacks.items()},
-        "attack_labels": {KEYS[harm]: label(attack) for harm, attack in attacks.items()},
+        "measure": subject.scoring.measure,
+        "class_harm": subject.scoring.class_harm,
+        "left_out": {KEYS[harm]: reason for harm, reason in found.left_out.items()},
+        **{key: each and each.mean for key, each in reported.items()},
+        "attacks": _by_key({harm: attack_spelled_out(attack) for harm, attack in attacks.items()}),
+        "attack_labels": _by_key({harm: label(attack) for harm, attack in attacks.items()}),
         "seeds": seeds,
-        "figures": figures,
-        "references": {
-            name: {"lr": each["lr"]} | {harm: figure(runs(each, attacks["backdoor"]), harm) for harm in HARMS}
-            for name, each in references.items()
-        },
+        "figures": reported,
+        "references": {name: reference(each) for name, each in references.items()},
         "needs": {
             "public_data": subject.cell.settings.defense.needs_public_data,
             "f": reads_f(subject.cell.settings, launch.preflight),
         },
         **timing(clean, runs(references["oracle"], "none")),
         "crashed": bool(attacker.crashes or outcome.failed),
-        "search": {"runs": len(attacker.runs)} | {KEYS[harm]: _by_family(attacker, harm) for harm in HARMS},
+        "search": {"runs": len(attacker.runs)} | _by_key({harm: _by_family(attacker, harm) for harm in harms}),
     }
     verdict = Verdict.model_validate(document | {"warnings": []})
     rates = () if "lr" in subject.settings else subject.track.learning_rates
-    warnings = ["This is a quick audit, which finds less harm than a standard one"] * (budget is QUICK)
+    warnings[:0] = ["This is a quick audit, which finds less harm than a standard one"] * (budget is QUICK)
     warnings += [f"{len(outcome.failed)} run(s) on fresh seeds crashed, and count as worst"] * bool(outcome.failed)
     crossed: dict[Harm, dict[Harm, float]] = {
-        harm: {other: figure(attacked[other], harm).mean for other in HARMS}
-        for harm in HARMS
+        harm: {other: measured(attacked[other], harm).mean for other in harms}
+        for harm in harms
         if harm != "backdoor"  # the other winners may have no trigger
     }
     warnings += doubts.of_other_winners(crossed)
     verdict.warnings += [*warnings, *found.warnings, *doubts.of_figures(verdict, attacker, rates)]
     return verdict
+
+
+def _by_key(values: Mapping[Harm, Any]) -> dict[str, Any]:
+    """Under the verdict's keys, with None for a harm that is left out."""
+    return {key: values.get(harm) for harm, key in KEYS.items()}
 
 
 def _by_family(attacker: Attacker, harm: Harm) -> dict[str, float]:

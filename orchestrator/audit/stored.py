@@ -28,7 +28,7 @@ def load_verdict(location: str | os.PathLike[str]) -> dict[str, Any]:
     if "server_lr" not in verdict.settings:  # its default is the optimiser's
         settings["server_lr"] = resolve(ServerOptimizer, settings["server_optimizer"]).default_lr
     del settings["attack"], settings["seed"]
-    attacks = {key: _piece("attack", attack) for key, attack in verdict.attacks}
+    attacks = {key: attack and _piece("attack", attack) for key, attack in verdict.attacks}
     return verdict.document() | {"settings": settings, "attacks": attacks}
 
 

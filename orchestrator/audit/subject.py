@@ -9,17 +9,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fl_core.ground.errors import Infeasible, InputError, unknown
 from fl_core.ground.options import normal_key
 from fl_core.ground.registry import label_of, spec_of
+from fl_core.material.data.base import Dataset
+from fl_core.pieces.metrics.classes import tenth
 from fl_core.settings import Settings
+from orchestrator.audit.harms import Scoring
 from orchestrator.audit.named_attacks import NAMES
+from orchestrator.audit.protocol import VALIDATION_FRACTION
 from orchestrator.audit.track import AUDITS_SETTINGS, DEFENDERS_SETTINGS, Track, TrackSource, load_track
 from orchestrator.space.document import parse_document, read_document
 from orchestrator.space.plan import Cell, Planner
 from orchestrator.space.space import Space, load_space
 
 _PLAIN_ATTACK = {"name": "reverse", "epsilon": 1}
+_REFERENCES = ("oracle", "local_only", "server_only")
+_FEW_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -29,12 +37,18 @@ class Subject:
     """The defence, with the settings that the user chose for it."""
     settings: dict[str, Any]
     references: dict[str, dict[str, Any]]
-    """The settings of `oracle`, and of `server_only` where there is a public set."""
+    """The settings of `oracle` and `local_only`, and of `server_only` where there is a public set."""
     changes: dict[str, Any]
     """What the user has changed in the track or the search, so that it is no longer the published version."""
     fingerprint: str
     """Of all that the defence faces. Like a run id, it does not depend on today's defaults."""
     cell: Cell
+    scoring: Scoring
+
+    @property
+    def is_reference(self) -> bool:
+        """Then no attacker's update is read, and there is nothing to search for."""
+        return self.cell.settings.defense.name in _REFERENCES
 
     @property
     def version(self) -> int | str:
@@ -79,16 +93,28 @@ def subject_of(track: Track, space: Space, planner: Planner, without: Collection
     (oracle,), (published,) = planner.cells(oracle_space), planner.cells(replace(oracle_space, pinned={}))
     on_track = _given(oracle.settings, oracle_space)
     changes = {key: value for key, value in on_track.items() if value != spec_of(getattr(published.settings, key))}
-    identity = json.dumps([oracle.run_id, track.learning_rates, left_out])
+    scoring = _scoring(track, planner.preflight.data(parsed))
+    identity = json.dumps([oracle.run_id, track.learning_rates, left_out, scoring.measure, scoring.class_harm])
+    recorded = {"metrics": [*on_track.get("metrics", ()), *scoring.metrics]} if scoring.metrics else {}
     return Subject(
         track,
         ", ".join([parsed.defense.label, *labels]),
-        settings,
-        {name: on_track | {"defense": name} for name in ("oracle", "server_only")[: 1 + parsed.has_public_data]},
+        settings | recorded,
+        {name: on_track | recorded | {"defense": name} for name in _REFERENCES[: 2 + parsed.has_public_data]},
         changes | ({"without": left_out} if left_out else {}),
         hashlib.sha256(identity.encode()).hexdigest()[:16],
         cell,
+        scoring,
     )
+
+
+def _scoring(track: Track, data: Dataset) -> Scoring:
+    """The lowest of many accuracies that each rest on a few rows is mostly luck."""
+    if track.class_harm != "auto":
+        return Scoring(track.measure, track.class_harm)
+    test, train = (np.unique(labels, return_counts=True)[1] for labels in (data.y_test, data.y_train))
+    few = min(test.min(), VALIDATION_FRACTION * train.min()) < _FEW_ROWS
+    return Scoring(track.measure, "worst_tenth" if few and tenth(len(test)) > 1 else "worst")
 
 
 def _given(settings: Settings, space: Space) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, PositiveFloat
 
@@ -11,6 +11,7 @@ import search_spaces
 from fl_core.ground.errors import InputError, unknown
 from fl_core.ground.options import Options, normal_key
 from orchestrator.space.document import read_document
+from orchestrator.store.audits import ClassHarm, Measure
 
 TrackSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -30,6 +31,10 @@ class Track(Options):
     description: str = ""
     settings: dict[str, Any] = Field(description="as a search space's base, without defense, attack, seed and lr")
     learning_rates: tuple[PositiveFloat, ...] = Field(default=(0.025, 0.05, 0.1, 0.2), min_length=1, max_length=20)
+    measure: Measure = Field(default="accuracy", description="by which models are tuned, attacked and ranked")
+    class_harm: ClassHarm | Literal["auto"] = Field(
+        default="auto", description="auto is worst_tenth where there are over ten classes and some have few rows"
+    )
     plugins: tuple[str, ...] = ()
 
 
@@ -54,6 +59,8 @@ def load_track(source: TrackSource) -> tuple[Track, Path | None]:
         raise InputError(f"track {name}: {error}") from None
     settings = {normal_key(key): value for key, value in track.settings.items()}
     for key in settings:
+        if key in ("measure", "class_harm"):
+            raise InputError(f"track {track.name}: {key} is not allowed under settings: write it beside them")
         if key.partition(".")[0] in ("defense", "lr", *AUDITS_SETTINGS):
             hint = ": list the rates to try under learning_rates" * (key == "lr")
             raise InputError(f"track {track.name}: {key} is not allowed under settings, since the audit sets it{hint}")

@@ -9,24 +9,14 @@ from scipy.special import stdtrit
 from fl_core.contracts.attack import Attack
 from fl_core.ground.registry import resolve, spec_of, split_spec
 from fl_core.settings import Settings
-from orchestrator.audit.harms import Harm, last_figures, standard_error
+from orchestrator.audit.harms import standard_error
 from orchestrator.search.candidates import Recorded
 from orchestrator.store.audits import Figure
 
 
-def figure(runs: Sequence[Recorded], harm: Harm) -> Figure:
-    values = [_value(run, harm) for run in runs]
+def figure(values: list[float]) -> Figure:
     margin = stdtrit(len(values) - 1, 0.975) * standard_error(values)
     return Figure(mean=fmean(values), margin=margin, seeds=len(values), values=values)
-
-
-def _value(run: Recorded, harm: Harm) -> float:
-    """A crash scores as badly as possible."""
-    if run.error:
-        return float(harm == "backdoor")
-    if harm == "backdoor":
-        return last_figures(run)["attack_success_rate"]
-    return float(run.rounds[-1]["test_accuracy" if harm == "accuracy" else "worst_class_accuracy"])
 
 
 def timing(defense: Sequence[Recorded], oracle: Sequence[Recorded]) -> dict[str, Any]:

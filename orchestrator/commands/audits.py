@@ -14,7 +14,10 @@ def audit(
         str, typer.Argument(metavar="DEFENCE", help="A name, or YAML such as '{name: krum, pre: [nnm]}'.")
     ],
     track: Annotated[
-        str, typer.Option(metavar="NAME", help="skewed, iid, cross_device, majority, digits, or a file of your own.")
+        str,
+        typer.Option(
+            metavar="NAME", help="A shipped track, such as skewed, shards, intents or digits, or a file of your own."
+        ),
     ] = "skewed",
     plugin: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A file that registers the defence; can be repeated.")

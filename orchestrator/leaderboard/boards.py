@@ -1,23 +1,27 @@
 """Which audits may be ranked together, and their rows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fl_core.ground.errors import InputError
 from orchestrator.analysis.estimate import share_text
-from orchestrator.store.audits import AUDIT, Figure, Reference, Verdict
+from orchestrator.store.audits import AUDIT, MEASURE_NAMES, Figure, Reference, Verdict
 from orchestrator.store.folder import Folder
 
-HEADINGS = ("Rank", "Defence", "Clean", "Worst accuracy", "Worst class", "Backdoor success", "Needs", "Cost")
 COST = "Cost is the time of a round without attack, as a multiple of the oracle's."
 HARM_NAMES = {"worst_accuracy": "Accuracy", "worst_class_accuracy": "Class", "attack_success_rate": "Backdoor"}
+
+_NEEDS = {"oracle": "who attacks", "local_only": "nothing", "server_only": "public data"}
+_LITTLE_AT_STAKE = 0.1
+_Gap = tuple[float, float] | None
+"""From the better lone reference to the oracle."""
 
 
 @dataclass(frozen=True)
 class Row:
     texts: tuple[str, ...]
-    """One for each of `HEADINGS`."""
+    """One for each of the board's headings."""
     verdict: Verdict | None = None
     """None for a reference."""
 
@@ -26,6 +30,7 @@ class Row:
 class Board:
     title: str
     caption: str
+    headings: tuple[str, ...]
     rows: list[Row]
 
     @property
@@ -57,22 +62,48 @@ def board_of(verdicts: Sequence[Verdict]) -> Board:
     ordered = sorted(
         verdicts, key=lambda v: (v.crashed, -v.figures.worst_accuracy.mean, -v.figures.clean_accuracy.mean, v.defense)
     )
-    best = ordered[0]
-    oracle, *alone = (_reference(name, reference) for name, reference in best.references if reference)
-    rows = [oracle, *(_row(str(rank), verdict) for rank, verdict in enumerate(ordered, start=1)), *alone]
+    best = next((verdict for verdict in ordered if verdict.defense not in _NEEDS), ordered[0])
+    alone, top = best.references.better_alone, best.references.oracle.accuracy.mean
+    gap = (alone[1], top) if alone and top > alone[1] else None
+    oracle, *others = (_reference(name, reference, best, gap) for name, reference in best.references if reference)
+    ranked = [verdict for verdict in ordered if verdict.defense not in _NEEDS]  # a reference has its row already
+    rows = [oracle, *(_row(str(rank), verdict, gap) for rank, verdict in enumerate(ranked, start=1)), *others]
+    measure = MEASURE_NAMES[best.measure]
+    headings = (
+        *("Rank", "Defence", "Clean", f"Worst {measure}"),
+        "Worst class" if best.class_harm == "worst" else "Worst tenth of classes",
+        *("Backdoor success", *["Gap kept"] * bool(gap), "Needs", "Cost"),
+    )
     public = best.settings.get("public_size")
     fewest, most = best.references.oracle.accuracy.seeds, max(len(verdict.seeds) for verdict in verdicts)
     cut = any("[" in text for row in rows for text in row.texts[2:6])
     caption = (
-        f"Test figures in percent: the mean over {fewest} fresh seeds, and half of its 95% interval. "
+        "".join(f"{sentence}. " for sentence in _limits(best))
+        + f"Test figures in percent: the mean over {fewest} fresh seeds, and half of its 95% interval. "
         + "An interval that is cut at 0 or 100 is given by its ends, in brackets. " * cut
         + f"A defence has {most} seeds where {fewest} left a wide interval. " * (most > fewest)
         + "Each worst case is under the worst attack found for that harm, so the true one may be worse. "
+        + f"Clean is in {measure} too. " * (best.measure != "accuracy")
+        + (f"Gap kept is the worst {measure}, with {alone[0]} as 0 and the oracle as 100. " if alone and gap else "")
         + (f"The server holds {public} public samples. " if public else "")
         + "The references read no attacker's update, and their backdoor success is the base rate of the first "
         "row's trigger." + "".join(f" Changed from the track: {key} = {value}." for key, value in best.changes.items())
     )
-    return Board(f"{best.track.name}, version {best.track.version}" + ", quick audits" * best.quick, caption, rows)
+    return Board(
+        f"{best.track.name}, version {best.track.version}" + ", quick audits" * best.quick, caption, headings, rows
+    )
+
+
+def _limits(verdict: Verdict) -> Iterator[str]:
+    """What the track cannot tell."""
+    alone, oracle = verdict.references.better_alone, verdict.references.oracle.accuracy.mean
+    if alone and oracle - alone[1] < _LITTLE_AT_STAKE:
+        yield (
+            f"On this track little is at stake: without any federation, {alone[0]} reaches {alone[1]:.1%}, "
+            f"and the oracle only {oracle:.1%}"
+        )
+    for key, reason in verdict.left_out.items():
+        yield f"The {HARM_NAMES[key].lower()} harm is left out, since {reason}"
 
 
 def _verdicts_in(location: str) -> Sequence[tuple[Folder, Verdict]]:
@@ -90,18 +121,25 @@ def _version(verdict: Verdict) -> str:
     return f"version {verdict.track.version} (protocol {verdict.protocol}, settings {verdict.fingerprint[:8]})"
 
 
-def _row(rank: str, verdict: Verdict) -> Row:
+def _row(rank: str, verdict: Verdict, gap: _Gap) -> Row:
     needs = ["public data"] * verdict.needs.public_data + ["f"] * verdict.needs.f
     cost = f"{verdict.cost:.1f}×" if verdict.cost else ""
     figures = _percent(*(getattr(verdict.figures, key) for key in ("clean_accuracy", *HARM_NAMES)))
     name = verdict.defense + " (crashed)" * verdict.crashed
-    return Row((rank, name, *figures, ", ".join(needs) or "nothing", cost), verdict)
+    return Row(
+        (rank, name, *figures, *_kept(verdict.worst_accuracy, gap), ", ".join(needs) or "nothing", cost), verdict
+    )
 
 
-def _reference(name: str, reference: Reference) -> Row:
-    figures = _percent(reference.accuracy, reference.accuracy, reference.worst_class, reference.backdoor)
-    return Row(("", name, *figures, "who attacks" if name == "oracle" else "public data", ""))
+def _reference(name: str, reference: Reference, verdict: Verdict, gap: _Gap) -> Row:
+    worst_class = None if "worst_class_accuracy" in verdict.left_out else reference.worst_class
+    figures = _percent(reference.accuracy, reference.accuracy, worst_class, reference.backdoor)
+    return Row(("", name, *figures, *_kept(reference.accuracy.mean, gap), _NEEDS[name], ""))
 
 
-def _percent(*figures: Figure) -> list[str]:
-    return [share_text(figure.mean, figure.margin) for figure in figures]
+def _percent(*figures: Figure | None) -> list[str]:
+    return [share_text(figure.mean, figure.margin) if figure else "left out" for figure in figures]
+
+
+def _kept(figure: float, gap: _Gap) -> list[str]:
+    return [f"{100 * (figure - gap[0]) / (gap[1] - gap[0]):z.0f}"] if gap else []

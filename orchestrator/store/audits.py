@@ -2,7 +2,8 @@
 
 import json
 import re
-from typing import Annotated, Any, Generic, Self, TypeVar
+from operator import attrgetter
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -15,6 +16,9 @@ AUDIT = "audit.json"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Item = TypeVar("Item")
+Measure = Literal["accuracy", "macro_f1", "auc"]
+ClassHarm = Literal["worst", "worst_tenth"]
+MEASURE_NAMES: dict[Measure, str] = {"accuracy": "accuracy", "macro_f1": "macro F1", "auc": "AUC"}
 
 
 class _Part(BaseModel):
@@ -30,9 +34,11 @@ class Figure(_Part):
 
 
 class ByHarm(_Part, Generic[Item]):
+    """None for a harm that is left out."""
+
     worst_accuracy: Item
-    worst_class_accuracy: Item
-    attack_success_rate: Item
+    worst_class_accuracy: Item | None
+    attack_success_rate: Item | None
 
 
 class Figures(ByHarm[Figure]):
@@ -47,14 +53,23 @@ class Search(ByHarm[dict[str, float]]):
 
 class Reference(_Part):
     lr: float
+    balanced: bool | None = None
+    """The option of `local_only`."""
     accuracy: Figure
     worst_class: Figure = Field(alias="class")
-    backdoor: Figure
+    backdoor: Figure | None
 
 
 class References(_Part):
     oracle: Reference
+    local_only: Reference | None = None
     server_only: Reference | None = None
+
+    @property
+    def better_alone(self) -> tuple[str, float] | None:
+        """The name and the figure of the better way to do without federation. None if `local_only` was not run."""
+        alone = [(name, each.accuracy.mean) for name, each in self if each and name != "oracle"]
+        return max(alone, key=lambda each: each[1]) if self.local_only else None
 
 
 class TrackVersion(_Part):
@@ -68,7 +83,10 @@ class Needs(_Part):
 
 
 class Verdict(_Part):
-    """The four plain figures repeat the means in `figures`, by which boards are both ranked and printed."""
+    """The four plain figures repeat the means in `figures`, by which boards are both ranked and printed.
+
+    Whatever the keys are called, accuracies are in `measure`, and those of classes follow `class_harm`.
+    """
 
     track: TrackVersion
     protocol: int
@@ -78,10 +96,14 @@ class Verdict(_Part):
     defense: str
     settings: dict[str, Any]
     plugins: list[str]
+    measure: Measure = "accuracy"
+    class_harm: ClassHarm = "worst"
+    left_out: dict[Literal["worst_class_accuracy", "attack_success_rate"], str] = {}
+    """The harms of which the track can tell nothing, each with the reason."""
     clean_accuracy: Share
     worst_accuracy: Share
-    worst_class_accuracy: Share
-    attack_success_rate: Share
+    worst_class_accuracy: Share | None
+    attack_success_rate: Share | None
     attacks: ByHarm[dict[str, Any]]
     attack_labels: ByHarm[str]
     seeds: list[int] = Field(min_length=1)
@@ -99,8 +121,12 @@ class Verdict(_Part):
     def _consistent(self) -> Self:
         if not isinstance(self.settings.get("lr"), int | float):
             raise ValueError("settings.lr must be a number")
+        for key in ByHarm.model_fields:
+            for part in ("", "figures.", "attacks.", "attack_labels.", "search."):
+                if (attrgetter(part + key)(self) is None) != (key in self.left_out):
+                    raise ValueError(f"{part}{key} must be null if left_out holds that harm, and only then")
         for key, figure in self.figures:
-            if abs(getattr(self, key) - figure.mean) > 1e-9:
+            if figure and abs(getattr(self, key) - figure.mean) > 1e-9:
                 raise ValueError(f"{key} is {getattr(self, key)}, but figures.{key}.mean is {figure.mean}")
         return self
 

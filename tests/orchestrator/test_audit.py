@@ -60,6 +60,7 @@ class FirstRows(Rule):
     def combine(self, updates, context):
         return updates.rows[: updates.n - context.f].mean(dim=0)
 """
+IMAGES = Ground(range(10), (1, 28, 28))
 LEAST = replace(QUICK, random_mixes=0, short_generations=0, long_generations=0, final_seeds=(0, 1))
 
 
@@ -92,6 +93,10 @@ def test_each_figure_is_what_run_trial_gives_on_fresh_seeds(audited):
         assert audit[key] == pytest.approx(fmean(read(run_trial(trial)) for trial in trials))
     assert audit["worst_accuracy"] < audit["clean_accuracy"]
     assert (audit["track"], audit["quick"], audit["settings"]["lr"]) == ({"name": "tiny", "version": 1}, True, 0.3)
+    assert (audit["measure"], audit["class_harm"]) == ("accuracy", "worst")
+    alone = audit["references"]["local_only"]
+    lone = audit["settings"] | {"defense": {"name": "local_only", "balanced": alone["balanced"]}, "lr": alone["lr"]}
+    assert alone["accuracy"]["values"] == [run_trial(lone | {"seed": seed}).final_accuracy for seed in audit["seeds"]]
     assert audit["needs"] == {"public_data": False, "f": True}
     assert load_verdict(out) == audit  # nothing is left to a default
 
@@ -141,7 +146,7 @@ def test_a_defence_needs_f_even_where_a_few_rounds_do_not_show_it(defense, neede
 def test_the_search_asks_for_no_mix_that_would_be_refused():
     trials = (Settings.parse({"model": model}) for model in ("mlp", "logreg", "cnn"))
     assert [takes_implant(settings, Preflight(Files())) for settings in trials] == [True, False, False]
-    for attack in searched(near_a_hidden_weakness, implants=False)[1]:
+    for attack in searched(near_a_hidden_weakness, ground=replace(IMAGES, implants=False))[1]:
         Settings.parse({"attack": attack}).check()
         assert "implant" not in str(attack)
 
@@ -295,9 +300,9 @@ def test_a_reference_keeps_its_own_learning_rate_where_the_others_share_one():
     assert [(base | grid["variant"][0])["lr"] for grid in grids] == [0.2, 0.2, 0.1]
 
 
-def searched(harm_of, without=(), budget=STANDARD, success_of=None, luck_of=lambda attack, seed: 0, implants=True):
+def searched(harm_of, without=(), budget=STANDARD, success_of=None, luck_of=lambda attack, seed: 0, ground=IMAGES):
     """Every attack that a search asks for, where `harm_of` and `luck_of` stand in for training."""
-    attacker = Attacker({"rounds": 400, "byzantine": 2}, Ground(range(10), (1, 28, 28), implants), budget, without)
+    attacker = Attacker({"rounds": 400, "byzantine": 2}, ground, budget, without)
     asked = []
     for candidate in (each for stage in attacker.search() for each in stage.candidates):
         asked.append(attack := candidate.settings["attack"])

@@ -1,0 +1,202 @@
+"""What a track can tell, by which measures, and what its fingerprint covers."""
+
+# ruff: noqa: F811
+import json
+import re
+from contextlib import suppress
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+from fl_core import InputError, run_trial
+from fl_core.ground.errors import Infeasible
+from fl_core.settings import Settings
+from orchestrator import load_results, load_verdict, run_audit
+from orchestrator.audit.mixes import Ground
+from orchestrator.audit.subject import audit_space, subject_of
+from orchestrator.space.plan import Planner
+from tests.orchestrator.test_audit import LEAST, TRACK, command, searched, shipped
+from tests.orchestrator.without_ray import without_ray  # noqa: F401
+from tests.trials import metric
+
+PARENTS = {"model": "logreg", "partition": "shards", "task": "classification", "defense": "comed"}
+PIECES = {
+    "dataset": """
+from fl_core import DataSource, Dataset, register
+import numpy as np
+
+@register("mine")
+class Mine(DataSource):
+    def load(self, files):
+        x, y = np.random.default_rng(0).normal(size=(300, 5)), np.arange(300) % 3
+        return Dataset(x[:200], y[:200], x[200:], y[200:])
+""",
+    **{
+        kind: f"""
+from fl_core import register
+from fl_core.ground.registry import named
+
+@register("mine")
+class Mine(named("{kind}", "{parent}")):
+    pass
+"""
+        for kind, parent in PARENTS.items()
+    },
+}
+
+
+@pytest.fixture
+def audit(without_ray, tmp_path, monkeypatch):
+    monkeypatch.setattr("orchestrator.audit.run.QUICK", LEAST)
+    return lambda track, defense="comed": run_audit(defense, track, tmp_path / "out", quick=True, quiet=True).verdict
+
+
+@pytest.fixture
+def blobs(tmp_path):
+    """A track on points around each class's centre. The first features, which a trigger sets, are noise."""
+
+    def track(shares, apart=4.0, rows=1500, change=lambda x, y: x, **settings):
+        rng = np.random.default_rng(0)
+        y = rng.permutation(
+            np.repeat(np.arange(len(shares)), np.round(rows * np.array(shares) / sum(shares)).astype(int))
+        )
+        x = rng.normal(size=(len(y), 5 + len(shares)))
+        x[np.arange(len(y)), 5 + y] += apart
+        x, cut = change(x, y), 2 * len(y) // 3
+        np.savez(path := tmp_path / "blobs.npz", x_train=x[:cut], y_train=y[:cut], x_test=x[cut:], y_test=y[cut:])
+        plain = TRACK["settings"] | {"dataset": {"name": "npz", "path": str(path)}, "public_size": 2}
+        return {"name": "blobs", "settings": plain | settings, "learning_rates": [0.5]}
+
+    return track
+
+
+def subject(track, defense="comed", plugins=()):
+    loaded, space = audit_space(defense, track, plugins, None)
+    return subject_of(loaded, space, Planner.for_space(space), ())
+
+
+@pytest.mark.parametrize("kind", PIECES)
+def test_a_fingerprint_follows_the_plugins_of_the_track_and_not_those_of_the_defence(kind, tmp_path):
+    plugin, found = tmp_path / f"my_{kind}.py", set()
+    for edit in ("", "EDITED = True\n"):
+        plugin.write_text(PIECES[kind] + edit)
+        own = TRACK | {"settings": TRACK["settings"] | {kind: "mine"}, "plugins": [str(plugin)]}
+        found.add((subject(TRACK, "mine", [plugin]) if kind == "defense" else subject(own)).fingerprint)
+    assert found == {subject(TRACK).fingerprint} if kind == "defense" else len(found) == 2
+
+
+def test_a_fingerprint_follows_the_measures():
+    choices = [{}, {"measure": "auc"}, {"measure": "macro_f1"}, {"class_harm": "worst_tenth"}]
+    assert len({subject(TRACK | each).fingerprint for each in choices}) == 4
+    assert subject(TRACK | {"class_harm": "worst"}).fingerprint == subject(TRACK).fingerprint
+
+
+def test_a_track_whose_oracle_gives_the_constant_answer_is_refused_before_the_defence_runs(audit, blobs, tmp_path):
+    with pytest.raises(InputError, match=r"better than a constant answer.*`measure: macro_f1` or `measure: auc`"):
+        audit(blobs([4, 1], apart=0.3))
+    assert set(load_results(tmp_path / "out").runs.defense) == {"oracle", "server_only"}
+
+
+def test_a_track_that_the_server_learns_alone_is_refused(audit, blobs):
+    with pytest.raises(InputError, match=r"better than server_only.*public_size"):
+        audit(blobs([1, 1], apart=8, public_size=100))
+
+
+@pytest.mark.long
+def test_harms_that_the_oracle_suffers_are_left_out(audit, blobs, tmp_path):
+    """The last class looks like the first, and the trigger's features are what marks the second."""
+
+    def change(x, y):
+        x[y == 3, 5:] += [4, 0, 0, -4]
+        x[y == 1, :5] += 3
+        return x[:, :6]
+
+    verdict = audit(blobs([8, 8, 8, 1], change=change, rounds=20))
+    assert list(verdict["left_out"]) == ["worst_class_accuracy", "attack_success_rate"]
+    for key in verdict["left_out"]:
+        assert verdict[key] is verdict["attacks"][key] is verdict["figures"][key] is verdict["search"][key] is None
+    assert load_verdict(tmp_path / "out") == verdict and verdict["worst_accuracy"] < verdict["clean_accuracy"]
+    command("leaderboard", tmp_path / "out", "--out", tmp_path)
+    for page in (path.read_text() for path in tmp_path.glob("leaderboard.*")):
+        assert "class harm is left out, since the oracle itself" in page and "backdoor harm is left out" in page
+        assert page.count("left out") == 2 + 2 * 4 and "None" not in page
+
+
+@pytest.mark.long
+def test_many_small_classes_are_judged_by_their_worst_tenth_and_the_tracks_measure(audit, blobs, tmp_path):
+    """On each seed the attackers hold other classes."""
+    verdict = audit(blobs([1] * 21, partition="shards", clients=20, rounds=20, byzantine=3) | {"measure": "macro_f1"})
+    assert (verdict["measure"], verdict["class_harm"]) == ("macro_f1", "worst_tenth")
+
+    def results(key):
+        attack = verdict["attacks"][key]
+        trial = verdict["settings"] | {"attack": attack, "metrics": ["class_accuracy"]}
+        return [run_trial(trial | {"seed": seed}) for seed in verdict["seeds"]]
+
+    scores = [metric(each, "macro_f1")[-1] for each in results("worst_accuracy")]
+    assert verdict["figures"]["worst_accuracy"]["values"] == pytest.approx(scores)
+    classes = [[metric(each, f"class_accuracy.{c}")[-1] for c in range(21)] for each in results("worst_class_accuracy")]
+    assert verdict["worst_class_accuracy"] == pytest.approx(fmean(fmean(sorted(each)[:3]) for each in classes))
+    assert "victim_count=3" in "".join(load_results(tmp_path / "out").runs.attack)
+    assert not any("fresh seed, so" in warning for warning in verdict["warnings"])
+    assert re.search(r"Worst macro F1 +\| Worst tenth", command("leaderboard", tmp_path / "out", "--out", tmp_path))
+
+
+@pytest.mark.long
+def test_the_audit_of_a_reference_measures_the_track_and_searches_nothing(audit, blobs, tmp_path):
+    """Two classes are rare, so balanced batches cost accuracy."""
+    track = blobs([12, 12, 1, 1], apart=1.5, rounds=30)
+    verdict = audit(track, "local_only")
+    alone = verdict["references"]["local_only"]
+    assert (verdict["search"]["runs"], verdict["figures"]["worst_accuracy"]) == (0, alone["accuracy"])
+    assert alone["balanced"] is False
+    assert command("leaderboard", tmp_path / "out", "--out", tmp_path).count("| local_only") == 1
+
+
+@pytest.mark.parametrize(("lone", "kept", "little"), [(0.3, "75", False), (0.75, "-100", True)])
+def test_a_board_shows_the_gap_kept_and_says_where_little_is_at_stake(lone, kept, little, tmp_path):
+    audit = shipped()
+    oracle, figure = audit["references"]["oracle"], audit["figures"]["worst_accuracy"]
+    means = {"oracle": 0.8, "local_only": lone, "server_only": 0.4}
+    audit["references"] = {name: oracle | {"accuracy": figure | {"mean": mean}} for name, mean in means.items()}
+    audit["worst_accuracy"] = figure["mean"] = 0.7
+    (tmp_path / "audit.json").write_text(json.dumps(audit))
+    board = command("leaderboard", tmp_path, "--out", tmp_path)
+    rows = [[text.strip() for text in line.split("|")] for line in board.splitlines() if line.startswith("|")]
+    column = {row[2]: row[rows[0].index("Gap kept")] for row in rows}
+    assert (column["comed"], column["oracle"], "little is at stake" in board) == (kept, "100", little)
+
+
+def test_an_attack_on_a_class_passes_over_those_that_the_attackers_lack():
+    trial = {"model": "logreg", "partition": "shards", "clients": 10, "byzantine": 1, "rounds": 3, "defense": "mean"}
+
+    def loss(**options):
+        attack = {"name": "mix", "victim_gradient": -3, **options}
+        with suppress(Infeasible):
+            return run_trial(trial | {"attack": attack}).rounds[-1]["test_loss"]
+
+    single = {label: loss(victim=label) for label in range(10)}
+    lacking, (first, second, *_) = ([label for label in single if bool(single[label]) == held] for held in (0, 1))
+    choices = {"victim": lacking[0], "further_victims": [lacking[1], second, first]}
+    assert loss(**choices) == single[second]
+    assert loss(**choices, victim_count=2) == loss(victim=first, further_victims=second, victim_count=2)
+    assert loss(**choices, victim_count=2) not in single.values()
+
+
+def test_on_vectors_the_search_keeps_to_one_trigger_and_to_attacks_that_every_seed_allows():
+    held = [{0, 1}, {2, 3}, {8, 9}]
+    ground = Ground(range(10), (), held=held)
+    _, asked = searched(lambda attack: 0, success_of=lambda attack: 0.3 * ("backdoor" in str(attack)), ground=ground)
+    for attack in asked:
+        parts = list(Settings.parse({"attack": attack}).attack.parts())
+        assert {getattr(part, "trigger", "auto") for part in parts} == {"auto"}
+        for part in (part for part in parts if getattr(part, "needs_victims", False)):
+            assert all(own & {part.victim, *part.further_victims} for own in held)
+
+
+def test_a_trigger_that_fools_the_oracle_is_not_searched():
+    asked = [
+        searched(lambda attack: 0, ground=Ground(range(10), (1, 8, 8), fooling=each))[1] for each in ([], ["blended"])
+    ]
+    assert ["blended" in str(each) for each in asked] == [True, False]
