@@ -24,7 +24,8 @@ def gap_kept(metric: ShownMetric, shown: Collection[CellResult], everything: Seq
     `metric` has the values of `everything`, since a filter may have removed the references.
     """
     references = grouped(everything, lambda cell: _task(cell, cell.name("defense")))
-    merits, values = {run_id: metric.sign * value for run_id, value in metric.values.items()}, {}
+    merits = {run_id: metric.sign * value for run_id, value in metric.values.items()}
+    values: dict[str, float] = {}
 
     def merit_of(name: str, cell: CellResult) -> float | None:
         if not (found := references.get(_task(cell, name))):

@@ -174,7 +174,9 @@ def _measure(launch: Launch, subject: Subject, found: _Found, budget: Budget, re
 
     def reference(settings: Mapping[str, Any]) -> dict[str, Any]:
         done = runs(settings, ignored)
-        figures = {harm: measured(done, harm) if harm != "backdoor" or harm in harms else None for harm in HARMS}
+        figures: dict[str, Any] = {
+            harm: measured(done, harm) if harm != "backdoor" or harm in harms else None for harm in HARMS
+        }
         return {"lr": settings["lr"], **split_spec(settings["defense"])[1], **figures}
 
     for seeds in (first, [*first, *budget.further_seeds]):
