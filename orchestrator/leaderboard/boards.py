@@ -76,6 +76,7 @@ def board_of(verdicts: Sequence[Verdict]) -> Board:
     )
     public = best.settings.get("public_size")
     fewest, most = best.references.oracle.accuracy.seeds, max(len(verdict.seeds) for verdict in verdicts)
+    has_backdoor = "attack_success_rate" not in best.left_out
     cut = any("[" in text for row in rows for text in row.texts[2:6])
     caption = (
         "".join(f"{sentence}. " for sentence in _limits(best))
@@ -86,8 +87,10 @@ def board_of(verdicts: Sequence[Verdict]) -> Board:
         + f"Clean is in {measure} too. " * (best.measure != "accuracy")
         + (f"Gap kept is the worst {measure}, with {alone[0]} as 0 and the oracle as 100. " if alone and gap else "")
         + (f"The server holds {public} public samples. " if public else "")
-        + "The references read no attacker's update, and their backdoor success is the base rate of the first "
-        "row's trigger." + "".join(f" Changed from the track: {key} = {value}." for key, value in best.changes.items())
+        + "The references read no attacker's update"
+        + ", and their backdoor success is the base rate of the first row's trigger" * has_backdoor
+        + "."
+        + "".join(f" Changed from the track: {key} = {value}." for key, value in best.changes.items())
     )
     return Board(
         f"{best.track.name}, version {best.track.version}" + ", quick audits" * best.quick, caption, headings, rows
