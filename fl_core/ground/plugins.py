@@ -42,6 +42,7 @@ _loaded: dict[str, Plugin] = {}
 
 def load_plugins(paths: Sequence[Path]) -> list[Plugin]:
     """Read these files, and make them the plug-ins of this process."""
+    use_plugins([])  # an import of the same file may have taken over its names since
     for _ in range(2):  # one that extends `sys.path` shows all of its imports only once it has run
         plugins = [Plugin.read(path) for path in paths]
         use_plugins(plugins)

@@ -13,7 +13,7 @@ from fl_core.contracts.defense import Defense, public_checkers
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import is_built_in
 from fl_core.material.data.base import Dataset, DataSource, Files
-from fl_core.material.data.encoding.embedded import Embedded, Marking
+from fl_core.material.data.embedded import Embedded, Marking
 from fl_core.material.data.encoding.sources import Encodable
 from fl_core.material.data.public import PublicSet, donated, mislabelled
 from fl_core.material.data.split import Split, split_rows, validation_rows

@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 from fl_core.ground.errors import InputError
 from fl_core.material.data.axes import unit_axis
 from fl_core.material.data.base import EVERY_ROW, Dataset, DataSource, Fit, RowChoice
-from fl_core.material.data.encoding.embedded import Embedded
+from fl_core.material.data.embedded import Embedded
 from fl_core.material.data.encoding.sources import EncodablePictures
 from fl_core.material.data.file_source import FileSource
 from fl_core.material.data.labels import classes_of, log_classes, one_each, target_figures

@@ -11,7 +11,7 @@ import numpy as np
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.ground.state import State
-from fl_core.material.data.encoding.embedded import Embedded
+from fl_core.material.data.embedded import Embedded
 from fl_core.material.data.scaling import scaled_like
 from fl_core.material.files import Files, files_in
 

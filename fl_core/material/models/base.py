@@ -9,7 +9,7 @@ from torch import nn
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import Component
 from fl_core.material.data.base import Dataset
-from fl_core.material.data.encoding.embedded import Raw
+from fl_core.material.data.embedded import Raw
 from fl_core.material.files import Files
 
 

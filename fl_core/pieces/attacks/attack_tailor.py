@@ -70,4 +70,5 @@ class AttackTailor(Player, Attack):
             return defense.members
         if isinstance(defense, Rule):
             return (defense,)
-        return (Mean(),) if defense.omniscient or defense.name == "server_only" else ()  # nothing sent reaches these
+        unreached = defense.omniscient or defense.name in ("server_only", "local_only")
+        return (Mean(),) if unreached else ()

@@ -10,7 +10,7 @@ from PIL import Image
 from torch.nn.functional import cosine_similarity
 
 from fl_core import Files, InputError, Settings, run_trial
-from fl_core.material.data.encoding.embedded import marked
+from fl_core.material.data.embedded import marked
 from fl_core.material.data.encoding.encoders import Encoder
 from fl_core.training.setup import fitted, load_data
 from orchestrator.space.plan import Planner
@@ -64,7 +64,10 @@ def test_a_text_becomes_the_mean_of_its_tokens_whatever_shares_its_batch(folder)
     assert np.square(data.x_train).mean(axis=1) == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.parametrize(("dataset", "trigger"), [(TEXT, "word"), (PICTURES, {"name": "patch", "size": 8}), (PICTURES, {"name": "blended", "opacity": 0.5})])
+@pytest.mark.parametrize(
+    ("dataset", "trigger"),
+    [(TEXT, "word"), (PICTURES, {"name": "patch", "size": 8}), (PICTURES, {"name": "blended", "opacity": 0.5})],
+)
 def test_it_learns_and_a_backdoor_on_the_raw_samples_works(folder, dataset, trigger):
     settings = TRAINING | {"dataset": dataset, "attack": {"name": "backdoor", "trigger": trigger}}
     attacked, oracle = (run_trial(settings | {"defense": name}, data_dir=folder) for name in ("mean", "oracle"))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection
 from functools import cached_property
 from inspect import signature
 from pathlib import Path
@@ -43,7 +43,7 @@ class Encoder(ABC, Generic[Sample]):
         self._folder = self.files["config.json"].parent
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
-    def embed(self, samples: Sequence[Sample], what: str = "samples") -> np.ndarray:
+    def embed(self, samples: Collection[Sample], what: str = "samples") -> np.ndarray:
         """A row for each sample. Only those that the cache lacks go through the model."""
         keys, cache = [hashlib.sha256(self._content(each)).digest() for each in samples], VectorCache(self._digest)
         found = cache.read(keys)

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from fl_core.ground.errors import InputError
 from fl_core.material.data.base import DataSource
-from fl_core.material.data.encoding.embedded import Embedded, Raw
+from fl_core.material.data.embedded import Embedded, Raw
 from fl_core.material.data.encoding.encoders import Encoder, PictureEncoder, TextEncoder
 from fl_core.material.data.reading import refuse_idle
 from fl_core.material.files import Files

@@ -16,7 +16,7 @@ from fl_core.ground.errors import Infeasible, InputError
 from fl_core.ground.limits import MOST_STEPS
 from fl_core.ground.registry import ByName, Component, label_of, register
 from fl_core.ground.state import State, nest, part
-from fl_core.material.data.encoding.embedded import Raw, is_table, marked
+from fl_core.material.data.embedded import Raw, is_table, marked
 from fl_core.material.data.samples import Samples
 from fl_core.material.models.base import Problem
 from fl_core.pieces.attacks.backdoors.feature import Feature

@@ -12,7 +12,7 @@ from fl_core.contracts.probe import Probe
 from fl_core.ground.errors import InputError
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
-from fl_core.material.data.encoding.embedded import Raw
+from fl_core.material.data.embedded import Raw
 from fl_core.material.models.base import Problem
 
 
