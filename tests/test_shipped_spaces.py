@@ -19,6 +19,7 @@ from tests.stand_ins import write_stand_ins
 from tests.trials import finish
 
 SMALL = {"rounds": 2, "seed": 0, "batch_size": 10}
+WITHOUT_WEIGHTS = {"distilbert_lora": {"model.pretrained": False}}  # its stand-in has none
 GAA_ROUNDS = 6  # one more than an episode, so that its policy takes a step
 FRAGILE = ("mean", "gaa")  # a huge update may make these diverge at once
 GRIDS = [name for name, path in shipped_spaces().items() if load_space(path).search is None]
@@ -45,8 +46,6 @@ def cut_down(settings):
         changes["model"] = {"name": "mlp", "hidden": 8}
     if settings.model.name == "cnn":
         changes["model"] = {"name": "cnn", "channels": [2], "hidden": 4}
-    if settings.model.name == "huggingface":  # the stand-in has no weights
-        changes["model"] = settings.model.model_copy(update={"pretrained": False})
     if settings.model.name == "torchvision":
         changes["model"] = {"name": "torchvision", "architecture": "shufflenet_v2_x0_5"}
     if settings.attack.name == "backdoor":  # its patch may lie outside the stand-in's small images
@@ -57,7 +56,7 @@ def cut_down(settings):
 @pytest.mark.long
 @pytest.mark.parametrize("name", GRIDS)
 def test_it_runs(name, stand_ins, results):
-    space = load_space(name, SMALL)
+    space = load_space(name, SMALL | WITHOUT_WEIGHTS.get(name, {}))
     assert space.name == name and space.sections.description
     planner = Planner.for_space(space, stand_ins)
     preflight = Preflight(planner.files)

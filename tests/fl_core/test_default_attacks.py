@@ -12,7 +12,7 @@ from fl_core.ground.registry import catalogue
 pytestmark = pytest.mark.long
 
 TRACK = yaml.safe_load(files("search_spaces").joinpath("tracks/digits.yaml").read_text("utf-8"))
-SLOW, MIDDLE, _ = TRACK["learning_rates"]
+SLOW, MIDDLE, *_ = TRACK["learning_rates"]
 
 # At the slowest rate they take 3 points of accuracy, or 15 of the worst class.
 UNTARGETED = {

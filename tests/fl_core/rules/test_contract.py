@@ -30,7 +30,7 @@ OPTIONS = {"autobant": {"epochs": 1}, "fldetector": {"start": 25, "window": 3}} 
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", catalogue()["defense"])
+@pytest.mark.parametrize("name", [name for name in catalogue()["defense"] if name != "local_only"])  # it gets no update
 def test_every_defence(name):
     check_rule({"name": name, **OPTIONS.get(name, {})}, **EXEMPT.get(name, {}))
 
