@@ -10,4 +10,4 @@ settings:
   batch_size: 10
   rounds: 600
   public_size: 50
-learning_rates: [0.0125, 0.025, 0.05, 0.1, 0.2, 0.4]
+learning_rates: [0.0125, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8]
