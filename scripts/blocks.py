@@ -24,6 +24,7 @@ _KINDS: dict[str, Callable[..., str]] = {
     "board": result_tables.board,
     "boards": result_tables.boards,
     "findings": result_tables.findings,
+    "tracks": result_tables.tracks,
     "families": result_tables.families,
 }
 _BLOCK = re.compile(r"^<!-- (?P<call>.+) -->\n(?P<committed>(?:(?!<!--).*\n)*<!-- end -->\n)?", re.MULTILINE)

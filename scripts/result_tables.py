@@ -5,13 +5,18 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from scipy.stats import sem, t
 from typer.testing import CliRunner
 
 from orchestrator import load_results
+from orchestrator.analysis.estimate import share_text
+from orchestrator.audit.track import load_track, shipped_tracks
 from orchestrator.cli import app
+from scripts import track_references
 
 REFERENCE = Path(__file__).parents[1] / "results" / "reference"
 AUDITS = REFERENCE.parent / "audits"
@@ -38,6 +43,21 @@ def peaks(name: str) -> str:
     best = 100 * rounds.groupby(["attack", "byzantine"])["test_accuracy"].max().unstack()
     best.loc["worst case"] = best.min()
     return _by_attack(best.add_prefix("f = "))
+
+
+def tracks() -> str:
+    """Each track's references, with those first on which the most is at stake."""
+    rows = []
+    for name in shipped_tracks():
+        stored = json.loads((track_references.FOLDER / f"{name}.json").read_text())
+        if stored["settings"] != track_references.digest(load_track(name)[0]):
+            raise ValueError(f"the track {name} has changed: run python -m scripts.track_references")
+        figures = [stored[reference]["accuracies"] for reference in track_references.REFERENCES]
+        oracle, *alone = map(fmean, figures)
+        texts = [share_text(fmean(each), t.ppf(0.975, len(each) - 1) * sem(each)) for each in figures]
+        rows.append((oracle - max(alone), f"| `{name}` | {' | '.join(texts)} | {100 * (oracle - max(alone)):.0f} |"))
+    header = f"| Track | {' | '.join(track_references.REFERENCES)} | Points at stake |"
+    return "\n".join([header, "| --- " * 5 + "|", *(line for _, line in sorted(rows, reverse=True))])
 
 
 def board(title: str, last_rank: str) -> str:

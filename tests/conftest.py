@@ -13,6 +13,7 @@ from fl_core.ground.plugins import use_plugins
 from fl_core.ground.threads import pin_threads
 from fl_core.material.data import banking77
 from tests.encoders import sentences
+from tests.orchestrator.without_ray import standing_in
 
 pin_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
@@ -26,6 +27,9 @@ os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if "audited" in item.fixturenames:  # made once, on one worker
+            item.add_marker("long")
+            item.add_marker(pytest.mark.xdist_group("audit"))
         if "cluster" in item.fixturenames:
             item.add_marker("ray")
         if item.get_closest_marker("ray"):  # on one worker, so that two clusters never run at once
@@ -71,6 +75,12 @@ def no_plugins_left_behind():
 
 
 @pytest.fixture
+def without_ray():
+    with standing_in() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture
 def mirror(tmp_path_factory, monkeypatch):
     """A folder that a server on loopback offers in place of the data sets' own hosts."""
     folder = tmp_path_factory.mktemp("mirror")
@@ -87,6 +97,6 @@ def banking77_mirror(mirror, monkeypatch):
     """With made-up files, whose hashes stand in for the real ones."""
     (mirror / "banking77").mkdir()
     for seed, name in enumerate(banking77.SHA256):
-        sentences(60, seed).to_csv(mirror / name, index=False)
+        sentences((1800, 300)[seed], seed, classes=9).to_csv(mirror / name, index=False)
         monkeypatch.setitem(banking77.SHA256, name, hashlib.sha256((mirror / name).read_bytes()).hexdigest())
     return mirror

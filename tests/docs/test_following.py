@@ -23,7 +23,6 @@ from tests.docs.reader import (  # noqa: F401
     readers_folder,
 )
 from tests.manual import PAGES, ROOT, blocks, shell_lines
-from tests.orchestrator.without_ray import without_ray  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("readers_folder")
 

@@ -1,9 +1,8 @@
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 
 import pytest
 
-from fl_core import run_trial
-from orchestrator.runtime.cluster import Cluster, ray_cluster
+from orchestrator.runtime.cluster import ray_cluster
 from orchestrator.runtime.environment import environment
 from orchestrator.runtime.placement import Node
 
@@ -25,19 +24,6 @@ def cluster():
         with environment(LOGICAL_GPUS | {"AWS_SECRET_ACCESS_KEY": "hush-at-the-start"}):
             started = stack.enter_context(ray_cluster(machine=MACHINE))
         yield started
-
-
-@pytest.fixture
-def in_process(monkeypatch):
-    """For tests of what is planned and stored: cells run here, without Ray, checkpoints or early stopping."""
-    from orchestrator.runtime.driver import TrialProgress
-
-    def run_session(setup, feed, scheduler=None):
-        while cell := feed.next_cell():
-            feed.ended(cell, setup.records.save_run(cell, TrialProgress(result=run_trial(cell.settings))))
-
-    monkeypatch.setattr("orchestrator.launch.ray_cluster", lambda *_, **__: nullcontext(Cluster([MACHINE])))
-    monkeypatch.setattr("orchestrator.runtime.tuning.run_session", run_session)
 
 
 @pytest.fixture

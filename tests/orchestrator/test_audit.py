@@ -1,6 +1,5 @@
 """Audits on a tiny track, and the leaderboard made from them."""
 
-# ruff: noqa: F811
 import json
 import re
 import shutil
@@ -34,7 +33,8 @@ from orchestrator.cli import app
 from orchestrator.search.candidates import Recorded
 from orchestrator.space.plan import Planner
 from orchestrator.space.preflight import Preflight
-from tests.orchestrator.without_ray import without_ray  # noqa: F401
+from tests.encoders import write_text_encoder
+from tests.orchestrator.without_ray import standing_in
 from tests.trials import metric
 
 AUDITS = Path(__file__).parents[2] / "results" / "audits"
@@ -75,9 +75,10 @@ def command(*words, code=0):
 
 
 @pytest.fixture(scope="module")
-def audited(cluster, tmp_path_factory):
+def audited(tmp_path_factory):
     out = tmp_path_factory.mktemp("audits") / "krum"
-    run_audit("multi_krum", TRACK, out, quick=True)
+    with standing_in():
+        run_audit("multi_krum", TRACK, out, quick=True)
     return out, json.loads((out / "audit.json").read_text())
 
 
@@ -112,7 +113,7 @@ def test_the_search_shares_no_seed_with_the_verdict_and_a_second_call_trains_not
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("slack", "seeds"), [(0.001, [0, 1, 2]), (-0.001, [0, 1, 2, 3, 4])])
-def test_only_a_wide_interval_gets_further_seeds(audited, tmp_path, monkeypatch, slack, seeds):
+def test_only_a_wide_interval_gets_further_seeds(audited, without_ray, tmp_path, monkeypatch, slack, seeds):
     out, before = audited
     widest = max(before["figures"][key]["margin"] for key in before["attacks"])
     monkeypatch.setattr("orchestrator.audit.run.QUICK", replace(QUICK, further_seeds=(3, 4)))
@@ -361,3 +362,20 @@ def test_taking_the_catalogue_away_leaves_the_other_families_their_search():
     whole, reduced = (searched(near_a_hidden_weakness, without) for without in ((), NAMES))
     assert reduced[0].most("accuracy", "mix") == whole[0].most("accuracy", "mix")
     assert reduced[0].most("accuracy", "catalogue") < 0
+
+
+@pytest.mark.slow
+def test_intents_is_downloaded_embedded_and_audited_from_an_empty_folder(
+    cluster, banking77_mirror, tmp_path, monkeypatch
+):
+    """On made-up questions, and with a tiny encoder in a folder of MiniLM's name."""
+    write_text_encoder(tmp_path / "data" / "sentence-transformers" / "all-MiniLM-L6-v2")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TAILORBENCH_DATA", raising=False)
+    monkeypatch.setattr("orchestrator.audit.run.QUICK", LEAST)
+    smaller = ("--set", "rounds=20", "--set", "public_size=9")
+    assert "local_only" in command("audit", "comed", "--track", "intents", "--download", "--quick", *smaller)
+    (path,) = tmp_path.glob("results/audit/*/*/audit.json")
+    audit = load_verdict(path)
+    assert audit["worst_accuracy"] < audit["clean_accuracy"] and audit["class_harm"] == "worst_tenth"
+    assert audit["references"]["local_only"]["accuracy"]["mean"] < audit["references"]["oracle"]["accuracy"]["mean"]

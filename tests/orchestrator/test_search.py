@@ -1,4 +1,3 @@
-# ruff: noqa: F811
 import html
 import json
 import re
@@ -21,7 +20,6 @@ from orchestrator.space.space import load_space
 from orchestrator.store.folder import Folder
 from orchestrator.store.manifest import Manifest
 from orchestrator.store.searches import StoredCandidate, StoredSearch
-from tests.orchestrator.without_ray import without_ray  # noqa: F401
 from tests.trials import reverse
 
 BASE = {"byzantine": 3, "batch_size": 8, "lr": 0.1, "rounds": 60, "eval_every": 20, "validation_fraction": 0.2}
@@ -51,6 +49,7 @@ def runs_in(folder):
     return pd.read_parquet(folder / "runs")
 
 
+@pytest.mark.slow
 def test_it_finds_krums_weakness_to_a_small_epsilon(cluster, tmp_path):
     outcome = run_search(space(trials=16, asha={"min_rounds": 20}, final_seeds=[100, 101]), tmp_path)
     assert outcome.best["attack.epsilon"] < 3

@@ -1,6 +1,5 @@
 """What a track can tell, by which measures, and what its fingerprint covers."""
 
-# ruff: noqa: F811
 import json
 import re
 from contextlib import suppress
@@ -17,7 +16,6 @@ from orchestrator.audit.mixes import Ground
 from orchestrator.audit.subject import audit_space, subject_of
 from orchestrator.space.plan import Planner
 from tests.orchestrator.test_audit import LEAST, TRACK, command, searched, shipped
-from tests.orchestrator.without_ray import without_ray  # noqa: F401
 from tests.trials import metric
 
 PARENTS = {"model": "logreg", "partition": "shards", "task": "classification", "defense": "comed"}

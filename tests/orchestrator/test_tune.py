@@ -13,7 +13,7 @@ SPACE = {
 
 
 @pytest.mark.long
-def test_each_row_gets_the_rate_with_its_best_worst_case_on_another_seed(in_process, tmp_path):
+def test_each_row_gets_the_rate_with_its_best_worst_case_on_another_seed(without_ray, tmp_path):
     outcome = run_tuning(SPACE, {"lr": RATES}, tmp_path)
 
     def worst_case(defense, lr):

@@ -1,7 +1,7 @@
-"""A stand-in for the cluster, so that the logic of searches and audits is tested without starting one."""
+"""A stand-in for the cluster, so that what is planned, searched and stored is tested without starting one."""
 
 import traceback
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 import pytest
 import torch
@@ -41,9 +41,10 @@ class InProcess:
             feed.ended(cell, setup.records.save_run(cell, report))
 
 
-@pytest.fixture
-def without_ray(monkeypatch):
+@contextmanager
+def standing_in():
     stand_in = InProcess()
-    monkeypatch.setattr(Launch, "connected", lambda launch, cells: nullcontext())
-    monkeypatch.setattr("orchestrator.runtime.tuning.run_session", stand_in.run_session)
-    return stand_in
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Launch, "connected", lambda launch, cells: nullcontext())
+        patch.setattr("orchestrator.runtime.tuning.run_session", stand_in.run_session)
+        yield stand_in

@@ -20,7 +20,7 @@ for name in ("first", "second"):
 
 
 @pytest.fixture
-def run(in_process, tmp_path, monkeypatch):
+def run(without_ray, tmp_path, monkeypatch):
     def run(grid, base=None, cells=None, plugins=(), **options):
         """With `cells`, the sweep ends after that many."""
         resources = {"clients_per_actor": 0, "max_concurrent": 1}

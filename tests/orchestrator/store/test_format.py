@@ -73,7 +73,7 @@ def newer_table(results):
 
 @pytest.mark.long
 @pytest.mark.parametrize("make_newer", [newer_manifest, newer_table])
-def test_a_newer_format_is_refused_and_left_alone(in_process, old, make_newer):
+def test_a_newer_format_is_refused_and_left_alone(without_ray, old, make_newer):
     results = old / "results"
     message = re.escape(f"{make_newer(results)} has format version {FORMAT_VERSION + 1}") + ".* upgrade tailorbench"
     before = contents(results)

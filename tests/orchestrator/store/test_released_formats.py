@@ -89,7 +89,7 @@ def test_with_the_old_values_spelled_out_it_goes_on_from_its_checkpoint(cluster,
 
 @pytest.mark.long
 @pytest.mark.parametrize("joined_by", ["run", "merge"])
-def test_the_same_words_now_give_other_runs_which_no_table_pools_with_the_old(in_process, released, joined_by, capsys):
+def test_the_same_words_now_give_other_runs_which_no_table_pools_with_the_old(without_ray, released, joined_by, capsys):
     folder, old = released / "results", load_results(released / "results").runs
     (checkpoint,) = folder.glob("checkpoints/*")
     space = read_document(released / "space.yaml") | {"grid": AGAIN[released.name] | {"seed": [0, 5, 6]}}

@@ -85,7 +85,7 @@ def test_a_packed_folder_of_format_1_reads_the_same(old):
 
 
 @pytest.mark.long
-def test_a_sweep_goes_on_and_reruns_in_a_packed_folder(in_process, old):
+def test_a_sweep_goes_on_and_reruns_in_a_packed_folder(without_ray, old):
     path = old / "results"
     for rerun, count in ((False, 1), (True, 3)):
         command("pack", path)
