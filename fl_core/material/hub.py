@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 
 from fl_core.ground.errors import InputError
@@ -17,7 +18,7 @@ def find_files(name_or_folder: str, patterns: Sequence[str], files: Files) -> di
     A folder of that name wins over the hub. Without `files.download`, only the hub's cache is read.
     """
     local = next((place for place in files.places(name_or_folder) if place.is_dir()), None)
-    held = files_in(local or _snapshot(name_or_folder, patterns, files))
+    held = files_in(local or _snapshot(name_or_folder, tuple(patterns), files))
     found = {name: path for name, path in held.items() if any(fnmatchcase(name, pattern) for pattern in patterns)}
     if not found:
         remedy = "" if local or files.download else ". Pass --download to fetch them"
@@ -25,7 +26,8 @@ def find_files(name_or_folder: str, patterns: Sequence[str], files: Files) -> di
     return found
 
 
-def _snapshot(name: str, patterns: Sequence[str], files: Files) -> Path:
+@cache  # or the hub would be asked again for every cell
+def _snapshot(name: str, patterns: tuple[str, ...], files: Files) -> Path:
     no_folder = f"{name!r} is not a folder (looked for {' and '.join(map(str, files.places(name)))})"
     try:
         from huggingface_hub import snapshot_download

@@ -57,7 +57,9 @@ class Driver(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self._clients: RemoteClients | None = None
         self.reset_config(config)
-        self._name = f"lane {self._key[:4]}" if self._assignment.resources.reuse_actors else self._assignment.title
+        # Tune may have given its trial to a reused actor while this one started. Then it waits for another.
+        reused = not self._assignment or self._assignment.resources.reuse_actors
+        self._name = f"lane {self._key[:4]}" if reused else self._assignment.title
 
     def __repr__(self) -> str:
         return f"driver of {getattr(self, '_name', 'a trial')}"

@@ -76,7 +76,7 @@ class Mailbox:
         self._letters[key] = letter
 
     def get(self, key: str) -> Any:
-        return self._letters[key]
+        return self._letters.get(key)
 
     def pop(self, key: str) -> Any:
         return self._letters.pop(key, None)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 import torch
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import track
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
@@ -50,7 +51,9 @@ class Encoder(ABC, Generic[Sample]):
         if missing := {key: each for key, each in zip(keys, samples, strict=True) if key not in found}:
             waiting = self._in_order(missing)
             starts, title = range(0, len(waiting), self.batch_size), f"Embedding {len(waiting):,} {what}"
-            for start in track(starts, title, console=Console(stderr=True)):
+            if not (console := Console(stderr=True)).is_terminal:  # in a log, the bar shows only once it is full
+                console.print(f"{title} with {self.name}", markup=False)
+            for start in track(starts, escape(title), console=console):
                 batch = waiting[start : start + self.batch_size]
                 cache.write(dict(zip(batch, self._vectors([missing[key] for key in batch]), strict=True)))
             found |= cache.read(waiting)
