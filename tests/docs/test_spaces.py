@@ -79,6 +79,8 @@ def cells_of(name, data, **overrides):
         document = {"base": document}
     if "huggingface" in SPACES[name]:
         write_model(data / document["base"]["model"]["source"])
+    if "encoder" in SPACES[name]:
+        write_model(data / document["base"]["dataset"]["encoder"])
     space = load_space(document, overrides)
     if space.search:  # one corner of its ranges
         over = space.search.over.items()
@@ -87,7 +89,10 @@ def cells_of(name, data, **overrides):
 
 
 def long_if_it_imports_transformers(names):
-    return [pytest.param(name, marks=[pytest.mark.long] * ("huggingface" in SPACES[name])) for name in names]
+    return [
+        pytest.param(name, marks=[pytest.mark.long] * any(word in SPACES[name] for word in ("huggingface", "encoder")))
+        for name in names
+    ]
 
 
 @pytest.mark.parametrize("name", long_if_it_imports_transformers(SPACES))
