@@ -52,7 +52,7 @@ class Encoder(ABC, Generic[Sample]):
             waiting = self._in_order(missing)
             starts, title = range(0, len(waiting), self.batch_size), f"Embedding {len(waiting):,} {what}"
             if not (console := Console(stderr=True)).is_terminal:  # in a log, the bar shows only once it is full
-                console.print(f"{title} with {self.name}", markup=False)
+                console.print(f"{title}, through {self.name}", markup=False)
             for start in track(starts, escape(title), console=console):
                 batch = waiting[start : start + self.batch_size]
                 cache.write(dict(zip(batch, self._vectors([missing[key] for key in batch]), strict=True)))
