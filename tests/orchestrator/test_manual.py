@@ -13,11 +13,13 @@ from tests.manual import blocks
 pytestmark = pytest.mark.usefixtures("readers_folder")
 
 
+@pytest.mark.slow
 def test_sweeps_share_a_cluster_and_keep_their_models(cluster):
     follow(*ON_A_CLUSTER)
     assert sorted(load_results("results/skew").runs["mu"]) == [0, 0.9]
 
 
+@pytest.mark.slow
 def test_a_rule_an_attack_a_model_and_a_data_set_reach_the_actors(cluster):
     Path("all.yaml").write_text(blocks("extending.md", "yaml")[2].replace("my_pieces.py", "my_pieces.py, my_rule.py"))
     overrides = {"defense": "drop_longest", "rounds": 30, "resources.clients_per_actor": 12}

@@ -105,6 +105,7 @@ def test_downloading_cifar10(tmp_path, server, monkeypatch):
 
 
 @pytest.mark.real_data
+@pytest.mark.long
 def test_the_real_files(data_dir):
     mnist = load("mnist", data_dir)
     assert (mnist.x_train.shape, mnist.y_test[:5].tolist()) == ((60_000, 1, 28, 28), [7, 2, 1, 0, 4])

@@ -292,6 +292,7 @@ def test_what_cannot_work_is_named(model, settings, reason, data, monkeypatch):
 
 
 @pytest.mark.hub
+@pytest.mark.slow
 def test_distilbert_from_the_hub_learns_through_its_adapters(data, tmp_path):
     sentences = SENTENCES | {"path": str(data / SENTENCES["path"]), "test_fraction": 0.02, "length": 4}
     model = {"name": "huggingface", "source": BERT, "lora": 4, "freeze": ["pre_classifier", "classifier"]}

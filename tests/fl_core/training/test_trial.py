@@ -128,8 +128,8 @@ def test_detection_counts():
     assert set(Detection().summary().values()) == {None}
 
 
-@pytest.mark.long
 @pytest.mark.real_data
+@pytest.mark.slow
 def test_mnist_shows_krums_weak_spot(data_dir):
     common = {"dataset": "mnist", "attack": reverse(0.5), "rounds": 400, "eval_every": 400}
     oracle, krum = (run_trial(common | {"defense": name}, data_dir=data_dir) for name in ("oracle", "krum"))

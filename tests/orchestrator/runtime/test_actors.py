@@ -12,6 +12,7 @@ def shares(rig, **wanted):
     return {visit["pid"]: visit["gpus"] for visit in rig.visits(**wanted)}
 
 
+@pytest.mark.slow
 def test_actors_hold_their_clients_shares_and_outlive_a_bug_which_the_next_run_retries(cluster, rig):
     rig.arm("a-client-3", "raise")
     outcome = rig.run("ab", clients_per_actor=2, gpus_per_client=0.3, driver_gpus=0.0769)

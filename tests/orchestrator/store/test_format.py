@@ -41,6 +41,7 @@ def test_other_readers_need_no_help(old, table):
     assert duckdb.read_parquet(f"{folder}/*.parquet").shape == frame.shape
 
 
+@pytest.mark.slow
 def test_nothing_is_unpickled(cluster, old, capsys):
     proof, results = old / "unpickled", old / "results"
     (checkpoint,) = results.glob("checkpoints/*")

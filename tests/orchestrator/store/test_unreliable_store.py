@@ -72,6 +72,7 @@ def test_a_signal_during_a_write_leaves_the_whole_object(store):
     assert folder.read("a") == b"whole"
 
 
+@pytest.mark.slow
 def test_a_sweep_needs_no_right_to_delete(store, cluster, rig, capsys):
     store.refuse = lambda method, path: ("403 Forbidden", "AccessDenied") if method == "DELETE" else None
     rig.out = store.uri

@@ -33,6 +33,7 @@ def test_amazon_in_the_words_of_yelp(data_dir):
     assert ((x @ direction > 0) == y).mean() > 0.65
 
 
+@pytest.mark.long
 def test_diabetes(data_dir, caplog):
     caplog.set_level(logging.INFO, "fl_core")
     codes = ["admission_type_id", "discharge_disposition_id", "admission_source_id", "diag_1", "diag_2", "diag_3"]
