@@ -1,4 +1,4 @@
-"""The example for KubeRay against the operator's schema, which is too large to keep here and is in no package."""
+"""The example for KubeRay against the operator's schema, which is too large to keep here."""
 
 import os
 from pathlib import Path
