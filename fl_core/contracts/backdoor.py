@@ -37,7 +37,7 @@ class Trigger(Component):
 
     def stamp(self, x: Tensor, pattern: State) -> Tensor:
         """The samples with the whole trigger, as at test time: (1 − M)⊙x + M⊙T."""
-        return torch.lerp(x, pattern["values"], pattern["mask"])
+        return torch.addcmul(pattern["mask"] * pattern["values"], 1 - pattern["mask"], x)
 
     def stamp_in_training(self, x: Tensor, pattern: State, client: AttackingClient) -> Tensor:
         return self.stamp(x, pattern)

@@ -11,6 +11,7 @@ from fl_core.contracts.client import Client, Loss
 from fl_core.ground.streams import stream
 from fl_core.material.data.base import Dataset
 from fl_core.material.data.samples import Samples
+from fl_core.material.models.dense import Dense
 from fl_core.material.models.network import Network
 from fl_core.settings import Settings
 from fl_core.training.clients import LocalClients
@@ -27,7 +28,8 @@ class DirectedClients(LocalClients):
         self._used = dict.fromkeys((job.client for job in jobs), 0)
         if self._work.handout.wants_updates:
             super().collect(stack)
-        reports = [defense.client_report(self._client(job, "report")) for job in jobs]
+        asked = defense.overrides("client_report")
+        reports = [defense.client_report(self._client(job, "report")) if asked else None for job in jobs]
         return [
             Reply(self._used[job.client], None if report is None else _numbers(report))
             for job, report in zip(jobs, reports, strict=True)
@@ -35,12 +37,23 @@ class DirectedClients(LocalClients):
 
     def _compute(self, jobs: Sequence[Job], rows: Tensor) -> None:
         defense = self._settings.defense
+        if self._dense and not defense.overrides("client_update") and not any(map(self._is_altered, jobs)):
+            return self._compute_together(self._dense, jobs, rows)
         for job, row in zip(jobs, rows, strict=True):
             self._used[job.client] = 0  # a poisoned update is computed a second time, for the true momentum
             update = defense.client_update(self._client(job, "update"))
             if not isinstance(update, Tensor) or update.shape != row.shape:
                 raise TypeError(f"client_update of {defense.name} must return a tensor of shape {tuple(row.shape)}")
             row.copy_(update.detach())
+
+    def _compute_together(self, dense: Dense, jobs: Sequence[Job], rows: Tensor) -> None:
+        """Usual updates, each from the model that its client was handed. It changes no bit."""
+        work, training, clients = self._work, self._training, [job.client for job in jobs]
+        x, y = self._train.x.numpy(), self._train.y.numpy()
+        for own, planned in self._planner.alike(clients, work.round):
+            models = torch.stack([work.handout.parameters_of(client, training.parameters) for client in clients[own]])
+            dense.write_updates(models.numpy(), training.lr, x, y, planned, rows.numpy()[own])
+            self._used |= dict.fromkeys(clients[own], sum(batch.shape[1] for batch in planned))
 
     def _client(self, job: Job, purpose: str) -> Client:
         work, labels = self._work, self._train.y[self._shards[job.client]].cpu()

@@ -52,18 +52,20 @@ class Dense:
     ) -> None:
         """Let k clients take plain gradient steps, and write the sum of each one's gradients into its row.
 
-        `batches` has for each step a `(k, batch)` array of indices into the samples `x` and `y`.
+        `parameters` are `(d,)`, or each client's own. `batches` has for each step a `(k, batch)` array of indices into
+        the samples `x` and `y`.
         """
         for number, run in enumerate(self._runs(batches)):
             indices, sizes = np.concatenate(run, axis=1), [batch.shape[1] for batch in run]
             together = max(_VALUES_AT_ONCE // (indices.shape[1] * self._shapes[0][1]), 1)
             for start in range(0, len(rows), together):
                 own, so_far = indices[start : start + together], rows[start : start + together]
+                given = parameters if parameters.ndim == 1 else parameters[start : start + together]
                 if not number:
-                    self._write_run(parameters, lr, x.take(own, axis=0), y[own], sizes, so_far)
+                    self._write_run(given, lr, x.take(own, axis=0), y[own], sizes, so_far)
                     continue
                 further = np.empty_like(so_far)
-                self._write_run(_moved(parameters, lr, so_far), lr, x.take(own, axis=0), y[own], sizes, further)
+                self._write_run(_moved(given, lr, so_far), lr, x.take(own, axis=0), y[own], sizes, further)
                 so_far += further
 
     def _runs(self, batches: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:

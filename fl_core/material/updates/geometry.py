@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fl_core.material.updates.vectors import in_numpy
 
-_BLOCK_COLUMNS = 8192
+_BLOCK_VALUES = 50_000  # a block of columns stays in the cache while it is widened and shifted
 _CANCELLATION = 1e-2  # a squared distance below this share of the squared norms has lost two digits
 _UNDERFLOW = 1e-25
 
@@ -48,14 +48,13 @@ def from_gram(gram: np.ndarray, twins: np.ndarray) -> Geometry | None:
     return Geometry(gram, distances, np.ones(len(gram), dtype=bool), centred=False)
 
 
+@np.errstate(all="ignore")
 def about_centre(rows: Tensor, centre: Tensor, twins: np.ndarray) -> Geometry:
     """The geometry of any rows. One that is not finite is infinitely far from every other."""
-    total = rows.new_zeros((len(rows), len(rows)), dtype=torch.float64)
-    origin = centre.nan_to_num(0.0, 0.0, 0.0).double()
-    for block, offset in zip(rows.split(_BLOCK_COLUMNS, dim=1), origin.split(_BLOCK_COLUMNS), strict=True):
-        shifted = block - offset
-        total += shifted @ shifted.T
-    gram = total.cpu().numpy()
+    origin, gram = centre.nan_to_num(0.0, 0.0, 0.0).double(), np.zeros((len(rows), len(rows)))
+    width = max(_BLOCK_VALUES // len(rows), 256) if rows.is_cpu else _BLOCK_VALUES
+    for block, offset in zip(rows.split(width, dim=1), origin.split(width), strict=True):
+        gram += quick_gram(block.to(torch.float64, copy=True).sub_(offset))
     finite = np.isfinite(np.diag(gram))
     usable = np.outer(finite, finite)
     gram = np.where(usable, gram, 0.0)

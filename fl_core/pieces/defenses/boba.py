@@ -10,6 +10,7 @@ from fl_core.contracts.defense import SELECTS_THEN_WEIGHS, Aggregate, Context
 from fl_core.ground.registry import register
 from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
+from fl_core.material.updates.vectors import is_finite
 from fl_core.pieces.defenses.arithmetic import inner_products
 from fl_core.pieces.defenses.screened import Screened, no_step, require_a_sample_a_class
 
@@ -36,7 +37,7 @@ class Boba(Screened):
 
     def judge(self, updates: Updates, context: Context) -> Aggregate:
         n, honest, classes = updates.n, updates.n - context.f, self._class_updates(context)
-        if not classes.isfinite().all():
+        if not is_finite(classes.flatten()):
             return no_step(updates, context)
         # Points 0 to n − 1 are the updates, and the rest are the classes'. Only their inner products are needed.
         gram = inner_products(torch.cat([updates.rows, classes]), classes.mean(dim=0))

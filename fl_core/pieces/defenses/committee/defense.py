@@ -8,7 +8,6 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from fl_core.contracts.certificate import Certified
 from fl_core.contracts.client import Client, Handout
 from fl_core.contracts.defense import Aggregate, Context, Defense
 from fl_core.contracts.probe import Probe
@@ -23,6 +22,7 @@ from fl_core.pieces.defenses.committee.distillation import distilled
 from fl_core.pieces.defenses.committee.features import Features, Kind, usual_kind
 from fl_core.pieces.defenses.committee.members import Members, fit_member
 from fl_core.pieces.defenses.committee.pooling import can_win, pooled, pooled_range, require_majority
+from fl_core.pieces.defenses.committee.voters import Voters
 
 _OWN_PER_CLASS, _MOST_OWN, _PUBLIC_PER_CLASS, _MOST_PUBLIC = 300, 2000, 10, 1000
 _MOST_MEMBERS = 2000
@@ -96,29 +96,23 @@ class CommitteeDefense(Defense):
         return Features(usual_kind(network) if self.features == "auto" else self.features, network, public)
 
 
-class Panel(Certified):
+class Panel(Voters):
     """The deployed committee. `senders` are the clients behind its members."""
 
     def __init__(self, features: Features, members: Members, senders: np.ndarray, f: int) -> None:
         super().__init__()
         self.features, self._senders, self._f = features, senders, f
-        self._latest: tuple[Tensor, Tensor] | None = None
-        """The last inputs and their scores, which the certificate that follows an answer would compute again."""
         for name, value in vars(members).items():
             self.register_buffer(name, value)
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = self._scores(x)
-        self._latest = x.detach().clone(), scores.detach()
-        return _TO_LOGITS * pooled(scores, self._f)
+        return _TO_LOGITS * pooled(self.votes_to_answer(x), self._f)
 
     def possible_answers(self, x: Tensor, attackers: np.ndarray) -> Tensor:
         free = torch.from_numpy(attackers[self._senders]).to(x.device)
-        latest, self._latest = self._latest, None
-        known = latest and latest[0].device == x.device and torch.equal(latest[0], x)
-        return can_win(*pooled_range(latest[1] if latest and known else self._scores(x), self._f, free))
+        return can_win(*pooled_range(self.votes_to_certify(x), self._f, free))
 
-    def _scores(self, x: Tensor) -> Tensor:
+    def votes(self, x: Tensor) -> Tensor:
         return Members(*(self.get_buffer(each.name) for each in fields(Members))).scores(self.features(x))
 
 

@@ -10,7 +10,6 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from fl_core.contracts.certificate import Certified
 from fl_core.contracts.client import Handout
 from fl_core.contracts.defense import Aggregate, Context, Defense
 from fl_core.ground.errors import Infeasible
@@ -20,6 +19,7 @@ from fl_core.ground.streams import stream
 from fl_core.material.updates import Updates
 from fl_core.material.updates.vectors import is_finite
 from fl_core.pieces.defenses.committee.pooling import can_win, require_majority
+from fl_core.pieces.defenses.committee.voters import Voters
 
 _TO_LOGITS = 4.0
 
@@ -68,7 +68,7 @@ class FlCert(Defense):
         return self.groups or min(max(clients // 2, 2 * total_f + 1), clients)
 
 
-class Vote(Certified):
+class Vote(Voters):
     """Its logits are in proportion to the votes. `group_of` has each client's member."""
 
     def __init__(self, members: list[nn.Module], group_of: np.ndarray) -> None:
@@ -76,14 +76,14 @@ class Vote(Certified):
         self.members, self._group_of = nn.ModuleList(members), group_of
 
     def forward(self, x: Tensor) -> Tensor:
-        return self._ballots(x).sum(dim=0) * (_TO_LOGITS / len(self.members))
+        return self.votes_to_answer(x).sum(dim=0) * (_TO_LOGITS / len(self.members))
 
     def possible_answers(self, x: Tensor, attackers: np.ndarray) -> Tensor:
         clean = np.setdiff1d(np.arange(len(self.members)), self._group_of[attackers])
-        sure = self._ballots(x)[clean].sum(dim=0)
+        sure = self.votes_to_certify(x)[clean].sum(dim=0)
         return can_win(sure, sure + len(self.members) - len(clean))
 
-    def _ballots(self, x: Tensor) -> Tensor:
+    def votes(self, x: Tensor) -> Tensor:
         logits = torch.stack([member(x.clone()) for member in self.members])
         return one_hot(logits.argmax(dim=2), logits.shape[2])
 
