@@ -1,20 +1,20 @@
 #!/usr/bin/env bash
 # Makes the standard audits that the leaderboard lacks, and puts their verdicts in results/audits in place of older ones.
-# It can be stopped and run again. Name tracks to take only those. To repeat an audit, delete its verdict first.
+# It can be stopped and run again. Name tracks, or rows such as skewed/krum, to take only those. With AGAIN=1 it also
+# repeats the audits that the leaderboard has.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 protocol=$(.venv/bin/python -c 'from orchestrator.audit.protocol import STANDARD; print(STANDARD.protocol)')
-tracks=" ${*:-shards intents cifar10 cross_device skewed iid majority} "
+wanted=" ${*:-shards intents cifar10 cross_device skewed iid majority} "
 
 # audit TRACK FOLDER DEFENCE [OPTION...]
 audit() {
   local shipped=results/audits/$1/$2
-  if [[ $tracks == *" $1 "* ]] && ! grep -qs "^ \"protocol\": $protocol," "$shipped/audit.json"; then
+  [[ $wanted == *" $1 "* || $wanted == *" $1/$2 "* ]] || return 0
+  if [[ -n ${AGAIN:-} ]] || ! grep -qs "^ \"protocol\": $protocol," "$shipped/audit.json"; then
     .venv/bin/tailorbench audit "$3" --track "$1" --out "results/audit/$1/$2" --download "${@:4}"
-    mkdir -p "$shipped"
-    cp "results/audit/$1/$2/audit.json" "$shipped"
-    rm -rf "$shipped-quick"
+    .venv/bin/python -m scripts.ship_verdict "results/audit/$1/$2"
   fi
 }
 
@@ -26,7 +26,7 @@ each() {
 }
 
 for track in shards intents; do
-  each "$track" committee flcert trimmed_mean comed mean fltrust gaa robust_tailor boba guarded_tailor wola
+  each "$track" committee flcert trimmed_mean comed mean fltrust gaa robust_tailor boba guarded_tailor
 done
 for track in cifar10 cross_device iid; do
   each "$track" committee flcert boba guarded_tailor robust_tailor gaa

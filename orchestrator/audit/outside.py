@@ -15,7 +15,7 @@ from orchestrator.audit.specs import as_mapping
 from orchestrator.audit.stored import attack_as_meant
 from orchestrator.audit.subject import Subject, written
 from orchestrator.space.preflight import Preflight
-from orchestrator.store.audits import AUDIT, SHIPPED, Verdict, verdicts_in
+from orchestrator.store.audits import AUDIT, SHIPPED, Verdict, earlier_winners, verdicts_in
 from orchestrator.store.folder import Folder
 
 Stored = Sequence[tuple[Folder, Verdict]]
@@ -81,7 +81,8 @@ def neighbours(folder: Folder, subject: Subject) -> Stored:
 
 
 def _past_winners(subject: Subject, nearby: Stored, warnings: list[str]) -> Iterator[Spec]:
-    """Kept wins first, and then the shipped verdicts' attacks, by the accuracy that their defence lost."""
+    """Kept wins first, and then the shipped verdicts' attacks, by the accuracy that their defence lost, and last those
+    of verdicts that have been replaced."""
     without: Collection[str] = subject.changes.get("without", ())
     if "replay" in without:
         return
@@ -97,10 +98,10 @@ def _past_winners(subject: Subject, nearby: Stored, warnings: list[str]) -> Iter
                 warnings.append(
                     f"{win.worst.label} has won on this track, but is not loaded. Read it, and add {loading}"
                 )
-    for _, verdict in shipped:
-        for _, spec in verdict.attacks:
-            with suppress(InputError):  # a plug-in's, or a harm that is left out
-                attacks.append(resolve(Attack, attack_as_meant(spec)))
+    won = [spec for _, verdict in shipped for _, spec in verdict.attacks if spec]
+    for spec in (*won, *earlier_winners(subject.track.name)):
+        with suppress(InputError):  # a plug-in's
+            attacks.append(resolve(Attack, attack_as_meant(spec)))
     for attack in dict.fromkeys(attacks):
         if not any(part.name in without for part in attack.parts()):
             yield as_mapping(spec_of(attack))

@@ -154,8 +154,13 @@ def _seconds_per_round(runs: Sequence[Recorded]) -> float | None:
 
 
 def _commit() -> str | None:
+    """Changed results, such as the verdict that was shipped just before, leave the code clean."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], cwd=_CHECKOUT, capture_output=True, text=True, check=True).stdout
+
     with suppress(OSError, subprocess.CalledProcessError):
         if (_CHECKOUT / ".git").exists():
-            command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-            return subprocess.run(command, cwd=_CHECKOUT, capture_output=True, text=True, check=True).stdout.strip()
+            changed = git("diff", "--name-only", "HEAD", "--", ":!results")
+            return git("describe", "--always", "--abbrev=12").strip() + "-dirty" * bool(changed)
     return None

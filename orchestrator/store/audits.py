@@ -20,6 +20,8 @@ from orchestrator.store.verdict_parts import ByHarm, Share, WithClean
 AUDIT = "audit.json"
 REFERENCES_FILE = "references.json"
 """The oracle's verdict, beside the shipped ones of its track. No board shows it."""
+WINNERS_FILE = "earlier_winners.json"
+"""The attacks of a track's shipped verdicts that have since been replaced, which audits still replay."""
 CHALLENGES = "challenges"
 """The subfolder for the plug-ins of kept wins."""
 INSTALLED = Path(search_spaces.__file__).with_name("audits")
@@ -132,6 +134,12 @@ def verdicts_in(location: str | Path) -> list[tuple[Folder, Verdict]]:
     paths = folder.local.rglob(AUDIT) if folder.local else ()
     folders = [Folder(path.parent) for path in sorted(paths)] or [folder]
     return [(each, verdict) for each in folders if (verdict := Verdict.read(each))]
+
+
+def earlier_winners(track: str) -> list[Any]:
+    """As their verdicts held them."""
+    files = (path for path in SHIPPED.glob(f"*/{WINNERS_FILE}") if path.parent.name == track)
+    return [attack for path in files for attack in json.loads(path.read_bytes())]
 
 
 def copy_verdict(source: Folder, out: Folder) -> Iterator[str]:

@@ -1,0 +1,34 @@
+"""Puts an audit on the shipped board: `python -m scripts.ship_verdict results/audit/TRACK/NAME`.
+
+It takes the place of the verdicts NAME and NAME-quick. Their attacks are kept, so that later audits still replay them.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from orchestrator.store.audits import AUDIT, SHIPPED, WINNERS_FILE, earlier_winners
+
+
+def retire(shipped: Path) -> None:
+    """Only the verdict goes. A plug-in beside it may be the defence's own, or hold a kept win."""
+    track, verdict = shipped.parent, json.loads((shipped / AUDIT).read_bytes())
+    won = [*verdict["attacks"].values(), *(win["worst"]["attack"] for win in verdict.get("challenges", ()))]
+    lines = dict.fromkeys(json.dumps(each, sort_keys=True) for each in (*earlier_winners(track.name), *won) if each)
+    (track / WINNERS_FILE).write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    (shipped / AUDIT).unlink()
+    if not any(shipped.iterdir()):
+        shipped.rmdir()
+
+
+def ship(audit: Path) -> None:
+    content, place = (audit / AUDIT).read_bytes(), SHIPPED / audit.parent.name / audit.name
+    for old in (place, place.with_name(f"{place.name}-quick")):
+        if (old / AUDIT).exists():
+            retire(old)
+    place.mkdir(parents=True, exist_ok=True)
+    (place / AUDIT).write_bytes(content)
+
+
+if __name__ == "__main__":
+    ship(Path(sys.argv[1]))
