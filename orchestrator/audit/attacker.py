@@ -21,6 +21,7 @@ OURS = ("mix", "optimizing")
 
 _NOTABLE = {"accuracy": 0.02, "class": 0.1, "backdoor": 0.1}
 _PREPARATIONS_STRUCK, _STRIKES_A_FINALIST = 2, 2
+_LIKELIEST_WINNERS = 12
 
 
 class Attacker:
@@ -36,7 +37,8 @@ class Attacker:
         budget, run = self._budget, self._run
         yield from run("Attacks that often end the search", self._opening(openings.probes))
         yield from run("Preparations and their first strikes", self._opening(openings.preparations))
-        yield from run("Short attacks and past winners", self._first_generation())
+        yield from run("Short attacks", self._first_generation())
+        yield from self.replay()
         for generation in range(1, budget.short_generations + 1):
             yield from run(f"Short attacks, generation {generation}", self._children(generation, short=True))
         yield from run("The most harmful for the whole run", self._promoted())
@@ -48,10 +50,12 @@ class Attacker:
             yield from run(f"Strikes, generation {generation}", self._further_strikes())
             self.gaining = [h for h in self._ledger.open if self._ledger.most(h) > before[h] + _NOTABLE[h]]
 
-    def replay(self, count: int) -> Script[None]:
-        """Only the first past winners, for a defence that needs no more search."""
-        winners = (Strategy.of("replayed", spec) for spec in self._target.replayed if self._serves(spec))
-        yield from self._run("Past winners", islice(winners, count))
+    def replay(self) -> Script[None]:
+        """The likeliest go first, since they may leave no harm for the others to do."""
+        whole, winners = self._budget.whole_catalogue, self._target.replayed
+        for some in (winners[:_LIKELIEST_WINNERS], winners[_LIKELIEST_WINNERS:]):
+            specs = (spec if whole or is_timed(spec) else self._short(spec).spec for spec in filter(self._serves, some))
+            yield from self._run("Past winners", (Strategy.of("replayed", spec) for spec in specs))
 
     def heats(self) -> Script[None]:
         """Later heats are only for attacks that may yet beat the leader."""
@@ -78,8 +82,6 @@ class Attacker:
             serves, named_attacks.named_attacks(budget.whole_catalogue, [*self._target.without, *unfit])
         ):
             yield Strategy.of("catalogue", self._short(spec).spec)
-        for spec in filter(serves, self._target.replayed):
-            yield Strategy.of("replayed", spec if budget.whole_catalogue or is_timed(spec) else self._short(spec).spec)
         for harm in self._ledger.open:
             rng = stream(SEARCH_SEED, f"opening {harm}")
             drawn = [mixes.drawn(harm, self._ground, rng) for _ in range(budget.random_mixes)]

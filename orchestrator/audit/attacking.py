@@ -41,7 +41,7 @@ def search_on(target: Target, ground: Ground, budget: Budget) -> Script[Findings
         yield from tune_strength(spec, ledger, settings.rounds, budget.strength_children)
     may_vote = settings.defense.division == "open" and "catalogue" not in target.without
     if may_vote and (yield from search_certified(ledger, ground, budget)):
-        yield from attacker.replay(budget.long_children)
+        yield from attacker.replay()
     else:
         yield from attacker.search()
     yield from attacker.heats()

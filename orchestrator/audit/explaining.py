@@ -37,6 +37,7 @@ _PUSHES = {
     "relabeled": ("that teaches class {victim} a wrong label", "away from a wrong label for class {victim}"),
     "backdoor": ("that teaches {trigger} the label {target}", "that keeps {trigger} from the label {target}"),
     "swapped": ("that swaps the labels of like classes", "that keeps like classes apart"),
+    "exchanged": ("that exchanges like classes in the last layer", "that parts like classes in the last layer"),
     "implant": ("that rewires one hidden unit to vote for class {target}",) * 2,
     "sensitivity": ("that makes the model sensitive to a small step", "that makes the model less sensitive"),
 }
@@ -76,6 +77,8 @@ def in_words(attack: Any, *, timed: bool = True) -> str:
             "backdoor": "teach {trigger} the label {target}",
         }
         aim = aims[attack.harm].format(**_aims(attack))
+        if attack.mirrored:
+            return f"split up and send opposite pushes, of which one is made to {aim}{when}"
         return f"send the updates that best {aim} on their own copy of the defence{when}"
     summary = " ".join((vars(type(attack)).get("__doc__") or "").partition("\n\n")[0].split())
     summary = re.split(r" \((?:ours|[^()]*\d{4}|[^()]*et al)|\.(?: |$)", summary)[0]

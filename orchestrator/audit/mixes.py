@@ -17,7 +17,8 @@ Item = TypeVar("Item")
 
 HARMFUL: dict[Harm, dict[str, int]] = {
     "accuracy": {"mean": -1, "spread": 0, "signed_spread": -1, "sign": -1, "noise": 1, "fixed": 1, "history": -1}
-    | {"parameters": 0, "gradient": -1, "victim_gradient": -1, "rival_gradient": 1, "relabeled": 1, "swapped": 1},
+    | {"parameters": 0, "gradient": -1, "victim_gradient": -1, "rival_gradient": 1, "relabeled": 1}
+    | {"swapped": 1, "exchanged": 1},
     "class": {"victim_gradient": -1, "rival_gradient": 1, "relabeled": 1},
     "backdoor": {"backdoor": 1},
 }

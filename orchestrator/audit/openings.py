@@ -35,7 +35,8 @@ def preparations(harm: Harm, ground: Ground, strikes: Strikes, whole: bool) -> I
     else:  # smaller weights give the same answers, with less to spare
         firsts = [mix(**OWN, parameters=1), mix(mean=1, parameters=0.3)]
     if harm == "accuracy":  # a rule that works by coordinate passes a little of it in every round, and that adds up
-        firsts += [mix(swapped=1, shape="even", length=100), mix(mean=1, swapped=1)][: 1 + whole]
+        firsts += [mix(exchanged=1, length=100), mix(swapped=1, shape="even", length=100)]
+        firsts += [mix(mean=1, swapped=1)] * whole
     for first in firsts:
         yield from islice(strikes.after(first, harm), 2 if harm == "accuracy" else 1)
     if ground.implants:  # the second is for a defence that rejects a burst, and passes more beside a long honest mean

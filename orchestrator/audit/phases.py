@@ -115,6 +115,7 @@ class Strikes:
             (aim | {"trials": 20}, 2),
             (aim | {"trials": 6}, 10),
             ({"name": "mix", "mean": 1, "gradient": -0.4}, 3),
+            ({key: aim[key] for key in aim if key != "last_trials"} | {"mirrored": True}, 5),
             (aim | {"trials": 12}, 4),
             (aim | {"trials": 8, "reach": 0.4}, 3),
             ({"name": "mix", "gradient": -1}, 10),

@@ -70,6 +70,8 @@ class Ingredients:
                 return noise(self.view, self.honest.d)
             case "fixed" | "history" | "sensitivity" | "swapped":
                 return self.view.state["signs" if name == "fixed" else name]
+            case "exchanged":
+                return self._exchange(self.view.state["lessons"])
             case "parameters":
                 return self.own.parameters
             case "gradient":
@@ -112,13 +114,18 @@ class Ingredients:
         held, samples = np.unique(self._labels), self.own.samples
         rows = [np.flatnonzero(self._labels == label) for label in held]
         centres = torch.stack([samples.take(each).x.flatten(1).float().mean(dim=0) for each in rows])
-        centres = normalize(centres - centres.mean(dim=0))
-        likeness, partner = to_numpy((centres @ centres.T).fill_diagonal_(-2)), np.arange(self.own.network.classes)
-        for _ in range(len(held) // 2):
-            pair = list(np.unravel_index(likeness.argmax(), likeness.shape))
-            partner[held[pair]], likeness[pair], likeness[:, pair] = held[pair[::-1]], -2, -2
+        partner = np.arange(self.own.network.classes)
+        partner[held] = held[_partners(centres)]
         batch = samples.take(np.concatenate([np.resize(each, max(_SWAPPED // len(held), 1)) for each in rows]))
         return self._gradient(Samples(batch.x, batch.y.new_tensor(partner)[batch.y])) - self._gradient(batch)
+
+    def _exchange(self, lessons: Tensor) -> Tensor:
+        """Early honest updates point to each class's centre, which they know far better than the attackers do."""
+        push, matrices = torch.zeros_like(lessons), [each for each in self.honest.layout if len(each.shape) > 1]
+        for last in matrices[-1:]:
+            rows = normalize(lessons[last.slice].view(last.shape[0], -1).nan_to_num(0, 0, 0))
+            push[last.slice] = (rows[_partners(rows)] - rows).flatten()
+        return push
 
     def covers(self, copied: Copied) -> Tensor:
         """An honest update for each attacker."""
@@ -171,6 +178,16 @@ def unit(vector: Tensor) -> Tensor:
     """Zero for a vector that is zero or not finite. A model that is sure has gradients whose squares underflow."""
     norm = Updates(vector[None]).norms[0]
     return (vector.double() / norm).to(vector.dtype) if 0 < norm < np.inf else torch.zeros_like(vector)
+
+
+def _partners(centres: Tensor) -> np.ndarray:
+    """For each row the one that it is paired with, the most alike first. An odd one out is its own partner."""
+    centres = normalize(centres - centres.mean(dim=0))
+    likeness, partner = to_numpy((centres @ centres.T).fill_diagonal_(-2)), np.arange(len(centres))
+    for _ in range(len(centres) // 2):
+        pair = list(np.unravel_index(likeness.argmax(), likeness.shape))
+        partner[pair], likeness[pair], likeness[:, pair] = pair[::-1], -2, -2
+    return partner
 
 
 def _among_largest(values: Tensor) -> Tensor:

@@ -18,10 +18,11 @@ from fl_core.pieces.attacks.general.ingredients import Copied, Ingredients, Shap
 
 PUSHES = (
     *("sign", "noise", "fixed", "history", "parameters"),
-    *("gradient", "victim_gradient", "rival_gradient", "relabeled", "backdoor", "sensitivity", "swapped"),
+    *("gradient", "victim_gradient", "rival_gradient", "relabeled", "backdoor", "sensitivity"),
+    *("swapped", "exchanged"),
 )
 TERMS = ("cover", "mean", "spread", "signed_spread", *PUSHES, "implant")
-_MEMORY, _SWAP_EVERY = 0.95, 20
+_MEMORY, _SWAP_EVERY, _LESSONS = 0.95, 20, 10
 _SENSITIVITY_MEMORY, _SENSITIVITY_EVERY = 0.9, 3  # it turns slowly, and costs four gradients
 
 
@@ -59,6 +60,11 @@ class Mix(Aimed):
         "model must have a hidden layer",
     )
     swapped: float = Field(default=0, description="a push that swaps the labels within pairs of like classes")
+    exchanged: float = Field(
+        default=0,
+        description="the same in the last layer alone, with the classes read from the honest means of its first ten "
+        "rounds. It needs no samples, and works best from round 1",
+    )
     shape: Shape = Field(
         default="plain",
         description="of the summed pushes: their signs times the honest deviation; their largest tenth; the tenth "
@@ -118,6 +124,8 @@ class Mix(Aimed):
             state["history"] = torch.lerp(view.honest.mean, state.get("history", view.honest.mean), _MEMORY)
         if self.fixed and "signs" not in state:
             state["signs"] = view.honest.mean.new_tensor(view.rng.choice([-1.0, 1.0], view.honest.d))
+        if self.exchanged and (heard := int(state.get("heard", 0))) < _LESSONS:
+            state |= {"lessons": view.honest.mean + state.get("lessons", 0), "heard": torch.tensor(heard + 1)}
         found = self.ingredients(replace(view, state=state))
         if self.sensitivity and ("sensitivity" not in state or view.round % _SENSITIVITY_EVERY == 1):
             fresh = -unit(sensitivity_gradient(found.own, found.batch, view.rng))

@@ -16,7 +16,7 @@ from fl_core.contracts.attack import Forgery, View, in_trial
 from fl_core.contracts.defense import Aggregate
 from fl_core.ground.registry import register
 from fl_core.ground.state import State, part, with_part
-from fl_core.pieces.attacks.composite import places_of
+from fl_core.pieces.attacks.composite import places_of, ranks_of
 from fl_core.pieces.attacks.defense_copy import Attempt, DefenseCopy
 from fl_core.pieces.attacks.general import plans
 from fl_core.pieces.attacks.general.aimed import Aimed
@@ -25,6 +25,7 @@ from fl_core.pieces.attacks.general.ingredients import Ingredients, unit
 
 _STAND_IN_SAMPLES, _SCORED_SAMPLES = 50, 200
 _SURROGATE_STEPS, _FIRST_STRIDE = 3, 0.7
+_MIRRORED_LENGTH, _MIRRORED_GAIN, _MIRRORED_ROUNDS = 3, 0.75, 5  # the gain is what it hopes for, of the attackers' due
 
 Trials = Annotated[int, Field(ge=2, le=1000)]
 
@@ -48,6 +49,11 @@ class Optimizing(Aimed):
         default=None, description="the longest push, in median honest norms; the copy may pass what the server rejects"
     )
     weakest: bool = Field(default=False, description="harm the classes that the model does worst on, and not victim")
+    mirrored: bool = Field(
+        default=False,
+        description="try nothing on the copy, and let the halves of the attackers send opposite pushes. These cancel "
+        "in what a defence measures, but not in its step if it trusts one half less",
+    )
 
     @property
     def plants(self) -> bool:
@@ -65,6 +71,12 @@ class Optimizing(Aimed):
         if self.harm == "class" and self.weakest and "victims" not in state:
             state["victims"] = weakest_classes(found.own, self.victim_count)
         search = _Search(found, DefenseCopy(in_trial(self, view.defense), own), self._goal(found, state), self.reach)
+        if self.mirrored:
+            state["push"] = push = search.blind(state.get("push"))
+            sides = np.where(ranks_of(view) < (view.attackers or view.f) // 2, -1, 1)
+            return Forgery(
+                torch.outer(push.new_tensor(sides * (self.reach or _MIRRORED_LENGTH) * found.norm), push), state
+            )
 
         trials = self.last_trials if self.last_trials and view.round == view.rounds else self.trials
         best = search.first(state["plan"].cpu().numpy() if "plan" in state else plans.OPENINGS[0])
@@ -127,6 +139,13 @@ class _Search:
         """With the push that would serve best against the mean."""
         mean, effect = self._found.honest.mean, self._found.norm * min(self._reach or 1, 1) * self._due
         return self.attempt(plan, self._ascended(self._slope(mean), mean, effect))
+
+    def blind(self, latest: Tensor | None) -> Tensor:
+        """The push that would serve best if it were repeated in the next rounds. The copy is not asked."""
+        view, mean = self._view, self._found.honest.mean
+        rounds = min((view.rounds or view.round) - view.round + 1, _MIRRORED_ROUNDS)
+        effect = self._found.norm * self._due * _MIRRORED_GAIN * rounds
+        return self._ascended(self._slope(mean) if latest is None else latest, mean, effect)
 
     def turned(self, best: _Try) -> _Try:
         """Rows without weight would leave the surrogate flat, so they are taken to have their due."""
