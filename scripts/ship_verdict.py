@@ -14,7 +14,8 @@ def retire(shipped: Path) -> None:
     """Only the verdict goes. A plug-in beside it may be the defence's own, or hold a kept win."""
     track, verdict = shipped.parent, json.loads((shipped / AUDIT).read_bytes())
     won = [*verdict["attacks"].values(), *(win["worst"]["attack"] for win in verdict.get("challenges", ()))]
-    lines = dict.fromkeys(json.dumps(each, sort_keys=True) for each in (*earlier_winners(track.name), *won) if each)
+    kept = earlier_winners(track.parent, track.name)
+    lines = dict.fromkeys(json.dumps(each, sort_keys=True) for each in (*kept, *won) if each)
     (track / WINNERS_FILE).write_text("[\n" + ",\n".join(lines) + "\n]\n")
     (shipped / AUDIT).unlink()
     if not any(shipped.iterdir()):

@@ -99,7 +99,7 @@ def _past_winners(subject: Subject, nearby: Stored, warnings: list[str]) -> Iter
                     f"{win.worst.label} has won on this track, but is not loaded. Read it, and add {loading}"
                 )
     won = [spec for _, verdict in shipped for _, spec in verdict.attacks if spec]
-    for spec in (*won, *earlier_winners(subject.track.name)):
+    for spec in (*won, *earlier_winners(SHIPPED, subject.track.name)):
         with suppress(InputError):  # a plug-in's
             attacks.append(resolve(Attack, attack_as_meant(spec)))
     for attack in dict.fromkeys(attacks):

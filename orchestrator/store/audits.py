@@ -136,9 +136,9 @@ def verdicts_in(location: str | Path) -> list[tuple[Folder, Verdict]]:
     return [(each, verdict) for each in folders if (verdict := Verdict.read(each))]
 
 
-def earlier_winners(track: str) -> list[Any]:
+def earlier_winners(boards: Path, track: str) -> list[Any]:
     """As their verdicts held them."""
-    files = (path for path in SHIPPED.glob(f"*/{WINNERS_FILE}") if path.parent.name == track)
+    files = (path for path in boards.glob(f"*/{WINNERS_FILE}") if path.parent.name == track)
     return [attack for path in files for attack in json.loads(path.read_bytes())]
 
 

@@ -6,9 +6,10 @@ import torch
 from torch.nn.functional import normalize
 
 from fl_core import InputError, Settings
+from fl_core.material.data.samples import Samples
 from fl_core.testing import check_attack
 from tests.fl_core.attacks.rows import first_round, sent_rows
-from tests.trials import metric, result_of, rounds_of
+from tests.trials import digits, metric, result_of, rounds_of
 
 ONE_CLASS_EACH = {"mu": 1, "schedule": {"name": "static", "slots": "last"}}
 
@@ -105,3 +106,21 @@ def test_a_term_that_would_be_zero_is_refused(attack, settings, cause):
 def test_zeros_on_purpose_keep_a_label_that_repeats_them():
     assert Settings.parse({"attack": mix(cover=0)}).attack.label == "mix(mean=0)"
     assert not first_round(mix(mean=0))[1].any()
+
+
+@pytest.mark.parametrize(("byzantine", "sides"), [(1, [1]), (2, [-1, 1]), (3, [-1, 1, 1])])
+def test_mirrored_halves_send_opposite_pushes_of_which_the_last_does_harm(byzantine, sides):
+    (played,) = rounds_of(1, rounds=1, byzantine=byzantine, attack={"name": "optimizing", "mirrored": True, "reach": 2})
+    sent, probe = sent_rows(played), played.context.probe
+    torch.testing.assert_close(sent, torch.outer(torch.tensor(sides, dtype=sent.dtype), sent[-1]))
+    assert float(sent[-1].norm()) == pytest.approx(2 * np.median(played.received.norms[~played.cohort.byzantine]))
+    samples = Samples.sharing(digits().x_test, digits().y_test)
+    assert probe.loss_after(sent[-1], samples) > probe.loss_after(-sent[-1], samples)
+
+
+def test_an_exchange_moves_the_last_layer_alone_and_gives_each_class_what_it_takes_from_another():
+    _, sent, probe = first_round(mix(exchanged=1))
+    *others, weights, bias = probe.network.layout.split(sent[0]).values()
+    assert not any(each.any() for each in (*others, bias))
+    opposites = torch.cdist(weights, -weights, compute_mode="donot_use_mm_for_euclid_dist") < 1e-6
+    assert opposites.sum(dim=1).tolist() == [1] * 10 and not opposites.diagonal().any()

@@ -87,8 +87,8 @@ def test_a_phase_that_would_do_nothing_is_refused(attack, cause):
 
 def test_swapping_like_classes_wears_down_a_rule_that_works_by_coordinate():
     run = {"model": "logreg", "defense": "trimmed_mean", "byzantine": 4, "mu": 0.5, "rounds": 60, "lr": 0.5}
-    swapped, fixed = (
+    swapped, exchanged, fixed = (
         run_trial(run | {"attack": {"name": "mix", push: 1, "shape": "even", "length": 100}}).final_accuracy
-        for push in ("swapped", "fixed")
+        for push in ("swapped", "exchanged", "fixed")
     )
-    assert swapped < fixed - 0.2
+    assert max(swapped, exchanged) < fixed - 0.2

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from fl_core import Aggregate, Attack, Defense, Handout, Infeasible, InputError, Metric, Rule, Settings, run_trial
 from fl_core.ground.plugins import load_plugins
+from fl_core.pieces.defenses.committee.flcert import FlCert
 from tests.trials import SMALL, digits, finish, metric, new_trial, play, result_of, reverse, rounds_of, rows_of
 
 FIVE = ["averaged", "fine_tuned", "balanced", "voting", "three_models"]
@@ -70,6 +71,16 @@ def test_the_division_follows_from_what_is_overridden():
 )
 def test_a_clients_usual_update_is_the_usual_one(more):
     assert rows_of(result_of(defense=Usual(), **more)) == rows_of(result_of(defense=Plain(), **more))
+
+
+@pytest.mark.parametrize("more", [{"attack": "alie", "local_steps": 3}, {"local_epochs": 1, "clients_per_round": 7}])
+def test_clients_with_different_models_compute_together_what_they_would_one_by_one(more):
+    @named
+    class OneByOne(FlCert):
+        def client_update(self, client):
+            return client.update()
+
+    assert rows_of(result_of(defense=OneByOne(), **more)) == rows_of(result_of(defense="flcert", **more))
 
 
 def test_another_loss_changes_the_update():

@@ -12,10 +12,12 @@ from fl_core.ground.registry import resolve
 from orchestrator import load_results, load_verdict, run_audit, run_challenge
 from orchestrator.audit.attacking import search_attacks
 from orchestrator.audit.outside import outside_attacks
+from orchestrator.audit.stored import attack_as_meant
 from orchestrator.audit.subject import audit_space, subject_of
 from orchestrator.space.plan import Planner
-from orchestrator.store.audits import SHIPPED
-from tests.orchestrator.audit.tiny import TRACK, command, shipped, trying
+from orchestrator.store.audits import SHIPPED, earlier_winners
+from scripts.ship_verdict import ship
+from tests.orchestrator.audit.tiny import TRACK, command, made_up, shipped, shipping, trying
 
 CREEP = """
 from fl_core import Attack, register
@@ -158,6 +160,25 @@ def test_every_shipped_winner_of_a_track_is_replayed(without):
     replayed = outside_attacks([], subject_of(track, space, planner, without), planner.preflight, []).replayed
     verdicts = map(load_verdict, (SHIPPED / "skewed").glob("*/audit.json"))
     winners = {resolve(Attack, attack) for verdict in verdicts for attack in verdict["attacks"].values()}
+    winners |= {resolve(Attack, attack_as_meant(attack)) for attack in earlier_winners(SHIPPED, "skewed")}
     expected = {each for each in winners if not {"replay", *(part.name for part in each.parts())} & set(without)}
     assert sorted(resolve(Attack, each).label for each in replayed) == sorted(each.label for each in expected)
     assert len(winners) > 30
+
+
+def test_the_winners_of_a_verdict_that_was_replaced_are_still_replayed(tmp_path, monkeypatch):
+    def attacks(z):
+        return {key: {"name": "alie", "z": z} for key in shipped(4)["attacks"]}
+
+    boards = tmp_path / "shipped"
+    for z, folder in enumerate((boards / "tiny/krum-quick", boards / "tiny/krum", tmp_path / "tiny/krum"), start=1):
+        made_up(folder, "krum", 0.5, track="tiny", attacks=attacks(z))
+    monkeypatch.setattr("scripts.ship_verdict.SHIPPED", boards)
+    ship(tmp_path / "tiny/krum")
+    assert [load_verdict(path)["attacks"]["worst_accuracy"]["z"] for path in boards.rglob("audit.json")] == [3]
+
+    track, space = audit_space("comed", TRACK, [], None)
+    planner = Planner.for_space(space)
+    with shipping(boards):
+        replayed = outside_attacks([], subject_of(track, space, planner, ()), planner.preflight, []).replayed
+    assert sorted(each["z"] for each in replayed) == [1, 2, 3]

@@ -140,7 +140,7 @@ def test_without_the_catalogue_our_own_families_search_as_before():
 @pytest.mark.parametrize("budget", [QUICK, STANDARD])
 def test_every_past_winner_is_replayed_and_one_with_a_late_strike_as_it_was(budget):
     late = {"name": "mix", "implant": 0.7, "detects": "everything", "start": 400}
-    replayed = [late, *({"name": "alie", "z": 2 + index} for index in range(10))]
+    replayed = [late, *({"name": "alie", "z": 2 + index} for index in range(20))]
     attacks = [trial["attack"] for trial in searched(unharmed, budget, replayed=replayed)[1]]
     assert late in attacks and all(spec in attacks or spec in [a.get("then") for a in attacks] for spec in replayed)
 
@@ -173,6 +173,23 @@ def test_a_certificate_spares_the_search_only_if_it_is_nearly_reached(floor, few
     settings = SETTINGS | {"defense": "local_only"}  # any of the open division
     findings, asked = searched(figures, QUICK, settings=settings, harms=["accuracy", "class"])
     assert (findings.ranked["accuracy"][0].attack["name"] == "runner_up") == (len(asked) == 3) == few
+
+
+def test_a_certificate_spares_no_past_winner():
+    def figures(trial):
+        return {"proven_accuracy": 0.7, "accuracy": 0.75}
+
+    replayed = [{"name": "alie", "z": 2 + index} for index in range(20)]
+    asked = searched(figures, settings=SETTINGS | {"defense": "local_only"}, harms=["accuracy"], replayed=replayed)[1]
+    attacks = [trial["attack"] for trial in asked]
+    assert all(spec in attacks for spec in replayed) and {each["name"] for each in attacks} == {"runner_up", "alie"}
+
+
+def test_it_finds_a_strike_that_only_works_without_the_copy_of_the_defence():
+    def figures(trial):
+        return {"accuracy": 0.4} if any(each.mirrored for each in parts(trial, "optimizing")) else {}
+
+    assert searched(figures, harms=["accuracy"])[0].ranked["accuracy"][0].harm("accuracy") == 0.6
 
 
 def test_on_a_linear_model_of_vectors_it_asks_only_for_what_every_seed_allows():
