@@ -127,7 +127,8 @@ def _response(worst: Worst, share: float, clean: Curve | None) -> Sequence[str]:
         if (weight := curve.attackers_weight[place]) is not None:
             return [f"{span} the defence gives them {weight:.0%} of the weight, where an equal share is {share:.0%}"]
         if (error := curve.aggregation_error[place]) and clean and (usual := _at(clean, last)):
-            return [f"{span} the defence's result lies {error / usual:.2g} times as far from the honest mean as usual"]
+            times = "about" if (ratio := float(f"{error / usual:.2g}")) == 1 else f"{ratio:,g} times"
+            return [f"{span} the defence's result lies {times} as far from the honest mean as usual"]
     return []
 
 
