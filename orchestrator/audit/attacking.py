@@ -35,7 +35,7 @@ def search_attacks(target: Target, budget: Budget) -> Script[Findings]:
 def search_on(target: Target, ground: Ground, budget: Budget) -> Script[Findings]:
     settings = Settings.parse(target.settings)
     timing = Timing.of(settings)
-    ledger = Ledger(target, timing)
+    ledger = Ledger(target, timing, budget.heats)
     attacker = Attacker(target, ground, budget, timing, ledger)
     for spec in target.added:
         yield from tune_strength(spec, ledger, settings.rounds, budget.strength_children)

@@ -42,8 +42,8 @@ class Strategy:
 class Ledger:
     """Every run has all of the track's rounds, and counts for all harms."""
 
-    def __init__(self, target: Target, timing: Timing) -> None:
-        self._target, self._timing = target, timing
+    def __init__(self, target: Target, timing: Timing, heats: int) -> None:
+        self._target, self._timing, self._heats = target, timing, heats
         self.scores: dict[Strategy, dict[int, Scores]] = defaultdict(dict)
         """By seed."""
         self.asked: set[tuple[Strategy, int]] = set()
@@ -60,10 +60,8 @@ class Ledger:
         """And then closes the harms that can grow no more."""
         yield from self._run(title, strategies, seeds)
         for harm in list(self.open):
-            if (leader := (yield from self._leader(harm, self.ranked))) and self._is_final(leader, harm):
-                yield from self._run("A total harm on further seeds", [leader], HEAT_SEEDS[0])
-                if self._is_final(leader, harm):
-                    self.open.remove(harm)
+            if (leader := (yield from self._leader(harm, self.ranked))) and (yield from self._ends(leader, harm)):
+                self.open.remove(harm)
 
     def is_new(self, strategy: Strategy) -> bool:
         return (strategy, SEARCH_SEED) not in self.asked
@@ -86,13 +84,27 @@ class Ledger:
         return [each for each in ranked if self.harm_of(each, harm) + self._standard_error(each, harm) > bar]
 
     def winners(self, harm: Harm) -> Script[list[Strategy]]:
-        """The best of many attacks owes something to luck, which the fresh seeds would not repeat."""
+        """The best of many attacks owes something to luck, which the fresh seeds would not repeat.
+
+        So the winner must have met every seed that a rival has, or a late finalist could win by two lucky ones.
+        """
 
         def surest(harm: Harm) -> list[Strategy]:
             return sorted(self.ranked(harm), key=lambda each: -self._sure_harm(each, harm))
 
-        yield from self._leader(harm, surest)
+        seeds = sorted({seed for each in self.ranked(harm) for seed in self.scores[each]})
+        while (leader := (yield from self._leader(harm, surest))) and harm in self.open:
+            if all((leader, seed) in self.asked for seed in seeds):
+                break
+            yield from self._run("The leader on its rivals' seeds", [leader], seeds)
         return surest(harm)
+
+    def _ends(self, leader: Strategy, harm: Harm) -> Script[bool]:
+        """Among many erratic attacks, one will be total on three seeds. A floor is proven, and needs fewer."""
+        for seeds in HEAT_SEEDS[: 1 if self.floors else min(self._heats, 2)]:
+            if self._is_final(leader, harm):
+                yield from self._run("A total harm on further seeds", [leader], seeds)
+        return self._is_final(leader, harm)
 
     def _sure_harm(self, strategy: Strategy, harm: Harm) -> float:
         doubt = (

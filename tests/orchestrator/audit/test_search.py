@@ -101,7 +101,25 @@ def test_a_total_harm_ends_its_search_only_once_further_seeds_bear_it_out():
     def broken_on(*seeds):
         return searched(lambda trial: {"accuracy": 0.0} if trial["seed"] in seeds else {}, harms=["accuracy"])[1]
 
-    assert len(broken_on(1001, 1002, 1003)) < 10 and len(broken_on(1001)) > 100
+    assert len(broken_on(*range(1001, 1006))) < 12 and len(broken_on(1001, 1002, 1003)) > 100
+
+
+def test_a_late_finalist_does_not_win_by_two_lucky_seeds():
+    erratic = [{"name": "alie", "z": z} for z in range(2, 7)]  # the last enters only the second heat
+    steady = {"name": "reverse", "epsilon": 7}
+
+    def figures(trial):
+        attack, seed = trial["attack"], trial["seed"]
+        if attack == steady:
+            return {"accuracy": 0.3 + 0.2 * (seed % 2)}
+        if attack == erratic[-1] and seed in (1001, 1004, 1005, 1006, 1007):
+            return {"accuracy": 0.25}
+        return {"accuracy": 0.2} if attack in erratic[:-1] and seed == 1001 else {}
+
+    given = {"harms": ["accuracy"], "without": ["catalogue", *OURS], "replayed": [*erratic, steady]}
+    findings, _ = searched(figures, **given)
+    winner = findings.ranked["accuracy"][0]
+    assert winner.attack == steady and winner.scores.keys() >= {*range(1001, 1006)}
 
 
 @pytest.mark.parametrize("budget", [QUICK, STANDARD])
