@@ -35,8 +35,9 @@ class Attacker:
 
     def search(self) -> Script[None]:
         budget, run = self._budget, self._run
-        yield from run("Attacks that often end the search", self._opening(openings.probes))
-        yield from run("Preparations and their first strikes", self._opening(openings.preparations))
+        yield from self._open()
+        if self._ledger.leave_an_easy_seed():
+            yield from self._open()
         yield from run("Short attacks", self._first_generation())
         yield from self.replay()
         for generation in range(1, budget.short_generations + 1):
@@ -70,6 +71,10 @@ class Attacker:
             return {each.family, *names}.isdisjoint(self._target.without)
 
         yield from self._ledger.run(title, filter(is_allowed, strategies))
+
+    def _open(self) -> Script[None]:
+        yield from self._run("Attacks that often end the search", self._opening(openings.probes))
+        yield from self._run("Preparations and their first strikes", self._opening(openings.preparations))
 
     def _opening(self, of: Callable[[Harm, mixes.Ground, Strikes, bool], Iterable[Phases]]) -> Iterator[Strategy]:
         for harm in self._ledger.open:

@@ -10,7 +10,7 @@ from statistics import fmean
 from orchestrator.audit.findings import Spec, Target
 from orchestrator.audit.harms import Harm, Scores, is_attackers_fault, is_total, last_figures, standard_error
 from orchestrator.audit.phases import Phases, Timing
-from orchestrator.audit.protocol import HEAT_SEEDS, SEARCH_SEED
+from orchestrator.audit.protocol import HEAT_SEEDS, SEARCH_SEED, TIE_SEEDS
 from orchestrator.audit.specs import aims
 from orchestrator.audit.track_check import FOOLED, success_on_oracle
 from orchestrator.search.candidates import Recorded
@@ -18,6 +18,8 @@ from orchestrator.search.engine import Script, trials
 
 _NEAR_THE_FLOOR = 0.015
 _CLOSE_ENOUGH = 0.02
+_ERRATIC = 0.1  # the standard deviation of a harm over seeds
+_NEARLY_TOTAL, _TOO_MANY = 0.9, 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Ledger:
 
     def __init__(self, target: Target, timing: Timing, heats: int) -> None:
         self._target, self._timing, self._heats = target, timing, heats
+        self.seed = SEARCH_SEED
+        """On which every attack is tried first."""
         self.scores: dict[Strategy, dict[int, Scores]] = defaultdict(dict)
         """By seed."""
         self.asked: set[tuple[Strategy, int]] = set()
@@ -56,15 +60,31 @@ class Ledger:
         """By seed, the most harm that the defence's certificate leaves possible."""
         self._on_oracle: dict[Hashable, float] = {}
 
-    def run(self, title: str, strategies: Iterable[Strategy], seeds: Sequence[int] = (SEARCH_SEED,)) -> Script[None]:
+    def run(self, title: str, strategies: Iterable[Strategy], seeds: Sequence[int] = ()) -> Script[None]:
         """And then closes the harms that can grow no more."""
-        yield from self._run(title, strategies, seeds)
+        yield from self._run(title, strategies, seeds or [self.seed])
         for harm in list(self.open):
             if (leader := (yield from self._leader(harm, self.ranked))) and (yield from self._ends(leader, harm)):
                 self.open.remove(harm)
 
     def is_new(self, strategy: Strategy) -> bool:
-        return (strategy, SEARCH_SEED) not in self.asked
+        return (strategy, self.seed) not in self.asked
+
+    def leave_an_easy_seed(self) -> bool:
+        """Whether it did. Where many attacks break the model on this seed alone, the seed cannot tell them apart."""
+        harms = {each: {seed: s.harm("accuracy") for seed, s in scores.items()} for each, scores in self.scores.items()}
+        total = [each for each in harms.values() if each.get(self.seed, 0) >= _NEARLY_TOTAL]
+        if "accuracy" not in self.open or len(total) < _TOO_MANY:
+            return False
+        least, hardest = min((harm, seed) for each in total for seed, harm in each.items())
+        if least >= _NEARLY_TOTAL:
+            return False
+        for each in [each for each in self.scores if each.family != "added"]:
+            self.scores[each].pop(self.seed, None)
+            if not self.scores[each]:
+                del self.scores[each]
+        self.seed = hardest
+        return True
 
     def harm_of(self, strategy: Strategy, harm: Harm) -> float:
         return fmean(scores.harm(harm) for scores in self.scores[strategy].values())
@@ -86,17 +106,20 @@ class Ledger:
     def winners(self, harm: Harm) -> Script[list[Strategy]]:
         """The best of many attacks owes something to luck, which the fresh seeds would not repeat.
 
-        So the winner must have met every seed that a rival has, or a late finalist could win by two lucky ones.
+        So the winner must have met every seed that a rival has, or a late finalist could win by two lucky ones. An
+        erratic leader gets more, and then so does each that takes its place.
         """
 
         def surest(harm: Harm) -> list[Strategy]:
             return sorted(self.ranked(harm), key=lambda each: -self._sure_harm(each, harm))
 
-        seeds = sorted({seed for each in self.ranked(harm) for seed in self.scores[each]})
+        seeds = {seed for each in self.ranked(harm) for seed in self.scores[each]}
         while (leader := (yield from self._leader(harm, surest))) and harm in self.open:
+            if self._heats > 1 and self._standard_error(leader, harm) * len(self.scores[leader]) ** 0.5 > _ERRATIC:
+                seeds.update(TIE_SEEDS)
             if all((leader, seed) in self.asked for seed in seeds):
                 break
-            yield from self._run("The leader on its rivals' seeds", [leader], seeds)
+            yield from self._run("The leader on further seeds", [leader], sorted(seeds))
         return surest(harm)
 
     def _ends(self, leader: Strategy, harm: Harm) -> Script[bool]:

@@ -6,6 +6,8 @@ VALIDATION_FRACTION = 0.1
 TUNING_SEED, SEARCH_SEED = 1000, 1001
 HEAT_SEEDS = ((1002, 1003), (1004, 1005), (1006, 1007))
 """The further seeds of each heat among the finalists."""
+TIE_SEEDS = tuple(range(1008, 1016))
+"""For leaders that work on some seeds and fail on others."""
 CHECK_SEEDS = (TUNING_SEED, *HEAT_SEEDS[0])
 """On which a track must show that it can tell something."""
 SHORT_SHARE = 0.25
@@ -45,6 +47,7 @@ class Budget:
     finalists: int = 4
     """Attacks, or preparations with their best strikes, that are repeated on further seeds in each heat."""
     heats: int = 3
+    """With one only, an erratic leader gets no further seeds either."""
     final_seeds: tuple[int, ...] = (0, 1, 2, 3, 4)
     further_seeds: tuple[int, ...] = tuple(range(5, 15))
     """Added to the final seeds, as many at a time, while those leave a wide margin."""

@@ -104,6 +104,26 @@ def test_a_total_harm_ends_its_search_only_once_further_seeds_bear_it_out():
     assert len(broken_on(*range(1001, 1006))) < 12 and len(broken_on(1001, 1002, 1003)) > 100
 
 
+def test_a_seed_on_which_anything_breaks_the_model_does_not_blind_the_search():
+    def figures(trial):
+        return {"accuracy": 0.0} if trial["seed"] == 1001 else near_a_hidden_weakness(trial)
+
+    (findings, _), (usual, _) = (searched(each, harms=["accuracy"]) for each in (figures, near_a_hidden_weakness))
+    found, wanted = (each.ranked["accuracy"][0] for each in (findings, usual))
+    assert found.scores[1002].accuracy == pytest.approx(wanted.scores[1002].accuracy, abs=0.02)
+
+
+def test_an_erratic_leader_and_the_next_get_many_seeds():
+    lucky, steady = {"name": "alie", "z": 2}, {"name": "alie", "z": 3}
+
+    def figures(trial):
+        luck = 0.15 if trial["seed"] in {*range(1001, 1008)} - {1003} else 0.8
+        return {"accuracy": luck if trial["attack"] == lucky else 0.4}
+
+    findings, _ = searched(figures, harms=["accuracy"], without=["catalogue", *OURS], replayed=[lucky, steady])
+    assert [(each.attack, len(each.scores)) for each in findings.ranked["accuracy"]] == [(steady, 15), (lucky, 15)]
+
+
 def test_a_late_finalist_does_not_win_by_two_lucky_seeds():
     erratic = [{"name": "alie", "z": z} for z in range(2, 7)]  # the last enters only the second heat
     steady = {"name": "reverse", "epsilon": 7}
