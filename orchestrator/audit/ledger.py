@@ -18,7 +18,7 @@ from orchestrator.search.engine import Script, trials
 
 _NEAR_THE_FLOOR = 0.015
 _CLOSE_ENOUGH = 0.02
-_ERRATIC = 0.1  # the standard deviation of a harm over seeds
+_ERRATIC = 0.05  # the standard deviation of a harm over seeds
 _NEARLY_TOTAL, _TOO_MANY = 0.9, 3
 
 
