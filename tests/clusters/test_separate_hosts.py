@@ -54,7 +54,7 @@ def hosts_of(rig, cell):
 def test_a_sweep_outlasts_delay_cut_links_and_a_killed_host(network, head, workers, rig):
     for name in workers:
         network.hosts[name].delay(10)
-        assert network.hosts[name].seconds_to_connect(HEAD) > 0.02
+        assert network.hosts[name].seconds_to_connect(HEAD) > 0.015  # 20 ms there and back, by a coarse timer
     for cell in "bcd":
         rig.arm(f"{cell}-driver-5", "wait")
     running = sweep(head, rig, "abcd")
