@@ -1,13 +1,16 @@
 """Puts an audit on the shipped board: `python -m scripts.ship_verdict results/audit/TRACK/NAME`.
 
-It takes the place of the verdicts NAME and NAME-quick. Their attacks are kept, so that later audits still replay them.
+It takes the place of the verdicts NAME and NAME-quick. Their attacks are kept, so that later audits still replay them,
+and a challenge that still beats the new verdict keeps its place and its credit.
 """
 
 import json
 import sys
 from pathlib import Path
 
-from orchestrator.store.audits import AUDIT, SHIPPED, WINNERS_FILE, earlier_winners
+from orchestrator.audit.challenge import with_wins_of
+from orchestrator.store.audits import AUDIT, SHIPPED, WINNERS_FILE, Verdict, earlier_winners
+from orchestrator.store.folder import Folder
 
 
 def retire(shipped: Path) -> None:
@@ -23,12 +26,14 @@ def retire(shipped: Path) -> None:
 
 
 def ship(audit: Path) -> None:
-    content, place = (audit / AUDIT).read_bytes(), SHIPPED / audit.parent.name / audit.name
+    if (verdict := Verdict.read(Folder(audit))) is None:
+        sys.exit(f"{audit} holds no {AUDIT}: name the folder of a finished audit")
+    place = SHIPPED / audit.parent.name / audit.name
+    verdict = with_wins_of(Verdict.read(Folder(place)), verdict)
     for old in (place, place.with_name(f"{place.name}-quick")):
         if (old / AUDIT).exists():
             retire(old)
-    place.mkdir(parents=True, exist_ok=True)
-    (place / AUDIT).write_bytes(content)
+    verdict.write(Folder(place))
 
 
 if __name__ == "__main__":

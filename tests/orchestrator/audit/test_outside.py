@@ -134,6 +134,18 @@ def test_a_kept_win_lowers_its_row_outlives_a_new_audit_and_is_replayed(board, t
     assert "creep(z=3)" in set(load_results(other.out).runs.attack)
 
 
+@pytest.mark.long
+def test_a_shipped_win_keeps_its_credit_when_its_row_is_audited_again(board, tmp_path, monkeypatch):
+    folder, words = board
+    again = shutil.copytree(folder, tmp_path / "again" / folder.parent.name / folder.name)
+    command("challenge", "{name: creep, z: 3}", *words, "--keep-as", "An Author")
+    won = load_verdict(folder)
+    monkeypatch.setattr("scripts.ship_verdict.SHIPPED", folder.parents[1])
+    ship(again)
+    assert load_verdict(folder) == won != load_verdict(again)
+    assert (folder / won["challenges"][0]["plugins"][0]).exists()
+
+
 def test_a_defence_that_changed_since_its_audit_is_not_challenged(board):
     folder, words = board
     verdict = json.loads((folder / "audit.json").read_text())
