@@ -12,7 +12,9 @@ from typer.testing import CliRunner
 
 from orchestrator import load_results
 from orchestrator.analysis.estimate import share_text
-from orchestrator.audit.track import load_track, shipped_tracks
+from orchestrator.audit.references import shipped_verdicts
+from orchestrator.audit.subject import REFERENCES
+from orchestrator.audit.track import shipped_tracks
 from orchestrator.cli import app
 from scripts import committee_floors, track_references
 
@@ -44,16 +46,14 @@ def peaks(name: str) -> str:
 
 def tracks() -> str:
     """Each track's references, with those first on which the most is at stake."""
-    rows = []
+    rows, verdicts = [], shipped_verdicts()
     for name in shipped_tracks():
-        stored = json.loads((track_references.FOLDER / f"{name}.json").read_text())
-        if stored["settings"] != track_references.digest(load_track(name)[0]):
-            raise ValueError(f"the track {name} has changed: run python -m scripts.track_references")
-        figures = [stored[reference]["accuracies"] for reference in track_references.REFERENCES]
+        if (figures := track_references.accuracies(name, verdicts)) is None:
+            raise ValueError(f"the track {name} is new or has changed: run python -m scripts.track_references")
         oracle, *alone = map(fmean, figures)
         texts = list(map(_with_interval, figures))
         rows.append((oracle - max(alone), f"| `{name}` | {' | '.join(texts)} | {100 * (oracle - max(alone)):.0f} |"))
-    header = f"| Track | {' | '.join(track_references.REFERENCES)} | Points at stake |"
+    header = f"| Track | {' | '.join(REFERENCES)} | Points at stake |"
     return "\n".join([header, "| --- " * 5 + "|", *(line for _, line in sorted(rows, reverse=True))])
 
 

@@ -1,37 +1,44 @@
-"""Measures what is at stake on the shipped tracks: `python -m scripts.track_references [TRACK...]`.
+"""What is at stake on each shipped track.
 
-It audits each track's oracle, and keeps the references' accuracies in `results/track_references`. The whole verdict
-goes to `results/audits/TRACK/references.json`, from which later audits take their references. Without a name it takes
-the tracks whose file has changed since then.
+A track's board holds its references. For a track without one, `python -m scripts.track_references [TRACK...]` audits
+the oracle, and keeps the accuracies in `results/track_references`. With no name it takes the missing and stale ones.
 """
 
 import hashlib
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 from orchestrator import run_audit
-from orchestrator.audit.subject import REFERENCES as REFERENCES
-from orchestrator.audit.track import Track, load_track, shipped_tracks
-from orchestrator.store.audits import REFERENCES_FILE, SHIPPED
+from orchestrator.audit.protocol import STANDARD
+from orchestrator.audit.references import shipped_verdicts
+from orchestrator.audit.subject import REFERENCES
+from orchestrator.audit.track import load_track, shipped_tracks
+from orchestrator.store.audits import Verdict
 
 FOLDER = Path(__file__).parents[1] / "results" / "track_references"
 
 
-def digest(track: Track) -> str:
-    return hashlib.sha256(json.dumps(track.settings, sort_keys=True).encode()).hexdigest()[:16]
+def accuracies(name: str, verdicts: list[Verdict]) -> list[list[float]] | None:
+    """Of each reference on each seed. None if they have not been measured on the track as it is now."""
+    today = name, load_track(name)[0].version, STANDARD.protocol
+    for each in verdicts:
+        if (each.track.name, each.track.version, each.protocol) == today and not (each.quick or each.changes):
+            return [getattr(each.references, reference).accuracy.values for reference in REFERENCES]
+    path = FOLDER / f"{name}.json"
+    if not path.exists() or (stored := json.loads(path.read_text()))["settings"] != _digest(name):
+        return None
+    return [stored[reference]["accuracies"] for reference in REFERENCES]
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(json.dumps(load_track(name)[0].settings, sort_keys=True).encode()).hexdigest()[:16]
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name in sys.argv[1:] or shipped_tracks():
-        stored: dict[str, Any] = {"settings": digest(load_track(name)[0])}
-        path = FOLDER / f"{name}.json"
-        if sys.argv[1:] or not path.exists() or json.loads(path.read_text())["settings"] != stored["settings"]:
-            verdict = run_audit("oracle", name).verdict
-            for reference, each in verdict["references"].items():
-                stored[reference] = {"lr": each["lr"], "accuracies": [round(x, 4) for x in each["accuracy"]["values"]]}
-            path.write_text(json.dumps(stored) + "\n")
-            (SHIPPED / name).mkdir(exist_ok=True)
-            (SHIPPED / name / REFERENCES_FILE).write_text(json.dumps(verdict, indent=1) + "\n")
+    for name in sys.argv[1:] or [name for name in shipped_tracks() if not accuracies(name, shipped_verdicts())]:
+        measured = {
+            reference: {"lr": each["lr"], "accuracies": [round(x, 4) for x in each["accuracy"]["values"]]}
+            for reference, each in run_audit("oracle", name).verdict["references"].items()
+        }
+        (FOLDER / f"{name}.json").write_text(json.dumps({"settings": _digest(name), **measured}) + "\n")

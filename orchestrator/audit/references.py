@@ -1,6 +1,6 @@
 """The references, which are the same for every defence on a track: tuned, checked, and measured on fresh seeds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -16,8 +16,7 @@ from orchestrator.audit.track_check import harms_left_out, require_a_gap
 from orchestrator.audit.tuning import Cases, Tuned, tune_options, tune_rate
 from orchestrator.search.candidates import Values
 from orchestrator.search.engine import Script
-from orchestrator.store.audits import AUDIT, REFERENCES_FILE, SHIPPED, Verdict
-from orchestrator.store.folder import Folder
+from orchestrator.store.audits import SHIPPED, Verdict, verdicts_in
 
 _LONE_CLIENTS = 20  # so many show which rate suits them
 
@@ -79,10 +78,8 @@ def measure_references(fresh: Fresh, track: CheckedTrack, scoring: Scoring, budg
     return measured
 
 
-def shipped_verdicts() -> Iterator[Verdict]:
-    """Those of the boards, and those that hold only a track's references."""
-    files = sorted(path for name in (REFERENCES_FILE, AUDIT) for path in SHIPPED.rglob(name))
-    return filter(None, (Verdict.read(Folder(path.parent), path.name) for path in files))
+def shipped_verdicts() -> list[Verdict]:
+    return [verdict for _, verdict in verdicts_in(SHIPPED)]
 
 
 def known_references(subject: Subject, budget: Budget, nearby: Iterable[Verdict]) -> CheckedTrack | None:

@@ -18,8 +18,6 @@ from orchestrator.store.schema import FORMAT_VERSION
 from orchestrator.store.verdict_parts import ByHarm, Share, WithClean
 
 AUDIT = "audit.json"
-REFERENCES_FILE = "references.json"
-"""The oracle's verdict, beside the shipped ones of its track. No board shows it."""
 WINNERS_FILE = "earlier_winners.json"
 """The attacks of a track's shipped verdicts that have since been replaced, which audits still replay."""
 CHALLENGES = "challenges"
@@ -115,7 +113,7 @@ class Verdict(BaseModel):
         folder.write(AUDIT, content)
 
     @classmethod
-    def read(cls, folder: Folder, name: str = AUDIT) -> Self | None:
+    def read(cls, folder: Folder) -> Self | None:
         def parse(document: dict[str, Any], version: int) -> Any:
             try:
                 return cls.model_validate(document)
@@ -123,7 +121,7 @@ class Verdict(BaseModel):
                 faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
                 raise ValueError("; ".join(fault.removeprefix(": Value error, ") for fault in faults)) from None
 
-        return read_json(folder, name, parse, InputError, ". Delete it, and run the audit again to rebuild it")
+        return read_json(folder, AUDIT, parse, InputError, ". Delete it, and run the audit again to rebuild it")
 
 
 def verdicts_in(location: str | Path) -> list[tuple[Folder, Verdict]]:
