@@ -14,6 +14,7 @@ ADVERSARY = (
 )
 COST = "Cost is the time of a round without attack, as a multiple of the oracle's."
 
+_NOTABLE_BACKDOOR = 0.5
 _DATA = {"fashion_mnist": "Fashion-MNIST", "mnist": "MNIST", "cifar10": "CIFAR-10", "banking77": "Banking77"}
 _DATA |= {"digits": "scikit-learn's digits"}
 _MODELS = {"mlp": "a small dense network", "logreg": "a linear model", "cnn": "a convolutional network"}
@@ -38,19 +39,30 @@ def threat(board: Board) -> str:
 
 
 def finding(board: Board) -> str:
-    """Who leads, and how many do better than no federation. Quick and older audits flatter, so they give none."""
+    """Who leads, what its rank hides, and how many do better than no federation.
+
+    Quick and older audits flatter, so they give none.
+    """
     sound = [row for row in board.defenses if row.audit and not row.audit.verdict.crashed]
     if not (board.is_current and sound):
         return ""
     best, total = sound[0], len(board.defenses)
-    leaders = [row.name for row in sound if row.texts["rank"] == best.texts["rank"]]
+    leaders = [row for row in sound if row.texts["rank"] == best.texts["rank"]]
     if best.audit and best.audit.verdict.broken:
         return "The audit broke every defence on this board."
-    said = f"{' and '.join(leaders)} {'keep' if len(leaders) > 1 else 'keeps'} {best.worst.mean:.1%} {board.measure} "
-    said += "under the worst attack found"
-    if best.floor is not None and len(leaders) == 1:
+    said = f"{' and '.join(row.name for row in leaders)} {'keep' if len(leaders) > 1 else 'keeps'} "
+    said += f"{best.worst.mean:.1%} {board.measure} under the worst attack found"
+    surest = max((row for row in sound if row.floor), key=lambda row: row.floor or 0, default=None)
+    if leaders == [surest]:
         said += f", and provably {best.floor:.1%} under any"
-    said += f". The oracle reaches {board.oracle:.1%}."
+    backdoors = [figure.mean if (figure := row.figures["attack_success_rate"]) else 0 for row in leaders]
+    if min(backdoors) >= _NOTABLE_BACKDOOR:
+        said += f", but a backdoor succeeds {'at least ' * (len(leaders) > 1)}{min(backdoors):.1%} of the time"
+    if surest and leaders != [surest]:
+        said += f". The highest proven floor is {surest.floor:.1%}, by {surest.name}, and the oracle"
+    else:
+        said += ". The oracle"
+    said += f" reaches {board.oracle:.1%}."
     if board.alone:
         name, level = board.alone
         above = sum(map(board.holds, sound))

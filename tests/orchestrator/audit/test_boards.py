@@ -42,6 +42,22 @@ def test_ties_share_a_rank_and_each_reference_stands_where_its_accuracy_puts_it(
     assert "a keeps 70.0% accuracy" in board and "reaches 60.0%, and 1 of the 7 defences stays above that" in board
 
 
+@pytest.mark.parametrize(
+    ("floors", "said"),
+    [
+        ((None, None), "found, but a backdoor succeeds 100.0% of the time. The oracle reaches 80.0%."),
+        ((0.6, 0.5), "found, and provably 60.0% under any, but a backdoor succeeds 100.0% of the time. The oracle"),
+        ((None, 0.5), "of the time. The highest proven floor is 50.0%, by b, and the oracle reaches 80.0%."),
+        ((0.4, 0.5), "of the time. The highest proven floor is 50.0%, by b,"),
+    ],
+)
+def test_the_finding_names_the_leaders_backdoor_and_the_highest_floor(tmp_path, floors, said):
+    for name, worst, floor in zip("ab", (0.7, 0.65), floors, strict=True):
+        bounds = {"worst_accuracy": floor, "worst_class_accuracy": 0, "attack_success_rate": 1}
+        made_up(tmp_path / name, name, worst, floors=floor and bounds)
+    assert said in command("leaderboard", tmp_path, "--out", tmp_path)
+
+
 def test_quick_audits_stand_apart_and_have_no_rank(tmp_path):
     made_up(tmp_path / "standard", "comed", 0.4)
     made_up(tmp_path / "quick", "krum", 0.7, quick=True)
