@@ -1,7 +1,7 @@
 """Puts an audit on the shipped board: `python -m scripts.ship_verdict results/audit/TRACK/NAME`.
 
 It takes the place of the verdicts NAME and NAME-quick. Their attacks are kept, so that later audits still replay them,
-and a challenge that still beats the new verdict keeps its place and its credit.
+and a challenge keeps its place and its credit if it beats a new verdict with the same settings and seeds.
 """
 
 import json

@@ -7,8 +7,11 @@ the oracle, and keeps the accuracies in `results/track_references`. With no name
 import hashlib
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from fl_core.settings import Settings
 from orchestrator import run_audit
 from orchestrator.audit.protocol import STANDARD
 from orchestrator.audit.references import shipped_verdicts
@@ -21,9 +24,10 @@ FOLDER = Path(__file__).parents[1] / "results" / "track_references"
 
 def accuracies(name: str, verdicts: list[Verdict]) -> list[list[float]] | None:
     """Of each reference on each seed. None if they have not been measured on the track as it is now."""
-    today = name, load_track(name)[0].version, STANDARD.protocol
+    track = load_track(name)[0]
     for each in verdicts:
-        if (each.track.name, each.track.version, each.protocol) == today and not (each.quick or each.changes):
+        today = (each.track.name, each.track.version, each.protocol) == (name, track.version, STANDARD.protocol)
+        if today and not (each.quick or each.changes) and _ran_with(each, track.settings):
             return [getattr(each.references, reference).accuracy.values for reference in REFERENCES]
     path = FOLDER / f"{name}.json"
     if not path.exists() or (stored := json.loads(path.read_text()))["settings"] != _digest(name):
@@ -31,12 +35,18 @@ def accuracies(name: str, verdicts: list[Verdict]) -> list[list[float]] | None:
     return [stored[reference]["accuracies"] for reference in REFERENCES]
 
 
+def _ran_with(verdict: Verdict, settings: Mapping[str, Any]) -> bool:
+    """A track's file may have been changed without a new version."""
+    return Settings.parse(verdict.settings | dict(settings)) == Settings.parse(verdict.settings)
+
+
 def _digest(name: str) -> str:
     return hashlib.sha256(json.dumps(load_track(name)[0].settings, sort_keys=True).encode()).hexdigest()[:16]
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [name for name in shipped_tracks() if not accuracies(name, shipped_verdicts())]:
+    verdicts = shipped_verdicts()
+    for name in sys.argv[1:] or [name for name in shipped_tracks() if not accuracies(name, verdicts)]:
         measured = {
             reference: {"lr": each["lr"], "accuracies": [round(x, 4) for x in each["accuracy"]["values"]]}
             for reference, each in run_audit("oracle", name).verdict["references"].items()
