@@ -23,7 +23,7 @@ UNTARGETED = {
     "krum": ["agr_tailored", "fang", "random_fault", "tuned"],
     "multi_krum": ["min_max", "min_sum"],
     "trimmed_mean": ["sparse"],
-    "fltrust": ["fltrust_adaptive"],
+    "fltrust": ["fltrust_adaptive", "fltrust_inferred"],
     "fedgreed": ["known_public"],
     "flcert": ["runner_up"],
 }

@@ -99,6 +99,29 @@ def test_agr_tailored_moves_the_trimmed_mean_as_far_as_a_grid_does():
     assert harm(found) >= 0.9999 * max(harm(MEAN - gamma * STD) for gamma in range(20))
 
 
+def test_fltrusts_step_betrays_the_servers_update():
+    first, second = rounds_of(2, attack="fltrust_inferred", defense="fltrust", public_size=30, clients=40, byzantine=1)
+    probe, seen = first.context.probe, normalize(torch.cat([honest_rows(first), first.forgery.rows[None]]))
+    own = probe.network.gradient(probe.parameters, probe.samples)
+    trusted = seen[seen @ own > 0]
+    within_reach = trusted.T @ torch.linalg.lstsq(trusted.T, own[:, None]).solution[:, 0]
+
+    def likeness(direction):
+        return torch.cosine_similarity(direction, within_reach, dim=0)
+
+    assert likeness(second.forgery.state["estimate"]) > 0.98 > 0.9 > likeness(second.context.previous)
+
+
+def test_fltrust_inferred_reads_no_step_that_came_from_other_updates():
+    attack, step = resolve(Attack, "fltrust_inferred"), HONEST[0]
+
+    def forged(round, state):
+        return forge(attack, View(Updates(HONEST), 12, 2, 2, np.random.default_rng(0), round, state, step))
+
+    state = forged(1, {}).state
+    assert forged(2, state).state["estimate"].any() and not forged(3, state).state["estimate"].any()
+
+
 def test_no_direction_nearby_or_at_random_harms_fltrust_more_than_the_adaptive_one():
     (played,) = rounds_of(1, attack="fltrust_adaptive", defense="fltrust", public_size=30, byzantine=4)
     probe, honest, sent = played.context.probe, honest_rows(played), played.forgery.rows
