@@ -18,12 +18,12 @@ _RIDGE = 0.05  # clients with the same classes send nearly the same direction
 class FlTrustInferred(Attack):
     """Reads the server's own update off its last step, and hides the reversed honest mean behind it (ours).
 
-    FLTrust's step is a sum of the updates' directions, each weighted by its cosine with the server's update. Whoever saw
-    those updates can solve for the cosines, and so learns more of the server's update the more clients there are. It
-    remembers one round's updates.
+    FLTrust's step is a sum of the updates' directions, each weighted by its cosine with the server's update. Whoever
+    saw those updates can solve for the cosines, and so learns more of the server's update the more clients there are.
+    It remembers one round's updates.
     """
 
-    cover: float = Field(default=1.4, ge=0, description="the inferred direction's length, where the reversed mean has 1")
+    cover: float = Field(default=1.4, ge=0, description="the estimate's length, where the reversed mean has 1")
     memory: float = Field(default=0.8, ge=0, lt=1, description="the share of its estimate that it keeps in each round")
 
     def craft(self, view: View) -> Forgery:
