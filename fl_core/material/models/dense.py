@@ -5,7 +5,7 @@ gradient straight into the round's stack. NumPy's stacked `matmul` makes one BLA
 bit depends on which clients are computed together. This file must not import torch: client actors run without it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -68,6 +68,30 @@ class Dense:
                 self._write_run(_moved(given, lr, so_far), lr, x.take(own, axis=0), y[own], sizes, further)
                 so_far += further
 
+    @np.errstate(all="ignore")
+    def along(
+        self, start: np.ndarray, slope: float, rows: np.ndarray, x: np.ndarray, y: np.ndarray
+    ) -> Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """For trying many models `start + slope * weights @ rows` on the same samples.
+
+        The result takes the weights and a batch of indices. It gives the logits, and each row's inner product with the
+        gradient. The first layer's outputs are linear in the weights, so each row passes through it only once.
+        """
+        x, cut = x.reshape(len(x), -1), self._first_size
+        at_start, of_rows = (self._first_outputs(each, x).mT.copy() for each in (start, rows))
+        upper_rows = rows[:, cut:].copy()
+
+        @np.errstate(all="ignore")
+        def at(weights: np.ndarray, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            steps, of_batch = (slope * weights).astype(rows.dtype), of_rows.take(batch, axis=1).reshape(len(rows), -1)
+            upper = start[cut:] + steps @ upper_rows
+            outputs = (at_start[batch] + (steps @ of_batch).reshape(len(batch), -1)).T
+            gradient = np.empty_like(upper)
+            errors = self._backward(upper, outputs[None], y[batch][None], gradient[None])[0]
+            return self._forward(upper, outputs)[1].T, of_batch @ errors.T.ravel() + upper_rows @ gradient
+
+        return at
+
     def _runs(self, batches: Sequence[np.ndarray]) -> Iterator[Sequence[np.ndarray]]:
         """Steps in a row that hold few samples between them."""
         start, samples = 0, 0
@@ -87,9 +111,7 @@ class Dense:
         its output for a later sample z by lr·δ·(x·z + 1), so the samples' inner products stand in for it.
         """
         x, cut = x.reshape(*y.shape, -1), self._first_size
-        ((weight, bias),), upper = _layers(parameters, self._shapes[:1]), parameters[..., cut:]
-        outputs = weight @ x.mT  # a column for each sample
-        outputs += bias[..., None]
+        outputs, upper = self._first_outputs(parameters, x), parameters[..., cut:]
         errors = self._backward(upper, outputs[..., : sizes[0]], y[:, : sizes[0]], rows[:, cut:])
         if len(sizes) > 1:
             effects, gradient = lr * (x @ x.mT + 1), np.empty_like(rows[:, cut:])
@@ -100,13 +122,25 @@ class Dense:
                 rows[:, cut:] += gradient
         _write_layer(errors, x, *_layers(rows, self._shapes[:1]))
 
-    def _backward(self, upper: np.ndarray, outputs: np.ndarray, y: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-        """From the first layer's `outputs`: write the later layers' gradients, and return the errors at `outputs`."""
-        layers, inputs = _layers(upper, self._shapes[1:]), []
-        for weight, bias in layers:
+    def _first_outputs(self, parameters: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """With a column for each sample."""
+        ((weight, bias),) = _layers(parameters, self._shapes[:1])
+        outputs: np.ndarray = weight @ x.mT
+        outputs += bias[..., None]
+        return outputs
+
+    def _forward(self, upper: np.ndarray, outputs: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """From the first layer's `outputs`: each later layer's inputs, and the last one's outputs."""
+        inputs = []
+        for weight, bias in _layers(upper, self._shapes[1:]):
             inputs.append(np.maximum(outputs, 0))
             outputs = weight @ inputs[-1]
             outputs += bias[..., None]
+        return inputs, outputs
+
+    def _backward(self, upper: np.ndarray, outputs: np.ndarray, y: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """From the first layer's `outputs`: write the later layers' gradients, and return the errors at `outputs`."""
+        layers, (inputs, outputs) = _layers(upper, self._shapes[1:]), self._forward(upper, outputs)
         if y.dtype.kind == "f":
             errors = 2 * (outputs - y[:, None])
         else:

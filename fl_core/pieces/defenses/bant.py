@@ -1,5 +1,6 @@
 """Molodtsov et al., "Bant: Byzantine Antidote via Trial Function and Trust Scores", AAAI 2026."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -9,12 +10,15 @@ from pydantic import Field
 from torch import Tensor
 
 from fl_core.contracts.defense import Aggregate, Context
+from fl_core.contracts.probe import Probe
 from fl_core.ground.registry import register
 from fl_core.ground.state import State
 from fl_core.material.data.batches import epoch_batches
+from fl_core.material.data.samples import Samples
 from fl_core.material.updates import Updates
 from fl_core.material.updates.geometry import to_numpy
 from fl_core.pieces.defenses.screened import Screened, no_step
+from fl_core.pieces.optimizers.server_sgd import ServerSgd
 
 _IDLE_RATE = 0.001
 _STEPS, _DAMPING = 80, 0.05  # of AutoBant's mirror descent, as in its authors' scripts
@@ -82,11 +86,13 @@ class AutoBant(_OnTrialLoss):
         shares = _recalled(context.state, "weight", updates, 1)  # in equal shares, which mean the same in any cohort
         weights = best = shares / shares.sum()
         least = np.inf
-        for indices in self._batches(len(samples), probe.batch_size, context.rng):
-            batch, parameters = samples.take(indices), probe.after(updates.weighted_sum(weights))
-            if (loss := probe.network.loss(parameters, batch)) < least:
+        batches = self._batches(len(samples), probe.batch_size, context.rng)
+        try_mix = _trial_of_mixes(updates, probe, samples, sum(map(len, batches)))
+        for batch in batches:
+            loss, products = try_mix(weights, batch)
+            if loss < least:
                 best, least = weights, loss
-            descents = context.lr * to_numpy(updates.rows @ probe.network.gradient(parameters, batch))
+            descents = context.lr * products
             if not np.isfinite(descents).all():
                 break
             mirrored = weights * np.exp(self.rate * (descents - descents.max()))
@@ -130,6 +136,34 @@ class SimBant(_OnTrialLoss):
         """The mean cosine between predictions and one-hot labels. A prediction that is no number scores 0."""
         predictions = (logits / self.sharpening).softmax(dim=1)
         return float((predictions.gather(1, labels[:, None])[:, 0] / predictions.norm(dim=1)).nan_to_num_(0).mean())
+
+
+def _trial_of_mixes(
+    updates: Updates, probe: Probe, samples: Samples, passes: int
+) -> Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]:
+    """For weights and a batch of indices: the loss after their mix, and each update's inner product with its gradient.
+
+    `passes` counts the samples in all batches to come. Where the server's step is linear in the mix, a dense network
+    can do with one pass for each update and sample instead.
+    """
+    network, server = probe.network, probe.server
+
+    def directly(weights: np.ndarray, indices: np.ndarray) -> tuple[float, np.ndarray]:
+        batch, parameters = samples.take(indices), probe.after(updates.weighted_sum(weights))
+        return network.loss(parameters, batch), to_numpy(updates.rows @ network.gradient(parameters, batch))
+
+    if not (network.dense and server and type(server.optimizer) is ServerSgd and updates.n * len(samples) <= passes):
+        return directly
+    start = probe.after(torch.zeros_like(updates.row(0)))
+    slope = -probe.lr * server.rates.server_lr * (1 - server.rates.momentum)
+    at = network.dense.along(start.numpy(), slope, updates.rows.numpy(), samples.x.numpy(), samples.y.numpy())
+
+    def along_the_updates(weights: np.ndarray, indices: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, products = at(weights, indices)
+        loss = network.task.loss(torch.from_numpy(logits), torch.from_numpy(samples.y.numpy()[indices]))
+        return float(loss), products.astype(float)
+
+    return along_the_updates
 
 
 def _recalled(state: State, name: str, updates: Updates, first: float) -> np.ndarray:

@@ -165,12 +165,25 @@ def test_bant_without_any_gain():
     assert not resolve(Defense, {"name": "bant", "without_gain": "stay"}).apply(uphill, played.context).vector.any()
 
 
-def test_autobant_is_mirror_descent_on_the_weights():
-    played, rows, probe = one_round({"name": "autobant", "epochs": 30, "rate": 100}, batch_size=60)
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"model": "logreg"},
+        {"server_lr": 8, "server_momentum": 0.5, "weight_decay": 0.1},
+        {"server_optimizer": "adam"},
+    ],
+    ids=str,
+)
+def test_autobant_is_mirror_descent_on_the_weights(settings):
+    defense = {"name": "autobant", "epochs": 30, "rate": 100, "start": "uniform"}
+    _, played = rounds_of(2, defense=defense, batch_size=60, **SKEWED | settings)
+    rows, probe = played.received.rows, played.context.probe
     weights, tried = torch.full((12,), 1 / 12), []
     for _ in range(30):
-        tried.append((loss_after(probe, weights @ rows), weights))
-        slopes = -probe.lr * rows @ probe.network.gradient(probe.parameters - probe.lr * weights @ rows, probe.samples)
+        parameters = probe.after(weights @ rows)
+        tried.append((probe.network.loss(parameters, probe.samples), weights))
+        slopes = -probe.lr * rows @ probe.network.gradient(parameters, probe.samples)
         mirrored = weights * torch.exp(-100 * slopes)
         weights = 0.95 * weights + 0.05 * mirrored / mirrored.sum()
     best = min(tried, key=lambda pair: pair[0])[1]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy, mse_loss
-from torch.nn.utils import parameters_to_vector
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fl_core.material.models import dense
 from fl_core.material.models.base import weight_shapes
@@ -60,3 +60,17 @@ def test_no_bit_depends_on_which_clients_step_together(monkeypatch, hidden, size
     module, batches = case(hidden, sizes, 7)
     alone = [updates(module, [batch[[client]] for batch in batches])[0] for client in range(7)]
     assert np.array_equal(updates(module, batches), alone)
+
+
+@pytest.mark.parametrize("hidden", HIDDEN, ids=str)
+@pytest.mark.parametrize(("outputs", "y", "loss"), [(4, Y, cross_entropy), (1, 0.5 * Y[:, None], mse_loss)])
+def test_a_mix_of_rows_is_tried_as_its_own_model_would_be(hidden, outputs, y, loss):
+    module, ((batch,),) = case(hidden, [40], 1, outputs)
+    start = parameters_to_vector(module.parameters()).detach()
+    rows, weights = randn(3, len(start)), np.array([0.2, 0, 0.8])
+    at = dense.Dense(weight_shapes(module)).along(start.numpy(), -LR, rows.numpy(), X.numpy(), y.flatten().numpy())
+    logits, products = map(torch.from_numpy, at(weights, batch))
+    vector_to_parameters(start - LR * torch.tensor(weights).float() @ rows, module.parameters())
+    torch.testing.assert_close(logits, module(X[batch]).detach())
+    loss(module(X[batch]), y[batch]).backward()
+    torch.testing.assert_close(products, rows @ parameters_to_vector(each.grad for each in module.parameters()))
