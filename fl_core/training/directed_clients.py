@@ -56,7 +56,8 @@ class DirectedClients(LocalClients):
             self._used |= dict.fromkeys(clients[own], sum(batch.shape[1] for batch in planned))
 
     def _client(self, job: Job, purpose: str) -> Client:
-        work, labels = self._work, self._train.y[self._shards[job.client]].cpu()
+        work, y = self._work, self._train.y
+        labels = y.index_select(0, torch.tensor(self._shards[job.client], device=y.device)).cpu()
         return _Client(
             number=job.client,
             round=work.round,
