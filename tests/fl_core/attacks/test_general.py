@@ -8,7 +8,7 @@ from torch.nn.functional import normalize
 from fl_core import InputError, Settings
 from fl_core.material.data.samples import Samples
 from fl_core.testing import check_attack
-from tests.fl_core.attacks.rows import first_round, sent_rows
+from tests.fl_core.attacks.rows import first_round, honest_rows, sent_rows
 from tests.trials import digits, metric, result_of, rounds_of
 
 ONE_CLASS_EACH = {"mu": 1, "schedule": {"name": "static", "slots": "last"}}
@@ -38,6 +38,12 @@ def test_a_push_can_keep_outside_the_honest_span_or_inside_the_honest_range():
     assert (normalize(honest) @ normalize(sent).T).abs().max() < 1e-3
     honest, sent, _ = first_round(mix(noise=100, clamp=True))
     assert ((sent >= honest.amin(dim=0)) & (sent <= honest.amax(dim=0))).all()
+
+
+@pytest.mark.parametrize("shape", ["inside", "outside"])
+def test_a_shaped_push_goes_on_after_a_group_has_overflowed(shape):
+    *_, last = rounds_of(4, defense="flcert", attack=mix(noise=1, shape=shape), model="mlp", lr=1e10)
+    assert honest_rows(last).isnan().any()
 
 
 def test_it_is_honest_before_its_start_and_between_its_strikes():

@@ -104,7 +104,10 @@ class Ingredients:
                 formed = push * _among_largest(push.abs() / (self.honest.std + self.honest.std.mean() / 100))
             case _:
                 rows = self.honest.rows
-                weights = np.linalg.lstsq(to_numpy(rows @ rows.T), to_numpy(rows @ push), rcond=1e-6)[0]
+                gram, products = to_numpy(rows @ rows.T), to_numpy(rows @ push)
+                if not (np.isfinite(gram).all() and np.isfinite(products).all()):  # a model has overflowed
+                    return push
+                weights = np.linalg.lstsq(gram, products, rcond=1e-6)[0]
                 inside = self.honest.weighted_sum(weights)
                 formed = inside if shape == "inside" else push - inside
         return unit(formed) * push.norm()
