@@ -36,5 +36,6 @@ each majority guarded_tailor fltrust gaa # the others need an honest majority
 each skewed committee flcert wola centered_clipping guarded_tailor guided_tailor robust_tailor gaa fltrust boba \
   autobant fedgreed mean comed trimmed_mean krum multi_krum signguard
 audit skewed arc_nnm_trimmed_mean '{name: trimmed_mean, pre: [arc, nnm]}' --set client_momentum=0.9
+audit skewed autobant_80_epochs '{name: autobant, epochs: 80}' # the default, which the audit's tuning passes over
 
 .venv/bin/python -m scripts.blocks
