@@ -57,13 +57,12 @@ def picture(name: str, path: str) -> str:
     return f"![{escape(text).replace('[', '(').replace(']', ')')}]({path})"
 
 
-def boards(which: str = "current") -> str:
-    """Those of today's standard audits, or with `apart` all others."""
+def boards() -> str:
     blocks = []
-    for each in (each for each in shipped_boards() if each.is_current == (which == "current")):
+    for each in shipped_boards():
         remarks = " ".join([captions.finding(each), *captions.caveats(each)]).strip()
         blocks += [f"### {escape(each.title)}", escape(captions.threat(each)), _table(each.lines()), escape(remarks)]
-    return "\n\n".join(filter(None, blocks)) or "None is shipped."
+    return "\n\n".join(filter(None, blocks))
 
 
 def families(name: str) -> str:
