@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from fl_core.training.dense_clients import DenseClients, DenseTraining
 from orchestrator.runtime.channel import BROKEN, Channel, receive_rows
-from orchestrator.runtime.failures import ClientFailure, account_of, is_loss
+from orchestrator.runtime.failures import ClientFailure, account_of, is_loss, never_ignore_sigterm
 from orchestrator.runtime.messages import Arrays, Assignment, Order, Shards
 from orchestrator.runtime.placement import Placement
 
@@ -26,6 +26,7 @@ class ClientActor:
     _clients: "DenseClients | TorchClients"
 
     def __init__(self, name: str) -> None:
+        never_ignore_sigterm()
         self._name = name
 
     def __repr__(self) -> str:

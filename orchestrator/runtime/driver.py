@@ -11,7 +11,7 @@ from ray import tune
 
 from orchestrator.runtime.client_actor import start_actors
 from orchestrator.runtime.environment import versions
-from orchestrator.runtime.failures import account_of, is_loss, storable
+from orchestrator.runtime.failures import account_of, is_loss, never_ignore_sigterm, storable
 from orchestrator.runtime.messages import Assignment, TrialProgress
 from orchestrator.runtime.watchdog import watching
 
@@ -30,6 +30,7 @@ class Driver(tune.Trainable):
         return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus} for cpus, gpus in config["shares"]])
 
     def setup(self, config: dict[str, Any]) -> None:
+        never_ignore_sigterm()
         self._clients: RemoteClients | None = None
         self._mailbox: Any = ray.get_actor(config["mailbox"])
         self._name = config["name"]

@@ -1,6 +1,8 @@
 """Telling a lost process from a bug, and putting either into words that can be stored."""
 
+import os
 import re
+import sys
 import traceback
 
 from ray.exceptions import RayError, RayTaskError
@@ -18,6 +20,20 @@ class ClientFailure(Exception):
 def is_loss(error: BaseException) -> bool:
     """Whether Ray raised this, here or in a client actor, so that another attempt may succeed."""
     return is_rays_exit(error) or isinstance(error.cause if isinstance(error, RayTaskError) else error, RayError)
+
+
+def never_ignore_sigterm() -> None:
+    """For an actor. Ray's exit may be raised inside a finaliser, where Python would print it and carry on.
+
+    Every driver gets a SIGTERM when Tune has stopped it, which is just when finalisers run.
+    """
+
+    def end_or_print(ignored: "sys.UnraisableHookArgs") -> None:
+        if is_rays_exit(ignored.exc_value):
+            os._exit(1)
+        sys.__unraisablehook__(ignored)
+
+    sys.unraisablehook = end_or_print
 
 
 def account_of(error: BaseException) -> str:

@@ -111,7 +111,7 @@ def keeping_idle_actors(seconds: float) -> Iterator[Callable[[], None]]:
         yield let_go
 
 
-def is_rays_exit(error: BaseException) -> bool:
+def is_rays_exit(error: BaseException | None) -> bool:
     """Ray ends a worker that gets SIGTERM, as from Slurm or Kubernetes, by raising this in whatever code is running."""
     return isinstance(error, SystemExit) and hasattr(error, "ray_terminate_msg")
 

@@ -79,7 +79,7 @@ class Process:
         """Its output, once it and all that it started have ended."""
         assert self._process.wait(DEADLINE) == code, self.output
         wait_until(lambda: not self.family(), "its children to end")
-        assert not tidily or "Traceback" not in self.output
+        assert not tidily or "Traceback" not in self.output, self.output
         return self.output
 
     def family(self):

@@ -27,3 +27,15 @@ def test_a_trial_goes_on_from_its_checkpoint_after_each_kind_of_loss(rig, capsys
     assert "did not answer within resources.client_timeout = 5 seconds" in capsys.readouterr().err
     assert_unbroken(rig.out, "a")
     assert_nothing_is_held(rig)
+
+
+def test_a_sigterm_during_a_finaliser_ends_the_actor_without_a_traceback(rig, capsys):
+    rig.arm("a-client-3", "finaliser")
+    rig.arm("a-driver-6", "finaliser")
+    outcome = rig.run("a", clients_per_actor=3)
+
+    assert "Traceback" not in capsys.readouterr().err
+    assert not outcome.failed
+    assert rig.attempts("a") == [1, 3, 5]
+    assert_unbroken(rig.out, "a")
+    assert_nothing_is_held(rig)

@@ -101,7 +101,10 @@ class Rig:
         return run_sweep(self.space(cells, **resources), self.out)
 
     def arm(self, place, action):
-        """`place` is CELL-ROLE-ROUND or writing-SUBFOLDER; `action` is raise, wait or a signal's name. Acts once."""
+        """Acts once. `place` is CELL-ROLE-ROUND or writing-SUBFOLDER.
+
+        `action` is raise, wait, a signal's name, or finaliser, which is a SIGTERM that arrives during a `__del__`.
+        """
         (self.traps / f"{place}.{uuid.uuid4().hex}.armed").write_text(action)
 
     def caught(self, place):
